@@ -12,6 +12,7 @@ import (
 
 	"github.com/ringfence/ringfence/cmd/node/internal/policies"
 	"github.com/ringfence/ringfence/node"
+	"github.com/ringfence/ringfence/node/prom"
 )
 
 // Metrics is the handler of /metrics.
@@ -21,8 +22,8 @@ type Metrics struct {
 	stale   prometheus.Gauge
 }
 
-// New reads stats at each scrape.
-func New(stats func() node.Stats, live *policies.Live) *Metrics {
+// New reads n's figures at each scrape.
+func New(n *node.Node, live *policies.Live) *Metrics {
 	m := &Metrics{
 		latency: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 			Name:    "ringfence_decision_duration_seconds",
@@ -37,7 +38,12 @@ func New(stats func() node.Stats, live *policies.Live) *Metrics {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(
 		m.latency, m.stale,
-		prometheus.CollectorFunc(func(out chan<- prometheus.Metric) { collect(out, stats(), live.Current()) }),
+		prom.NewCollectorFor(n, func() (names []string) {
+			for _, p := range live.Current().Policies {
+				names = append(names, p.Name)
+			}
+			return names
+		}),
 		collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 	)

@@ -78,7 +78,7 @@ func Run(ctx context.Context, o Options) (err error) {
 		httpListener.close()
 		return err
 	}
-	m := metrics.New(n.Stats, live)
+	m := metrics.New(n, live)
 	decisions := api.Decisions(live, m.Observe)
 	httpGate.Open(decisions)
 	stopHTTP := httpListener.serveHTTP(&httpGate, o.Log, failed)

@@ -1,0 +1,51 @@
+package prom
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/ringfence/ringfence/node"
+)
+
+// A figure is one field of Stats, as a metric with no labels.
+type figure struct {
+	desc *prometheus.Desc
+	kind prometheus.ValueType
+	read func(*node.Stats) float64
+}
+
+func figures() []figure {
+	type stats = *node.Stats
+	return []figure{
+		counter("forwards", "Decisions answered by another member.", func(s stats) int64 { return s.Forwards }),
+		counter("remembered", "Decisions answered by a remembered denial.", func(s stats) int64 { return s.Remembered }),
+		counter("leased", "Decisions answered from a lease.", func(s stats) int64 { return s.Leased }),
+		counter("fallbacks", "Decisions made by a policy's fallback, because no member answered.", func(s stats) int64 { return s.Fallbacks }),
+
+		gauge("keys", "Keys held here.", func(s stats) int { return s.Keys }),
+		gauge("key_copies", "Keys kept here as a backup.", func(s stats) int { return s.Copies }),
+		gauge("waiting", "Callers in the lines held here.", func(s stats) int { return s.Waiting }),
+		counter("evictions", "Keys forgotten for lack of room while they still mattered.", func(s stats) int64 { return s.Evictions }),
+
+		gauge("members", "Members that answer, this one included.", func(s stats) int { return s.Members }),
+		gauge("members_silent", "Members that are known but do not answer.", func(s stats) int { return s.Silent }),
+
+		gauge("partitions_held", "Partitions held here.", func(s stats) int { return s.Held }),
+		gauge("partitions_backed_up", "Partitions kept here as a backup.", func(s stats) int { return s.BackedUp }),
+		gauge("partitions_unsettled", "Partitions held here with no settled backup.", func(s stats) int { return s.Unsettled }),
+		counter("handovers", "Partitions given to another member.", func(s stats) int64 { return s.HandOvers }),
+		counter("takeovers", "Partitions taken from a member that stopped answering.", func(s stats) int64 { return s.Takeovers }),
+		counter("merges", "Partitions merged after a split.", func(s stats) int64 { return s.Merges }),
+	}
+}
+
+func counter(name, help string, read func(*node.Stats) int64) figure {
+	return figure{describe(name+"_total", help), prometheus.CounterValue, func(s *node.Stats) float64 { return float64(read(s)) }}
+}
+
+func gauge(name, help string, read func(*node.Stats) int) figure {
+	return figure{describe(name, help), prometheus.GaugeValue, func(s *node.Stats) float64 { return float64(read(s)) }}
+}
+
+func describe(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc("ringfence_"+name, help, labels, nil)
+}
