@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/miekg/dns"
+
+	"github.com/ringfence/ringfence/internal/poll"
 )
 
 // A nameServer answers on loopback from records that a test may change.
@@ -81,7 +83,7 @@ func TestJoinNameWithManyRecords(t *testing.T) {
 		Join:     []string{fmt.Sprint(" API.test.:", a.port(), " ")},
 		Resolver: startNameServer(t, records...).resolver,
 	})
-	eventually(t, patience, "both are found", func() bool { return len(c.Members()) == 3 })
+	poll.Until(t, "both are found", func() bool { return len(c.Members()) == 3 })
 	wantQuiet(t, a, b, c)
 }
 
@@ -94,7 +96,7 @@ func TestJoinSRV(t *testing.T) {
 		"pod.test. A 127.0.0.1",
 	)
 	c := startReal(t, Config{Join: []string{"_gossip._tcp.api.test"}, Resolver: server.resolver})
-	eventually(t, patience, "both are found", func() bool { return len(c.Members()) == 3 })
+	poll.Until(t, "both are found", func() bool { return len(c.Members()) == 3 })
 }
 
 func TestJoinNameThatChanges(t *testing.T) {
@@ -107,7 +109,7 @@ func TestJoinNameThatChanges(t *testing.T) {
 		server.set(records...)
 	}
 	a := startReal(t, Config{Join: []string{"_gossip._tcp.api.test."}, Resolver: server.resolver})
-	eventually(t, patience, "a lookup fails", func() bool { return strings.Contains(a.log.String(), "cannot resolve") })
+	poll.Until(t, "a lookup fails", func() bool { return strings.Contains(a.log.String(), "cannot resolve") })
 	if a.awaitJoin(t, 0) {
 		t.Error("AwaitJoin is true though the name does not resolve yet")
 	}

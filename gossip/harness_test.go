@@ -14,6 +14,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/ringfence/ringfence/internal/logtest"
+	"github.com/ringfence/ringfence/internal/poll"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -59,15 +60,6 @@ func (m *member) awaitJoin(t *testing.T, limit time.Duration) bool {
 	return m.AwaitJoin(ctx)
 }
 
-func eventually(t *testing.T, limit time.Duration, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(limit); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("not within %v: %s", limit, what)
-		}
-	}
-}
-
 // agree reports whether each of the members sees exactly these members.
 func agree(members ...*member) bool {
 	var want []Member
@@ -80,7 +72,7 @@ func agree(members ...*member) bool {
 
 func converge(t *testing.T, limit time.Duration, members ...*member) {
 	t.Helper()
-	eventually(t, limit, "the views agree", func() bool { return agree(members...) })
+	poll.Within(t, limit, "the views agree", func() bool { return agree(members...) })
 }
 
 func wantQuiet(t *testing.T, members ...*member) {

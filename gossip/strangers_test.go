@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/memberlist"
+
+	"github.com/ringfence/ringfence/internal/poll"
 )
 
 var strangers = map[string]struct {
@@ -30,7 +32,7 @@ func TestStrangersAreRefusedAndBothSidesWarn(t *testing.T) {
 			host := startReal(t, c.host)
 			c.guest.Join = []string{host.Self().Addr}
 			guest := startReal(t, c.guest)
-			eventually(t, patience, "both warn", func() bool {
+			poll.Until(t, "both warn", func() bool {
 				return host.warnings(c.hostSays) > 0 && guest.warnings(c.guestSays) > 0
 			})
 			if !agree(host) || !agree(guest) {
@@ -102,7 +104,7 @@ func TestHealthChecksAreQuiet(t *testing.T) {
 		}
 		conn.Close()
 	}
-	eventually(t, patience, "both are dropped", func() bool { return strings.Count(m.log.String(), "discarding stream") == 2 })
+	poll.Until(t, "both are dropped", func() bool { return strings.Count(m.log.String(), "discarding stream") == 2 })
 	wantQuiet(t, m)
 }
 
@@ -119,7 +121,7 @@ func TestMemberWithoutMetadataIsIgnored(t *testing.T) {
 	if _, err := bare.Join([]string{m.Self().Addr}); err != nil {
 		t.Fatal(err)
 	}
-	eventually(t, patience, "a warning", func() bool { return m.warnings(warnMember) == 1 })
+	poll.Until(t, "a warning", func() bool { return m.warnings(warnMember) == 1 })
 	if !agree(m) {
 		t.Errorf("sees %v", m.Members())
 	}

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/ringfence/ringfence/gossip"
+	"github.com/ringfence/ringfence/internal/poll"
 	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/node"
 	"github.com/ringfence/ringfence/node/internal/custody"
@@ -39,7 +40,7 @@ func besideAMuteHolder(t *testing.T) *node.Node {
 	t.Cleanup(server.Stop)
 
 	n := start(t, node.Config{Join: []string{mute.Addr}, PeerTimeout: time.Second, Logger: quiet})
-	eventually(t, "they have met", func() bool { return len(n.Members()) == 2 })
+	poll.Until(t, "they have met", func() bool { return len(n.Members()) == 2 })
 	return n
 }
 

@@ -13,6 +13,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/ringfence/ringfence/internal/logtest"
+	"github.com/ringfence/ringfence/internal/poll"
 	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/node"
 	"github.com/ringfence/ringfence/ring"
@@ -61,7 +62,7 @@ func cluster(t testing.TB, size int, cfg node.Config) []*node.Node {
 
 func settle(t testing.TB, nodes []*node.Node) {
 	t.Helper()
-	eventually(t, "the cluster settles", func() bool {
+	poll.Until(t, "the cluster settles", func() bool {
 		for _, n := range nodes {
 			st := n.Stats()
 			if st.Members != len(nodes) || st.Unsettled > 0 || float64(st.Held) != self(n).Share*ring.Partitions {
@@ -86,17 +87,6 @@ func keyOwnedBy(n *node.Node, policy string) string {
 	for i, name := 0, self(n).Name; ; i++ {
 		if key := "key-" + strconv.Itoa(i); r.Owner(ring.PartitionOf(policy, key)).Name() == name {
 			return key
-		}
-	}
-}
-
-func eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	poll := time.NewTicker(2 * time.Millisecond)
-	defer poll.Stop()
-	for deadline := time.Now().Add(time.Minute); !holds(); <-poll.C {
-		if time.Now().After(deadline) {
-			t.Fatalf("timed out waiting until %s", what)
 		}
 	}
 }
@@ -134,5 +124,5 @@ func used(t testing.TB, l *limiter.Limiter, key string) int64 {
 
 func awaitLog(t testing.TB, log *logtest.Book, text string) {
 	t.Helper()
-	eventually(t, "the log has "+text, func() bool { return strings.Contains(log.String(), text) })
+	poll.Until(t, "the log has "+text, func() bool { return strings.Contains(log.String(), text) })
 }

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ringfence/ringfence/internal/poll"
 	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/node"
 )
@@ -17,7 +18,7 @@ func TestALockedClientInATightLoopCostsNoNetwork(t *testing.T) {
 			t.Fatal(err)
 		}
 		before := nodes[0].Stats().Remembered
-		eventually(t, "a denial is remembered", func() bool {
+		poll.Until(t, "a denial is remembered", func() bool {
 			if d := allow(t, here, key); d.Reason != limiter.Locked {
 				t.Fatalf("got %+v", d)
 			}
@@ -33,7 +34,7 @@ func TestALockedClientInATightLoopCostsNoNetwork(t *testing.T) {
 	if err := there.Unlock(t.Context(), key); err != nil {
 		t.Fatal(err)
 	}
-	eventually(t, "the other member notices", func() bool { return allow(t, here, key).Allowed })
+	poll.Until(t, "the other member notices", func() bool { return allow(t, here, key).Allowed })
 }
 
 func TestADenialThatIsAnOffenceIsNeverRemembered(t *testing.T) {
@@ -59,7 +60,7 @@ func TestWhatALeaseDidNotSpendGoesBack(t *testing.T) {
 			p := hourly("api", 1e9)
 			p.Lease = true
 			l, key, calls := newLimiter(t, nodes[0], p), keyOwnedBy(nodes[1], "api"), int64(0)
-			eventually(t, "leases are in use", func() bool {
+			poll.Until(t, "leases are in use", func() bool {
 				for range 100 {
 					allow(t, l, key)
 					calls++
@@ -70,7 +71,7 @@ func TestWhatALeaseDidNotSpendGoesBack(t *testing.T) {
 				t.Fatal(err)
 			}
 			holder := newLimiter(t, nodes[1], p)
-			eventually(t, "the count is the calls made", func() bool { return used(t, holder, key) == calls })
+			poll.Until(t, "the count is the calls made", func() bool { return used(t, holder, key) == calls })
 		})
 	}
 }

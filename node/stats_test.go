@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/ringfence/ringfence/internal/logtest"
+	"github.com/ringfence/ringfence/internal/poll"
 	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/node"
 	"github.com/ringfence/ringfence/ring"
@@ -27,13 +28,13 @@ func TestStatsCountDecisionsWhereTheyWereAsked(t *testing.T) {
 	if other := nodes[1].Stats(); len(other.Decisions) > 0 || other.Keys != 1 {
 		t.Errorf("the other has %+v", other)
 	}
-	eventually(t, "each has a copy", func() bool { return nodes[0].Stats().Copies == 1 && nodes[1].Stats().Copies == 1 })
+	poll.Until(t, "each has a copy", func() bool { return nodes[0].Stats().Copies == 1 && nodes[1].Stats().Copies == 1 })
 }
 
 func TestStatsFollowCustody(t *testing.T) {
 	var log logtest.Book
 	nodes := cluster(t, 3, node.Config{Logger: log.Logger(slog.LevelInfo)})
-	eventually(t, "each partition has one copy", func() bool {
+	poll.Until(t, "each partition has one copy", func() bool {
 		return nodes[0].Stats().BackedUp+nodes[1].Stats().BackedUp+nodes[2].Stats().BackedUp == ring.Partitions
 	})
 	before := nodes[2].Stats()
@@ -75,7 +76,7 @@ func TestCopiesCountTowardsMaxKeys(t *testing.T) {
 		allow(t, l, strconv.Itoa(i))
 	}
 	for _, n := range nodes {
-		eventually(t, "it is full, with copies too", func() bool {
+		poll.Until(t, "it is full, with copies too", func() bool {
 			st := n.Stats()
 			return st.Copies > 0 && st.Keys+st.Copies == 500 && st.Evictions > 0
 		})

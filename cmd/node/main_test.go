@@ -1,13 +1,16 @@
 package main
 
 import (
+	"context"
+	"fmt"
 	"os"
 	"regexp"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/ringfence/ringfence/internal/poll"
 )
 
 func TestMain(m *testing.M) {
@@ -49,18 +52,17 @@ func TestScripts(t *testing.T) {
 // await waits for a pattern in $LOG. Each name=address on its line goes into $NAME.
 func await(ts *testscript.TestScript, _ bool, args []string) {
 	pattern := regexp.MustCompile(args[0] + ".*\n")
-	for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
+	var line []byte
+	ts.Check(poll.Wait(context.Background(), "the log has "+args[0], func() error {
 		log, _ := os.ReadFile(ts.MkAbs(ts.Getenv("LOG")))
-		if line := pattern.Find(log); line != nil {
-			for field := range strings.FieldsSeq(string(line)) {
-				name, value, _ := strings.Cut(field, "=")
-				ts.Setenv(strings.ToUpper(name), value)
-			}
-			return
+		if line = pattern.Find(log); line == nil {
+			return fmt.Errorf("it says:\n%s", log)
 		}
-		if time.Now().After(deadline) {
-			ts.Fatalf("no %q in the log:\n%s", args[0], log)
-		}
+		return nil
+	}))
+	for field := range strings.FieldsSeq(string(line)) {
+		name, value, _ := strings.Cut(field, "=")
+		ts.Setenv(strings.ToUpper(name), value)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ringfence/ringfence/internal/poll"
 	"github.com/ringfence/ringfence/limiter"
 )
 
@@ -33,7 +34,7 @@ func slots(f *fixture) {
 func slotsExpire(f *fixture) {
 	s := f.limits(limiter.Concurrent(1, 20*time.Millisecond))
 	s.expect("k", 1, limiter.OK)
-	f.eventually("the slot expires", func() bool { return s.status("k").Usage[0].Used == 0 })
+	poll.Until(f, "the slot expires", func() bool { return s.status("k").Usage[0].Used == 0 })
 	s.expect("k", 1, limiter.OK)
 }
 

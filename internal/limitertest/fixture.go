@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ringfence/ringfence/internal/poll"
 	"github.com/ringfence/ringfence/limiter"
 )
 
@@ -34,15 +35,6 @@ func (f *fixture) wantErr(what string, got, want error) {
 	f.Helper()
 	if !errors.Is(got, want) {
 		f.Fatalf("%s: error %v, want %v", what, got, want)
-	}
-}
-
-func (f *fixture) eventually(what string, done func() bool) {
-	f.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			f.Fatalf("gave up waiting until %s", what)
-		}
 	}
 }
 
@@ -105,7 +97,7 @@ func (s *spread) expectEverywhere(key string, cost int64, want limiter.Reason) {
 func (s *spread) expectForgotten(key string) {
 	s.Helper()
 	for _, l := range s.limiters {
-		s.eventually("every member admits", func() bool {
+		poll.Until(s, "every member admits", func() bool {
 			d, err := l.Allow(s.Context(), key)
 			s.ok(errors.Join(err, d.Settle(s.Context(), 0)))
 			return d.Allowed
@@ -144,7 +136,7 @@ func (f *fixture) wantAbout(what string, got, want time.Duration) {
 
 func (s *spread) awaitWaiting(key string, n int) {
 	s.Helper()
-	s.eventually("the line has the expected length", func() bool { return s.status(key).Waiting == n })
+	poll.Until(s, "the line has the expected length", func() bool { return s.status(key).Waiting == n })
 }
 
 // waiter is a call of Wait in progress.
@@ -183,7 +175,7 @@ func (w *waiter) ended() bool {
 // expect waits for the call to end with want, which is nil if it is admitted.
 func (w *waiter) expect(want error) limiter.Decision {
 	w.Helper()
-	w.eventually("the wait ends", w.ended)
+	poll.Until(w, "the wait ends", w.ended)
 	w.wantErr("Wait", w.err, want)
 	if w.decision.Allowed != (want == nil) {
 		w.Fatalf("Wait = %+v with error %v", w.decision, w.err)

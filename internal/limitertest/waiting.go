@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ringfence/ringfence/internal/poll"
 	"github.com/ringfence/ringfence/limiter"
 )
 
@@ -77,7 +78,7 @@ func waitWeights(f *fixture) {
 	for turn, class := range strings.Split("HHLHHLHHLHHLLL", "") {
 		f.ok(slot.Release(f.Context()))
 		waiting := slices.Concat(lines["H"], lines["L"])
-		f.eventually("a waiter is admitted", func() bool { return slices.ContainsFunc(waiting, (*waiter).ended) })
+		poll.Until(f, "a waiter is admitted", func() bool { return slices.ContainsFunc(waiting, (*waiter).ended) })
 		if !lines[class][0].ended() {
 			f.Fatalf("turn %d did not go to the head of class %s", turn, class)
 		}
@@ -107,14 +108,14 @@ func waitCancelRacesGrant(f *fixture) {
 		w := s.join("k", 1, "")
 		go w.cancel()
 		f.ok(slot.Release(f.Context()))
-		f.eventually("the wait ends", w.ended)
+		poll.Until(f, "the wait ends", w.ended)
 		if admitted++; w.err == nil {
 			admitted++
 		} else {
 			f.wantErr("Wait", w.err, context.Canceled)
 		}
 		f.ok(w.decision.Release(f.Context()))
-		f.eventually("only those admitted are charged", func() bool {
+		poll.Until(f, "only those admitted are charged", func() bool {
 			st := s.status("k")
 			return st.Waiting == 0 && st.Usage[0].Used == 0 && st.Usage[1].Used == admitted
 		})

@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
+	"github.com/ringfence/ringfence/internal/poll"
 	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/limiter/grpclimit"
 )
@@ -195,11 +196,7 @@ func TestSlotsComeBack(t *testing.T) {
 			hangUp()
 			<-ctx.Done()
 		})(ctx).want(t, codes.Canceled)
-		for deadline := time.Now().Add(time.Minute); used(t, l, "127.0.0.1") != 0; time.Sleep(time.Millisecond) {
-			if time.Now().After(deadline) {
-				t.Fatal("a cancelled call kept its slot")
-			}
-		}
+		poll.Until(t, "the cancelled call frees its slot", func() bool { return used(t, l, "127.0.0.1") == 0 })
 	})
 }
 

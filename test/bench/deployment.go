@@ -6,6 +6,8 @@ import (
 	"net/rpc"
 	"os"
 	"os/exec"
+
+	"github.com/ringfence/ringfence/internal/poll"
 )
 
 // A deployment is one contender, running: its hosts, and its server if it needs one.
@@ -77,7 +79,7 @@ func (d *deployment) fill(ctx context.Context) (err error) {
 	for i := range d.admitted {
 		d.admitted[i] = 1
 	}
-	err = eventually(ctx, answerTimeout, func() error {
+	err = poll.Wait(ctx, "every key has a backup", func() error {
 		backups, err := askSum(ctx, d, "Backups")
 		if want := d.copies() - d.Keys; err == nil && backups != int64(want) {
 			return fmt.Errorf("%d keys have a backup, not %d", backups, want)
@@ -101,7 +103,7 @@ func (d *deployment) copies() int {
 
 // checkUsage polls, since what is left of a lease takes a moment to go back.
 func (d *deployment) checkUsage(ctx context.Context) error {
-	return eventually(ctx, answerTimeout, func() error {
+	return poll.Wait(ctx, "the usage adds up", func() error {
 		stored, err := ask[[]int64](ctx, d.hosts[0], "Usage", none{})
 		if err != nil {
 			return err

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/redis/rueidis"
+
+	"github.com/ringfence/ringfence/internal/poll"
 )
 
 // redisServer is a redis-server on loopback, with no persistence and no replica.
@@ -50,7 +52,7 @@ func startRedis(ctx context.Context) (*redisServer, error) {
 
 // connect makes sure that nothing else took the port, before anything is written there.
 func (r *redisServer) connect(ctx context.Context) error {
-	err := eventually(ctx, answerTimeout, func() error {
+	err := poll.Wait(ctx, "Redis answers", func() error {
 		client, err := rueidis.NewClient(rueidis.ClientOption{InitAddress: []string{r.addr}, DisableCache: true})
 		if err == nil {
 			r.client = client

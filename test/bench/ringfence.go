@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 
+	"github.com/ringfence/ringfence/internal/poll"
 	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/node"
 	"github.com/ringfence/ringfence/ring"
@@ -64,7 +65,7 @@ func openNode(ctx context.Context, s setup, join []string) (member, error) {
 func (m *ringfenceMember) addr() string { return m.node.Addr() }
 
 func (m *ringfenceMember) meet(ctx context.Context, addrs []string) error {
-	return eventually(ctx, settleTimeout, func() error {
+	return poll.Wait(ctx, "the cluster settles", func() error {
 		st := m.node.Stats()
 		if st.Members != len(addrs) || st.Unsettled > 0 || float64(st.Held) != m.self().Share*ring.Partitions {
 			return fmt.Errorf("unsettled: %d of %d members, %d partitions held, %d of them without a backup",

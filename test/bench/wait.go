@@ -10,20 +10,8 @@ const (
 	answerTimeout = 5 * time.Second
 	settleTimeout = time.Minute
 	// hostTimeout bounds any one request to a host.
-	hostTimeout  = maxDuration + settleTimeout
-	pollInterval = 10 * time.Millisecond
+	hostTimeout = maxDuration + settleTimeout
 )
-
-// eventually polls until check passes, or gives its last error.
-func eventually(ctx context.Context, within time.Duration, check func() error) error {
-	ctx, cancel := context.WithTimeout(ctx, within)
-	defer cancel()
-	for {
-		if err := check(); err == nil || pause(ctx, pollInterval) != nil {
-			return err
-		}
-	}
-}
 
 func pause(ctx context.Context, d time.Duration) error {
 	select {

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ringfence/ringfence/internal/poll"
 	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/test/internal/harness"
 )
@@ -30,7 +31,7 @@ func (c *cluster) churn(random *rand.Rand, events int) {
 			return leaver.Shutdown(ctx)
 		})
 	}
-	eventually(c.t, "the number of members", func() int { return len(c.Members()) }, len(staying))
+	poll.Equal(c.t, "the number of members", func() int { return len(c.Members()) }, len(staying))
 }
 
 func TestRandomChurnIsExact(t *testing.T) {

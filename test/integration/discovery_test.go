@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/ringfence/ringfence/internal/poll"
 	"github.com/ringfence/ringfence/node"
 	"github.com/ringfence/ringfence/test/internal/harness"
 )
@@ -120,7 +121,7 @@ func TestAnotherClusterReusesAMembersAddress(t *testing.T) {
 	// The survivors go on trying both of its ports.
 	other := newCluster(t, node.Config{Cluster: rand.Text(), Bind: addr, PeerTimeout: patient})
 	stranger := other.grow()
-	eventually(t, "a survivor refused", func() bool { return strings.Contains(stranger.log.String(), "another cluster name") }, true)
+	poll.Equal(t, "a survivor refused", func() bool { return strings.Contains(stranger.log.String(), "another cluster name") }, true)
 
 	c.settle()
 	c.verify(markers)

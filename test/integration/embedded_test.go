@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/ringfence/ringfence/internal/logtest"
+	"github.com/ringfence/ringfence/internal/poll"
 	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/node"
 	"github.com/ringfence/ringfence/ring"
@@ -145,7 +146,7 @@ func (c *cluster) startTogether(configs ...node.Config) []*replica {
 // retire shuts members down at once. They take calls for as long as they will.
 func (c *cluster) retire(leavers ...*replica) {
 	c.t.Helper()
-	ctx, cancel := context.WithTimeout(c.t.Context(), harness.Patience)
+	ctx, cancel := context.WithTimeout(c.t.Context(), poll.Patience)
 	defer cancel()
 	check(c.t, together(len(leavers), func(i int) error {
 		defer c.Remove(leavers[i])

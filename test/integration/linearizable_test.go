@@ -13,6 +13,7 @@ import (
 
 	"github.com/anishathalye/porcupine"
 
+	"github.com/ringfence/ringfence/internal/poll"
 	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/test/internal/harness"
 )
@@ -136,10 +137,10 @@ func observe(t *testing.T, backend func() limiter.Backend, during func()) porcup
 		return nil
 	})
 	during()
-	eventually(t, "enough calls made", func() bool { return calls.Load() >= 2000 }, true)
+	poll.Equal(t, "enough calls made", func() bool { return calls.Load() >= 2000 }, true)
 	clients.stop()
 	t.Logf("%d calls", len(history))
-	return porcupine.CheckOperationsTimeout(oneProcess(), history, harness.Patience)
+	return porcupine.CheckOperationsTimeout(oneProcess(), history, poll.Patience)
 }
 
 func TestCallsAreLinearizable(t *testing.T) {

@@ -11,13 +11,12 @@ package integration_test
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"testing"
 
 	"go.uber.org/goleak"
 
-	"github.com/ringfence/ringfence/test/internal/harness"
+	"github.com/ringfence/ringfence/internal/poll"
 )
 
 // scratch lasts for the whole run.
@@ -56,21 +55,10 @@ func expect[T comparable](t testing.TB, what string, got, want T) {
 	}
 }
 
-// eventually waits until read gives want.
-func eventually[T comparable](t testing.TB, what string, read func() T, want T) {
-	t.Helper()
-	check(t, harness.Await(t.Context(), fmt.Sprintf("%s is %v", what, want), func() error {
-		if got := read(); got != want {
-			return fmt.Errorf("it is %v", got)
-		}
-		return nil
-	}))
-}
-
 // leavesNoGoroutine checks once the test has cleaned up. The test must not be parallel.
 func leavesNoGoroutine(t *testing.T) {
 	before := goleak.IgnoreCurrent()
 	t.Cleanup(func() {
-		check(t, harness.Await(context.Background(), "no goroutine is left", func() error { return goleak.Find(before) }))
+		check(t, poll.Wait(context.Background(), "no goroutine is left", func() error { return goleak.Find(before) }))
 	})
 }

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ringfence/ringfence/internal/poll"
 	"github.com/ringfence/ringfence/test/internal/harness"
 )
 
@@ -87,7 +88,7 @@ func (tr *traffic[M]) secure() time.Time {
 // awaitMerges waits until so many partitions that had two holders have one.
 func (p *pool[M]) awaitMerges(n int) {
 	p.t.Helper()
-	eventually(p.t, "every partition merged", func() bool { return p.census().Total().Merges >= n }, true)
+	poll.Equal(p.t, "every partition merged", func() bool { return p.census().Total().Merges >= n }, true)
 }
 
 func TestSIGTERM(t *testing.T) {
@@ -172,7 +173,7 @@ func TestHungPeerHoldsUpOnlyItsOwnKeys(t *testing.T) {
 	expect(t, "answers for the hung member's keys", answered.Load(), 0)
 
 	check(t, hung.Resume())
-	eventually(t, "the number of those answered", answered.Load, int64(len(its)))
+	poll.Equal(t, "the number of those answered", answered.Load, int64(len(its)))
 	want := harness.Markers{}
 	for _, key := range its {
 		want[key] = harness.State{Used: 1}

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ringfence/ringfence/internal/poll"
 	"github.com/ringfence/ringfence/node"
 	"github.com/ringfence/ringfence/test/internal/harness"
 )
@@ -64,7 +65,7 @@ func BenchmarkHandOver300000Keys(b *testing.B) {
 				return leaver.Close()
 			}
 			defer func() { moving.add(time.Since(began)) }()
-			return harness.Await(b.Context(), "the heir holds every key", func() error {
+			return poll.Wait(b.Context(), "the heir holds every key", func() error {
 				if held := heir.Stats().Keys; held != manyKeys {
 					return fmt.Errorf("it holds %d", held)
 				}

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ringfence/ringfence/internal/poll"
 	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/test/internal/harness"
 )
@@ -121,7 +122,7 @@ func TestLeaseNeverExceedsAWindow(t *testing.T) {
 			key := fmt.Sprint("hot-", i)
 			// What is left of a lease comes back, so in the end the whole quota is spent.
 			var allowed int64
-			eventually(t, "the quota spent", func() bool {
+			poll.Equal(t, "the quota spent", func() bool {
 				allowed += exhaust(t, limiters, key, quota)
 				return allowed >= quota
 			}, true)
@@ -171,11 +172,11 @@ func TestCloseWithCallsAndWaitsInFlight(t *testing.T) {
 				}
 				return sum
 			}
-			eventually(t, "the number in line", waiting, len(keys))
+			poll.Equal(t, "the number in line", waiting, len(keys))
 
 			stop(c, closing)
-			eventually(t, "the number of callers told", closed.Load, int64(2*len(keys)))
-			eventually(t, "the number in line", waiting, 0)
+			poll.Equal(t, "the number of callers told", closed.Load, int64(2*len(keys)))
+			poll.Equal(t, "the number in line", waiting, 0)
 		})
 	}
 }

@@ -14,6 +14,7 @@ import (
 	grpcstatus "google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/emptypb"
 
+	"github.com/ringfence/ringfence/internal/poll"
 	"github.com/ringfence/ringfence/node"
 	"github.com/ringfence/ringfence/test/internal/harness"
 )
@@ -44,7 +45,7 @@ func TestStrangersCannotJoin(t *testing.T) {
 	for _, r := range c.Members() {
 		expect(t, "members known but silent", r.Stats().Silent, 0)
 		for _, cause := range []string{"different secret", "another cluster name"} {
-			eventually(t, "a log line about "+cause, func() bool { return strings.Contains(r.log.String(), cause) }, true)
+			poll.Equal(t, "a log line about "+cause, func() bool { return strings.Contains(r.log.String(), cause) }, true)
 		}
 	}
 	for _, r := range append(strangers, c.Members()...) {
@@ -59,7 +60,7 @@ func knock(t *testing.T, r *replica, creds credentials.TransportCredentials) cod
 	conn, err := grpc.NewClient("passthrough:///"+r.self().PeerAddr, grpc.WithTransportCredentials(creds), grpc.WithNoProxy())
 	check(t, err)
 	defer conn.Close()
-	ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), poll.Patience)
 	defer cancel()
 	return grpcstatus.Code(conn.Invoke(ctx, "/ringfence.peer.Peer/Exchange", &emptypb.Empty{}, &emptypb.Empty{}))
 }

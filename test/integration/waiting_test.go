@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ringfence/ringfence/internal/poll"
 	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/limiter/queue"
 	"github.com/ringfence/ringfence/test/internal/harness"
@@ -21,7 +22,7 @@ const backend = "database"
 func (c *cluster) awaitLine(p limiter.Policy, length int) {
 	c.t.Helper()
 	l := newLimiter(c.t, c.Any(), p)
-	eventually(c.t, "the number in line", func() int { return status(c.t, l, backend).Waiting }, length)
+	poll.Equal(c.t, "the number in line", func() int { return status(c.t, l, backend).Waiting }, length)
 }
 
 func TestWeightsHoldAcrossNodes(t *testing.T) {
@@ -52,7 +53,7 @@ func TestWeightsHoldAcrossNodes(t *testing.T) {
 
 	opened := time.Now()
 	check(t, shut.Release(t.Context()))
-	eventually(t, "the number admitted", func() int64 { return high.Load() + low.Load() }, admissions)
+	poll.Equal(t, "the number admitted", func() int64 { return high.Load() + low.Load() }, admissions)
 	if took := time.Since(opened); took < (admissions-1)*gap {
 		t.Errorf("%d admissions in %v is over the limit", admissions, took)
 	}
@@ -95,7 +96,7 @@ func TestTenThousandWaitersThroughARollingRestart(t *testing.T) {
 		check(t, newLimiter(t, through, policy).Reset(t.Context(), backend))
 		meanwhile()
 		served += batch
-		eventually(t, "the number admitted", admitted.Load, int64(served))
+		poll.Equal(t, "the number admitted", admitted.Load, int64(served))
 		c.awaitLine(policy, waiting-served)
 	}
 	for _, old := range c.Members() {
@@ -143,7 +144,7 @@ func TestConcurrentThroughARollingRestart(t *testing.T) {
 	flow := func() {
 		before := entries.Load()
 		filled.Store(false)
-		eventually(t, "every slot in use", func() bool { return filled.Load() && entries.Load() > before+50 }, true)
+		poll.Equal(t, "every slot in use", func() bool { return filled.Load() && entries.Load() > before+50 }, true)
 	}
 
 	shares, old := []int{17, 17, 16}, c.Members()
@@ -163,7 +164,7 @@ func TestConcurrentThroughARollingRestart(t *testing.T) {
 		h.stop()
 	}
 	l := c.limiters(policy)[0]
-	eventually(t, "the number of slots taken", func() int64 { return status(t, l, backend).Usage[0].Used }, 0)
+	poll.Equal(t, "the number of slots taken", func() int64 { return status(t, l, backend).Usage[0].Used }, 0)
 }
 
 type update struct {
@@ -234,7 +235,7 @@ func TestThousandUpdatesMergeIntoTenCalls(t *testing.T) {
 	expect(t, "calls while the limit is spent", calls.Load(), 0)
 
 	check(t, limiters[1].Reset(t.Context(), backend))
-	eventually(t, "the number of callers answered", answered.Load, updates)
+	poll.Equal(t, "the number of callers answered", answered.Load, updates)
 	for _, q := range queues {
 		check(t, q.Shutdown(t.Context()))
 	}

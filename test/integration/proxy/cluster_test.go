@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/health/grpc_health_v1"
 
+	"github.com/ringfence/ringfence/internal/poll"
 	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/node"
 )
@@ -23,7 +24,7 @@ import (
 // settle waits until the daemons are the only members, and every partition has its backup.
 func settle(t *testing.T, daemons []daemon) {
 	t.Helper()
-	eventually(t, "the cluster to settle", func() bool {
+	poll.Until(t, "the cluster settles", func() bool {
 		var held, copies float64
 		for _, d := range daemons {
 			m := d.scrape()
@@ -131,7 +132,7 @@ func TestADaemonAmongEmbeddedMembers(t *testing.T) {
 	wantText(t, d.run("locks", "theirs"), "\nk ")
 	d.run("reset", "theirs", "k")
 	// The embedded member may remember the denial for a moment.
-	eventually(t, "the key to be let in", func() bool { return allow("theirs").Allowed })
+	poll.Until(t, "the key is let in", func() bool { return allow("theirs").Allowed })
 }
 
 func TestSIGTERMDrains(t *testing.T) {
@@ -166,7 +167,7 @@ envoy: [{domain: edge, descriptor: [key], policy: api}]
 			r, _ := send(nil, d.http+"/v1/check", body)
 			answer <- r
 		}()
-		eventually(t, "a waiter", func() bool {
+		poll.Until(t, "a waiter", func() bool {
 			return strings.Contains(call(t, d.admin+"/v1/status?key=k&policy="+policy, "").body, `"waiting":1`)
 		})
 		return answer

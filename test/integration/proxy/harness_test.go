@@ -20,6 +20,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ringfence/ringfence/internal/poll"
 	"github.com/ringfence/ringfence/test/internal/harness"
 )
 
@@ -80,15 +81,6 @@ func write(t *testing.T, path, text string) string {
 	return path
 }
 
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("timed out waiting for %s", what)
-		}
-	}
-}
-
 // process is a program that runs until the test ends.
 type process struct {
 	t       *testing.T
@@ -125,7 +117,7 @@ func (p *process) signal(s syscall.Signal) { check(p.t, p.cmd.Process.Signal(s))
 func (p *process) await(pattern string) (match []string) {
 	p.t.Helper()
 	re := regexp.MustCompile(pattern)
-	eventually(p.t, pattern, func() bool {
+	poll.Until(p.t, pattern, func() bool {
 		match = re.FindStringSubmatch(p.log())
 		return match != nil
 	})

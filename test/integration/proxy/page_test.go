@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/chromedp/chromedp"
+
+	"github.com/ringfence/ringfence/internal/poll"
 )
 
 type browser struct {
@@ -89,7 +91,7 @@ func TestStatusPage(t *testing.T) {
 	b.enter("#token", token)
 	b.shows("#members", daemons[1].gossip)
 	b.until(`document.querySelectorAll("#ring circle").length === 2 && document.querySelectorAll("#plot polyline").length === 2`)
-	eventually(t, "a rate of denials", func() bool {
+	poll.Until(t, "a rate of denials", func() bool {
 		call(t, d.http+"/v1/check", `{"policy":"api","key":"k"}`)
 		rate, err := chromedp.Run(b.ctx, chromedp.Evaluate[bool](`parseFloat(document.querySelector("#denied-rate").innerText) > 0`))
 		check(t, err)

@@ -14,6 +14,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/ringfence/ringfence/internal/poll"
 )
 
 // A proxyKind is a program, and how to run it on its sample with no calls to the outside.
@@ -83,7 +85,7 @@ func (k proxyKind) run(t *testing.T, daemons []daemon, edits ...string) proxy {
 	}
 	sample := strings.NewReplacer(edits...).Replace(read(t, root+"/examples/"+k.sample))
 	start(t, nil, path, k.args(t, write(t, filepath.Join(t.TempDir(), k.sample), sample), p.addr)...)
-	eventually(t, k.program, func() bool {
+	poll.Until(t, k.program, func() bool {
 		r, _ := send(nil, p.addr, "", "X-Api-Key: probe")
 		return strings.Contains(r.body, "the app got")
 	})
@@ -178,7 +180,7 @@ func TestProxiesPassOverADeadDaemon(t *testing.T) {
 func TestWaitingForRetryAfterIsEnough(t *testing.T) {
 	p := nginx().run(t, serve(t, 1, configFile(t, proxiedConfig)))
 	var denial response
-	eventually(t, "a denial", func() bool {
+	poll.Until(t, "a denial", func() bool {
 		denial = call(t, p.addr, "", "X-Api-Key: hasty")
 		return denial.status == http.StatusTooManyRequests
 	})

@@ -7,29 +7,9 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/ringfence/ringfence/internal/poll"
 	"github.com/ringfence/ringfence/ring"
 )
-
-const (
-	// Patience bounds every wait. It only turns a hang into a failure.
-	Patience     = 90 * time.Second
-	pollInterval = 20 * time.Millisecond
-)
-
-// Await polls until check gives nil. If it never does, the error has its last complaint.
-func Await(ctx context.Context, what string, check func() error) error {
-	ctx, cancel := context.WithTimeout(ctx, Patience)
-	defer cancel()
-	for {
-		err := check()
-		if err == nil {
-			return nil
-		}
-		if !Sleep(ctx, pollInterval) {
-			return fmt.Errorf("waiting until %s: %w: %w", what, ctx.Err(), err)
-		}
-	}
-}
 
 // Sleep reports whether d passed before ctx ended.
 func Sleep(ctx context.Context, d time.Duration) bool {
@@ -46,7 +26,7 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 func (p *Pool[M]) Settle(ctx context.Context) (c Census, err error) {
 	// A census is not one instant, so it takes two that agree.
 	var before *Standing
-	err = Await(ctx, "the cluster settles", func() (err error) {
+	err = poll.Wait(ctx, "the cluster settles", func() (err error) {
 		last := before
 		before = nil
 		if c, err = p.Census(ctx); err != nil {
@@ -72,7 +52,7 @@ func (p *Pool[M]) AwaitCopies(ctx context.Context, keys []string) error {
 			return err
 		}
 	}
-	return Await(ctx, "every key has one copy", func() error {
+	return poll.Wait(ctx, "every key has one copy", func() error {
 		c, err := p.Census(ctx)
 		if sum := c.Total(); err == nil && (sum.BackedUp != ring.Partitions || sum.Copies != sum.Keys) {
 			err = fmt.Errorf("%d partitions are backed up, with %d copies of %d keys", sum.BackedUp, sum.Copies, sum.Keys)

@@ -19,6 +19,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/ringfence/ringfence/internal/poll"
 )
 
 // Build compiles the daemon into dir.
@@ -89,7 +91,7 @@ func (f *Fleet) Start(ctx context.Context, on Host, join []*Daemon) (*Daemon, er
 		args = append(args, "--join", other.Gossip)
 	}
 	d := &Daemon{
-		client: &http.Client{Timeout: Patience, Transport: &http.Transport{DialContext: on.Dial, MaxIdleConnsPerHost: 256}},
+		client: &http.Client{Timeout: poll.Patience, Transport: &http.Transport{DialContext: on.Dial, MaxIdleConnsPerHost: 256}},
 		exited: make(chan struct{}),
 	}
 	if err := d.run(f.dir, args, "RINGFENCE_SECRETS="+f.secret, "GORACE=halt_on_error=1 atexit_sleep_ms=0"); err != nil {
@@ -98,7 +100,7 @@ func (f *Fleet) Start(ctx context.Context, on Host, join []*Daemon) (*Daemon, er
 	f.mu.Lock()
 	f.started = append(f.started, d)
 	f.mu.Unlock()
-	err := Await(ctx, "a daemon serves", func() error {
+	err := poll.Wait(ctx, "a daemon serves", func() error {
 		if m := serving.FindStringSubmatch(d.Log()); m != nil {
 			d.Gossip, d.http, d.admin = m[1], m[2], m[3]
 		} else if d.running() {
@@ -174,7 +176,7 @@ func (d *Daemon) Terminate(ctx context.Context) error {
 	if err := d.process.Signal(syscall.SIGTERM); err != nil {
 		return err
 	}
-	err := Await(ctx, "a daemon exits", func() error {
+	err := poll.Wait(ctx, "a daemon exits", func() error {
 		if d.running() {
 			return errors.New("it still runs")
 		}

@@ -7,6 +7,8 @@ import (
 	"math/rand/v2"
 	"sync"
 	"time"
+
+	"github.com/ringfence/ringfence/internal/poll"
 )
 
 // Load charges keys through a pool. Each key has one caller, so with nothing lost or
@@ -49,7 +51,7 @@ func (p *Pool[M]) Load(keys []string, pace time.Duration) *Load {
 }
 
 func (l *Load) charge(running context.Context, through Member, h *history) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(running), Patience)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(running), poll.Patience)
 	defer cancel()
 	c := call{through: through, sent: time.Now()}
 	if c.count, c.err = through.Charge(ctx, h.key); errors.Is(c.err, ErrNotSent) {
@@ -70,7 +72,7 @@ func (l *Load) Stop() {
 // Flow waits until every key has had a call that began after this one did.
 func (l *Load) Flow(ctx context.Context) error {
 	since := time.Now()
-	return Await(ctx, "every key is answered", func() error {
+	return poll.Wait(ctx, "every key is answered", func() error {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		for _, h := range l.histories {
