@@ -12,8 +12,14 @@ type Counter struct {
 	Since time.Duration
 	// Extra is a calendar window's end in Unix nanoseconds, or the part of a unit
 	// in a bucket, counted in 1/Per.
-	Extra int64
-	marks *[]Mark // Sliding and Concurrent; behind a pointer to keep the others small
+	Extra  int64
+	detail *detail
+}
+
+// detail is behind a pointer, to keep the counters that need none small.
+type detail struct {
+	marks []Mark // Sliding
+	slots *slots // Concurrent
 }
 
 // gauge is a counter as one meter sees it now.
@@ -24,7 +30,18 @@ type gauge struct {
 
 // Live reports whether anything is still used.
 func (c *Counter) Live(now Now) bool {
-	return c.read(c.Limit, now).used > 0
+	if c.Limit.Kind == Token || c.Limit.Kind == Leaky {
+		return c.level(c.Limit, now) != level{}
+	}
+	return c.lasts(now) > 0
+}
+
+// lasts is how long before nothing is used.
+func (c *Counter) lasts(now Now) time.Duration {
+	if c.Limit.Kind == Concurrent {
+		return c.slotsLast(now)
+	}
+	return c.read(c.Limit, now).resetAfter
 }
 
 // read measures c, which may be nil, against l.
@@ -35,6 +52,8 @@ func (c *Counter) read(l *Limit, now Now) (g gauge) {
 		g.used, g.resetAfter = c.readWindow(now)
 	case l.Kind == Token || l.Kind == Leaky:
 		g.used, g.resetAfter = c.readBucket(l, now)
+	case l.Kind == Concurrent:
+		g.used, g.resetAfter = c.readSlots(now)
 	default:
 		g.used, g.resetAfter = c.readMarks(now)
 	}

@@ -145,8 +145,8 @@ func (s *State) repeats(p *Policy, ask Ask, now Now, v *Verdict) bool {
 		if m.Kind != Concurrent || c == nil {
 			continue
 		}
-		if i := c.slotIndex(now, ask.Slot); i >= 0 {
-			v.Receipt = Receipt{Cost: ask.Cost, Stamp: c.Marks(now)[i].At - s.Origin, Slot: ask.Slot}
+		if held, ok := c.slot(ask.Slot, now); ok {
+			v.Receipt = Receipt{Cost: ask.Cost, Stamp: held.At - s.Origin, Slot: ask.Slot}
 			s.describe(p, now, v)
 			return true
 		}

@@ -61,7 +61,7 @@ func (k *key) penalty(p Penalty) *key {
 }
 
 func (k *key) after(d time.Duration) *key {
-	k.now = Now{k.now.Mono + d, k.now.Wall + int64(d)}
+	k.now.Mono, k.now.Wall = k.now.Mono+d, k.now.Wall+int64(d)
 	return k
 }
 
@@ -73,8 +73,10 @@ func (k *key) fork() *key {
 	f.state = State{Origin: k.state.Origin}
 	for i := range k.state.Len() {
 		c := *k.state.At(i)
-		if c.marks != nil {
-			c.marks = new(slices.Clone(*c.marks))
+		if c.detail != nil {
+			marks := slices.Clone(c.Marks(k.now))
+			c.detail = nil
+			c.SetMarks(marks)
 		}
 		f.state.Add(c)
 	}

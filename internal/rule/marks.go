@@ -18,22 +18,34 @@ const MaxSlidingMarks = 24
 
 // Marks lists the marks that are not yet freed, oldest first.
 func (c *Counter) Marks(now Now) []Mark {
-	if c.marks == nil {
+	if c.detail == nil {
 		return nil
 	}
-	marks := *c.marks
-	for len(marks) > 0 && marks[0].At+c.Limit.Per <= now.Mono {
+	marks := c.detail.marks
+	if t := c.holders(); t != nil {
+		marks = slices.AppendSeq(make([]Mark, 0, t.count), t.all)
+	}
+	for len(marks) > 0 && c.freed(marks[0], now) {
 		marks = marks[1:]
 	}
 	return marks
 }
 
+func (c *Counter) freed(m Mark, now Now) bool { return m.At+c.Limit.Per <= now.Mono }
+
 // SetMarks replaces the marks, which are in order, and takes them over.
 func (c *Counter) SetMarks(marks []Mark) {
-	if c.marks == nil {
-		c.marks = new([]Mark)
+	if c.Limit.Kind == Concurrent {
+		c.detail = nil
+		for _, m := range marks {
+			c.putSlot(m)
+		}
+		return
 	}
-	*c.marks, c.Used = marks, sumUnits(marks)
+	if c.detail == nil {
+		c.detail = &detail{}
+	}
+	c.detail.marks, c.Used = marks, sumUnits(marks)
 }
 
 func sumUnits(marks []Mark) (sum int64) {
@@ -48,7 +60,7 @@ func (c *Counter) readMarks(now Now) (used int64, free time.Duration) {
 	if len(live) == 0 {
 		return 0, 0
 	}
-	if used = c.Used; len(live) < len(*c.marks) {
+	if used = c.Used; len(live) < len(c.detail.marks) {
 		used = sumUnits(live)
 	}
 	return used, now.Until(live[len(live)-1].At + c.Limit.Per)
@@ -58,7 +70,9 @@ func (c *Counter) waitMarks(quota int64, now Now, units int64) time.Duration {
 	rounds := (units - 1) / quota
 	mayStay := quota - (units - rounds*quota)
 	var wait time.Duration
-	if used, _ := c.readMarks(now); used > mayStay {
+	if c.Limit.Kind == Concurrent {
+		wait = c.slotsFallTo(mayStay, now)
+	} else if used, _ := c.readMarks(now); used > mayStay {
 		for _, m := range slices.Backward(c.Marks(now)) {
 			if mayStay -= m.Units; mayStay < 0 {
 				wait = now.Until(m.At + c.Limit.Per)
@@ -71,13 +85,13 @@ func (c *Counter) waitMarks(quota int64, now Now, units int64) time.Duration {
 
 // compact forgets the freed marks, reusing their room.
 func (c *Counter) compact(now Now) []Mark {
-	if c.marks == nil {
+	if c.detail == nil {
 		c.SetMarks(nil)
 	}
-	if live := c.Marks(now); len(live) < len(*c.marks) {
-		c.SetMarks(append((*c.marks)[:0], live...))
+	if live := c.Marks(now); len(live) < len(c.detail.marks) {
+		c.SetMarks(append(c.detail.marks[:0], live...))
 	}
-	return *c.marks
+	return c.detail.marks
 }
 
 // lastJoin is the last instant at which a charge joins the newest mark.
@@ -89,7 +103,7 @@ func (c *Counter) chargeSliding(now Now, cost int64) {
 	marks := c.compact(now)
 	if len(marks) == 0 || now.Mono > c.lastJoin() && len(marks) < MaxSlidingMarks {
 		marks = append(marks, Mark{At: now.Mono})
-		*c.marks, c.Since = marks, now.Mono
+		c.detail.marks, c.Since = marks, now.Mono
 	}
 	newest := &marks[len(marks)-1]
 	newest.At, newest.Units = max(newest.At, now.Mono), plus(newest.Units, cost)
@@ -111,21 +125,4 @@ func (c *Counter) refundSliding(now Now, at time.Duration, units int64) {
 		marks = slices.Delete(marks, i, i+1)
 	}
 	c.SetMarks(marks)
-}
-
-func (c *Counter) takeSlots(now Now, cost int64, slot uint64) {
-	marks := c.compact(now)
-	*c.marks = append(marks, Mark{At: now.Mono, Units: cost, Slot: slot})
-	c.Used = plus(c.Used, cost)
-}
-
-func (c *Counter) slotIndex(now Now, slot uint64) int {
-	return slices.IndexFunc(c.Marks(now), func(m Mark) bool { return m.Slot == slot })
-}
-
-func (c *Counter) releaseSlots(now Now, slot uint64) {
-	marks := c.compact(now)
-	if i := c.slotIndex(now, slot); i >= 0 {
-		c.SetMarks(slices.Delete(marks, i, i+1))
-	}
 }

@@ -16,6 +16,18 @@ type Now struct {
 	// Wall is Unix time in nanoseconds. It may be left 0 for a policy with no
 	// Calendar limit: stored calendar windows then count as still open.
 	Wall int64
+	// Term names the unbroken run of holding in which the key is being changed. It is 0
+	// where a key has no copies, and so needs neither a ledger nor tombstones.
+	Term uint64
+}
+
+// termRandomBits is the part of a term that tells apart those begun in one millisecond.
+const termRandomBits = 22
+
+// NewTerm names a term that begins at wall. Terms are never 0, and a later one is greater.
+func NewTerm(wall int64, random uint64) uint64 {
+	began := min(max(wall/int64(time.Millisecond), 1), 1<<(64-termRandomBits)-1)
+	return uint64(began)<<termRandomBits | random&(1<<termRandomBits-1)
 }
 
 // plus adds a non-negative b, and stops at the largest value. That value stands for

@@ -34,6 +34,7 @@ type Terms struct {
 	Fallback   Fallback
 	Lease      bool
 	DryRun     bool
+	Durable    bool
 }
 
 // Policy is checked Terms, with defaults filled in. It never changes.
@@ -41,7 +42,7 @@ type Policy struct {
 	Terms
 	Meters    []*Meter // one for each limit
 	NameHash  uint64
-	NeedsWall bool // it has a Calendar limit
+	NeedsWall bool // it has a Calendar limit, or is Durable
 	HasSlots  bool // it has a Concurrent limit
 }
 
@@ -50,7 +51,7 @@ func NewPolicy(t Terms) (*Policy, error) {
 	if err := t.check(); err != nil {
 		return nil, err
 	}
-	p := &Policy{Terms: t, NameHash: partition.HashName(t.Name)}
+	p := &Policy{Terms: t, NameHash: partition.HashName(t.Name), NeedsWall: t.Durable}
 	p.Limits = slices.Clone(t.Limits)
 	p.Weights = map[string]int{"": 1}
 	maps.Copy(p.Weights, t.Weights)
@@ -118,6 +119,8 @@ func (t *Terms) check() error {
 	switch {
 	case len(t.Limits) > maxLimits:
 		return Invalid("Policy.Limits", "%d limits is over the limit of %d", len(t.Limits), maxLimits)
+	case t.Durable && t.Lease:
+		return Invalid("Policy.Durable", "leased units are spent before they are recorded, so it does not work with Lease")
 	case t.MaxWaiting < 0:
 		return Invalid("Policy.MaxWaiting", "%d is negative", t.MaxWaiting)
 	case t.Fallback > FallbackDeny:

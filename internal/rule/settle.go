@@ -35,12 +35,3 @@ func (s *State) Settle(p *Policy, r Receipt, cost int64, now Now) error {
 	}
 	return nil
 }
-
-// Release frees the slots that were taken under one name, if they are still held.
-func (s *State) Release(slot uint64, now Now) {
-	for i := range s.Len() {
-		if c := s.At(i); c.Limit.Kind == Concurrent {
-			c.releaseSlots(now, slot)
-		}
-	}
-}

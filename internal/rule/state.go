@@ -80,6 +80,22 @@ func (s *State) Matters(now Now) bool {
 	return recorded
 }
 
+// Lasts is how long the state will matter if nothing changes it. It may be Forever.
+func (s *State) Lasts(now Now) (d time.Duration) {
+	for i := range s.Len() {
+		d = max(d, s.At(i).lasts(now))
+	}
+	if r, ok := s.Record(now); ok {
+		d = max(d, now.Until(r.Clear))
+	}
+	return d
+}
+
+// Protected reports whether a full store must keep the state.
+func (s *State) Protected(now Now) bool {
+	return s.rare != nil && s.LockedFor(now) > 0
+}
+
 // makeRoom reports whether every limit of p can have a counter.
 func (s *State) makeRoom(p *Policy, now Now) bool {
 	if s.Len()+len(p.Meters) <= MaxCounters {

@@ -1,0 +1,137 @@
+package rule
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+	"testing"
+	"time"
+	"unsafe"
+)
+
+// stored is a key as a disk has it.
+type stored struct {
+	body  []byte
+	slots map[uint64][]byte
+	at    Now
+}
+
+func (k *key) store() stored {
+	s := stored{body: k.state.Append(nil, k.now), slots: map[uint64][]byte{}, at: k.now}
+	for slot := range k.state.Slots(k.now) {
+		if s.slots[slot] != nil {
+			k.t.Fatalf("slot %d is listed twice", slot)
+		}
+		s.slots[slot] = k.state.AppendSlot(nil, slot, k.now)
+	}
+	return s
+}
+
+// load reads a stored key on k's clock, which need share only the wall time with the writer's.
+func (k *key) load(from stored) *State {
+	k.t.Helper()
+	s, written := &State{}, k.now.Mono-time.Duration(k.now.Wall-from.at.Wall)
+	err := new(Decoder).Read(from.body, written, s)
+	for slot, body := range from.slots {
+		err = errors.Join(err, s.ReadSlot(slot, body, written))
+	}
+	if err != nil {
+		k.t.Fatalf("%v", err)
+	}
+	return s
+}
+
+func busyKey(t failer) *key {
+	k := newKey(t, "9/h", "9/day calendar Europe/Paris", "9/h sliding", "9/h burst 9", "1000000/1500ms paced",
+		"9 concurrent ttl 1h", "9 concurrent ttl 20min").penalty(Penalty{Lock: time.Minute})
+	for range 9 {
+		k.after(4*time.Minute + 1).pass(1)
+	}
+	k.decide(Ask{Cost: 1})
+	return k
+}
+
+func TestAStoredStateAgesAsALiveOne(t *testing.T) {
+	for _, away := range []time.Duration{0, sec, 30 * time.Minute, 2 * time.Hour, 30 * year} {
+		k := busyKey(t)
+		disk, lasts := k.store(), k.state.Lasts(k.now)
+		other := k.after(away).fork()
+		other.now.Mono = 5
+		other.state = *other.load(disk)
+		for _, m := range k.policy.Meters {
+			if got, want := other.state.Usage(m, other.now), k.state.Usage(m, k.now); got != want {
+				t.Errorf("%v after %v: %+v, want %+v", m.Limit, away, got, want)
+			}
+		}
+		if got, want := other.store(), k.store(); !bytes.Equal(got.body, want.body) || len(got.slots) != len(want.slots) {
+			t.Errorf("after %v it is stored as %v, want %v", away, got, want)
+		}
+		if got := other.state.Matters(other.now); got != (away < lasts) {
+			t.Errorf("after %v of %v, Matters is %v", away, lasts, got)
+		}
+	}
+}
+
+func TestAPlainKeyIsSmall(t *testing.T) {
+	k := newKey(t, "100000000000/h")
+	k.pass(1)
+	buf := k.after(time.Minute).state.Append(nil, k.now)
+	if size := unsafe.Sizeof(k.state); len(buf) > 25 || size > 56 {
+		t.Errorf("it takes %d bytes stored and %d live", len(buf), size)
+	}
+	var d Decoder
+	allocs := testing.AllocsPerRun(10, func() {
+		if err := d.Read(k.state.Append(buf[:0], k.now), k.now.Mono, &k.state); err != nil {
+			t.Fatal(err)
+		}
+	})
+	if allocs != 0 {
+		t.Errorf("writing and reading it allocates %v times", allocs)
+	}
+}
+
+func TestManySlotsAreTakenAndReleasedInPlace(t *testing.T) {
+	k := newKey(t, "9001 concurrent ttl 1h")
+	for range 9000 {
+		k.after(ms).pass(1)
+	}
+	var v Verdict
+	oldest := uint64(0)
+	allocs := testing.AllocsPerRun(20000, func() {
+		k.slots, oldest = k.slots+1, oldest+1
+		_ = k.state.Decide(k.policy, Ask{Cost: 1, Slot: k.slots}, k.after(ms).now, &v)
+		k.state.Release(oldest, k.now)
+	})
+	if nodes := len(k.state.first.holders().nodes); allocs != 0 || nodes > 9002 {
+		t.Errorf("%v allocations a call, and %d nodes", allocs, nodes)
+	}
+	k.wantUsed(9000)
+	k.deny(2, Limited, time.Hour-8999*ms)
+	k.tier("2 concurrent ttl 1h").deny(1, Limited, time.Hour-ms)
+	if held := slices.Collect(k.load(k.store()).Slots(k.now)); len(held) != 9000 || !slices.IsSorted(held) {
+		t.Errorf("%d slots were read back, or not oldest first", len(held))
+	}
+}
+
+func FuzzRead(f *testing.F) {
+	for _, k := range sampleKeys(f) {
+		f.Add(k.store().body, k.state.AppendSlot(nil, 9, k.now), int64(0))
+	}
+	f.Fuzz(func(t *testing.T, body, slot []byte, written int64) {
+		k := busyKey(t)
+		at := min(time.Duration(written), k.now.Mono+year)
+		if err := errors.Join(new(Decoder).Read(body, at, &k.state), k.state.ReadSlot(9, slot, at)); err != nil {
+			if !errors.Is(err, ErrInvalid) {
+				t.Fatal(err)
+			}
+			return
+		}
+		k.load(k.store())
+		k.state.Merge(&busyKey(t).state, k.now)
+		var v Verdict
+		_ = k.state.Decide(k.policy, Ask{Cost: 1, Slot: 99}, k.now, &v)
+		k.load(k.store())
+	})
+}
+
+func sampleKeys(t failer) []*key { return []*key{busyKey(t)} }
