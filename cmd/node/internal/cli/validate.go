@@ -21,6 +21,9 @@ func (c validateCommand) Run(in invocation) error {
 	if err != nil {
 		return err
 	}
+	for _, w := range cfg.Warnings {
+		fmt.Fprintln(in.stderr, "ringfence: warning:", notation.Printable(w.String()))
+	}
 	t := newTable(in.stdout)
 	for _, s := range cfg.Settings() {
 		t.field(s.Field, s.Value)

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/netip"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/ringfence/ringfence/limiter"
@@ -29,7 +30,10 @@ type Config struct {
 type Process struct {
 	Cluster           Cluster
 	HTTP, GRPC, Admin string
+	TLS               ListenerTLS
 	AdminTokenFile    string
+	ReadTokenFile     string
+	CheckTokenFile    string
 	ShutdownDelay     time.Duration
 }
 
@@ -49,6 +53,7 @@ type Rules struct {
 	Envoy          []EnvoyRule
 	TrustedProxies []netip.Prefix
 	Headers        httplimit.HeaderStyle
+	Warnings       []Warning // in the file's order
 }
 
 // Default is what the daemon runs with when it has no file.
@@ -127,7 +132,7 @@ func (p Process) Settings() []Setting {
 	if len(c.Join) > 0 {
 		join = fmt.Sprint(c.Join)
 	}
-	return []Setting{
+	return slices.Concat([]Setting{
 		{"cluster.name", c.Name},
 		{"cluster.bind", c.Bind},
 		{"cluster.advertise", c.Advertise},
@@ -141,8 +146,10 @@ func (p Process) Settings() []Setting {
 		{"grpc", p.GRPC},
 		{"admin", p.Admin},
 		{"admin_token_file", p.AdminTokenFile},
+		{"read_token_file", p.ReadTokenFile},
+		{"check_token_file", p.CheckTokenFile},
 		{"shutdown_delay", ifSet(p.ShutdownDelay)},
-	}
+	}, p.TLS.HTTP.settings("http"), p.TLS.GRPC.settings("grpc"), p.TLS.Admin.settings("admin"))
 }
 
 func ifSet[T comparable](v T) string {

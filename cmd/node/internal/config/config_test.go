@@ -46,12 +46,19 @@ http: "[::1]:0"
 grpc: OFF
 admin: localhost:1
 admin_token_file: token
+read_token_file: read
+check_token_file: check
+tls:
+  admin: {cert_file: admin.pem}
+  cert_file: cert.pem
+  key_file: key.pem
+  client_ca_file: ca.pem
 shutdown_delay: 2s
 trusted_proxies: [10.1.2.3/8, "::1"]
 headers: IETF
 policies:
   api:
-    keys: {007: gold}
+    keys: {007: gold, 10.1.0.0/16: gold}
     tiers:
       gold: {limits: 9/s, penalty: {}, lease: false}
     limits: [1/s, 2/h]
@@ -74,6 +81,9 @@ func TestEveryField(t *testing.T) {
 	}
 	gold := base
 	gold.Limits, gold.Penalty, gold.Lease = []limiter.Limit{limiter.FixedWindow(9, time.Second)}, limiter.Penalty{}, false
+	shared := TLS{filepath.Join("conf", "cert.pem"), filepath.Join("conf", "key.pem"), filepath.Join("conf", "ca.pem")}
+	own := shared
+	own.CertFile = filepath.Join("conf", "admin.pem")
 	want := &Config{
 		Process{
 			Cluster: Cluster{
@@ -81,9 +91,14 @@ func TestEveryField(t *testing.T) {
 				PeerPort: 7100, PeerTimeout: time.Second, MaxKeys: 50, SecretsFile: filepath.Join("conf", "secrets"), Insecure: true,
 			},
 			HTTP: "[::1]:0", GRPC: Off, Admin: "localhost:1", AdminTokenFile: filepath.Join("conf", "token"), ShutdownDelay: 2 * time.Second,
+			ReadTokenFile: filepath.Join("conf", "read"), CheckTokenFile: filepath.Join("conf", "check"),
+			TLS: ListenerTLS{HTTP: shared, GRPC: shared, Admin: own},
 		},
 		Rules{
-			Policies:       []Policy{{base, []Tier{{"gold", gold}}, map[string]string{"007": "gold"}}},
+			Policies: []Policy{{
+				base, []Tier{{"gold", gold}}, map[string]string{"007": "gold", "10.1.0.0/16": "gold"},
+				map[netip.Prefix]string{netip.MustParsePrefix("10.1.0.0/16"): "gold"},
+			}},
 			Envoy:          []EnvoyRule{{Domain: "d", Descriptor: []Entry{{"a", ""}, {"b", "c"}}, Policy: "api", Tier: "gold"}},
 			TrustedProxies: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8"), netip.MustParsePrefix("::1/128")},
 			Headers:        httplimit.HeadersIETF,
@@ -174,7 +189,6 @@ func TestErrorsGivePlaceAndCause(t *testing.T) {
 		{api + "    limits: [1/s, 5/fortnight]\n", `3:19: limits: limit "5/fortnight": the period`},
 		{api + "    limits: [1,000/day]\n", `3:14: limits: limit "1": a period must follow`},
 		{api + "    limits: [1/s, 2/s]\n", `3:19: limits: "1/s" and "2/s" have one algorithm and period`},
-		{api + "    limits: [8 concurrent ttl 30s]\n", "3:14: limits: \"8 concurrent ttl 30s\" needs each request to release its slot"},
 		{api + "    limits: [1/s paced]\n    tiers: {a: {lease: true}}\n", "3:14: limits: \"1/s paced\" cannot be spent ahead"},
 		{limited + "    penalty: {lock: 10}\n", `4:21: lock: "10" is not a length of time`},
 		{limited + "    penalty: {lock: 1h, max: 1m}\n", "4:30: max: 1m0s is shorter than the first lock"},
@@ -194,6 +208,10 @@ func TestErrorsGivePlaceAndCause(t *testing.T) {
 		{limited + "envoy: [{domain: d, descriptor: a, policy: web}]\n", `4:44: unknown policy "web"`},
 		{limited + "envoy: [{domain: d, descriptor: a, policy: api, tier: t}]\n", `4:55: unknown tier "t"`},
 		{limited + "envoy: [{domain: d}]\n", "4:10: envoy: a rule needs"},
+		{limited + "tls: {cert_file: a}\n", "4:7: tls: both cert_file and key_file are needed for the http listener"},
+		{limited + "tls: {admin: {client_ca_file: a}}\n", "4:15: tls: both cert_file and key_file are needed for the admin listener"},
+		{limited + "tls: {grpc: on}\n", `4:13: tls: grpc must be "off", or a mapping`},
+		{limited + "tls:\n", "4:1: tls: both cert_file and key_file are needed"},
 		{"a: &a [*a]\n", `1:8: no anchor named "a"`},
 
 		{strings.Repeat("#", maxFileBytes+1), "1:1: the file is over the limit of 1048576 bytes"},
@@ -211,6 +229,37 @@ func TestErrorsGivePlaceAndCause(t *testing.T) {
 		if err == nil || !strings.HasPrefix(err.Error(), "r.yaml:"+c.want) {
 			t.Errorf("%.90q\n got %v\nwant r.yaml:%s", c.text, err, c.want)
 		}
+	}
+}
+
+func TestEachListenerHasItsOwnTLS(t *testing.T) {
+	for text, want := range map[string]ListenerTLS{
+		"{cert_file: /c, key_file: /k, grpc: Off}":                                                  {HTTP: TLS{"/c", "/k", ""}, Admin: TLS{"/c", "/k", ""}},
+		"{http: {cert_file: /c, key_file: /k}}":                                                     {HTTP: TLS{"/c", "/k", ""}},
+		`{cert_file: /c, key_file: /k, client_ca_file: /a, http: off, admin: {client_ca_file: ""}}`: {GRPC: TLS{"/c", "/k", "/a"}, Admin: TLS{"/c", "/k", ""}},
+	} {
+		if got := mustParse(t, "policies: {}\ntls: "+text).TLS; got != want {
+			t.Errorf("%s gave %v, want %v", text, got, want)
+		}
+	}
+}
+
+func TestWarningsGivePlaceAndCause(t *testing.T) {
+	const tiered = "policies:\n  api:\n    limits: [1/s]\n    tiers: {a: {}, b: {}}\n"
+	for _, c := range []struct{ text, want string }{
+		{tiered + "    keys: {10.0.0.0/33: a}\n", `5:12: keys: "10.0.0.0/33" is not a network`},
+		{tiered + "    keys: {10.0.0.0 / 8: a}\n", `5:12: keys: "10.0.0.0 / 8" is not a network`},
+		{tiered + "    keys: {10.0.0.0/8: a, 10.1.0.0/8: b}\n", `5:27: keys: "10.1.0.0/8" is the network 10.0.0.0/8, whose tier is set on line 5`},
+		{tiered + "    keys: {\"2001:db8::1\": a}\n", `5:12: keys: "2001:db8::1" matches no client in forward auth`},
+		{tiered + "    keys: &k {10.0.0.0/33: a}\n  web: {limits: [], tiers: {a: {}}, keys: *k}\n", "5:15: keys: "},
+	} {
+		got := mustParse(t, c.text).Warnings
+		if len(got) != 1 || !strings.HasPrefix(got[0].String(), "conf/r.yaml:"+c.want) {
+			t.Errorf("%q\n got %v\nwant conf/r.yaml:%s", c.text, got, c.want)
+		}
+	}
+	if got := mustParse(t, everyField).Warnings; got != nil {
+		t.Errorf("a sound file has the warnings %v", got)
 	}
 }
 

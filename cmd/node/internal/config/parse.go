@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/ringfence/ringfence/limiter/httplimit"
@@ -25,7 +26,14 @@ func Parse(path string, data []byte) (*Config, error) {
 	if e, ok := errors.AsType[*Error](err); ok {
 		e.File = path
 	}
-	return c, err
+	if err != nil {
+		return nil, err
+	}
+	for i := range c.Warnings {
+		c.Warnings[i].File = path
+	}
+	slices.SortStableFunc(c.Warnings, func(a, b Warning) int { return a.Line - b.Line })
+	return c, nil
 }
 
 func parse(dir string, data []byte) (*Config, error) {
@@ -57,6 +65,9 @@ func parse(dir string, data []byte) (*Config, error) {
 		"grpc":             one(&c.GRPC, ListenAddress),
 		"admin":            one(&c.Admin, ListenAddress),
 		"admin_token_file": one(&c.AdminTokenFile, file),
+		"read_token_file":  one(&c.ReadTokenFile, file),
+		"check_token_file": one(&c.CheckTokenFile, file),
+		"tls":              c.TLS.reader(file),
 		"shutdown_delay":   one(&c.ShutdownDelay, duration(0, maxDelay)),
 		"trusted_proxies":  many(&c.TrustedProxies, maxTrustedProxies, network),
 		"headers":          one(&c.Headers, choice(HeaderStyles())),

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -23,8 +24,9 @@ const (
 // Policy is a policy, its tiers, and who is in them.
 type Policy struct {
 	limiter.Policy
-	Tiers []Tier
-	Keys  map[string]string // access key -> the name of its tier
+	Tiers    []Tier
+	Keys     map[string]string       // access key -> the name of its tier
+	Networks map[netip.Prefix]string // those of Keys that are addresses or networks
 }
 
 // Tier is its policy, with some fields changed.
@@ -52,13 +54,13 @@ func (r *Rules) readPolicies(v *value) error {
 	r.Policies = []Policy{}
 	checker := limiter.NewLocal(limiter.LocalConfig{MaxKeys: 1})
 	return entries(func(name, v *value) error {
-		p, err := readPolicy(checker, name, v)
+		p, err := r.readPolicy(checker, name, v)
 		r.Policies = append(r.Policies, p)
 		return err
 	})(v)
 }
 
-func readPolicy(checker limiter.Backend, name, v *value) (Policy, error) {
+func (r *Rules) readPolicy(checker limiter.Backend, name, v *value) (Policy, error) {
 	base := draft{Policy: limiter.Policy{Name: name.text}, sources: map[string]source{}}
 	// Tiers need the whole of the base, and keys need the tiers, in whatever order they stand.
 	tiers, keys := &value{}, &value{}
@@ -92,18 +94,8 @@ func readPolicy(checker limiter.Backend, name, v *value) (Policy, error) {
 	if err != nil {
 		return Policy{}, err
 	}
-	return p, entries(p.readKey)(keys)
-}
-
-func (p *Policy) readKey(key, tier *value) error {
-	if len(key.text) > MaxKeyBytes {
-		return fmt.Errorf("a key of %d bytes is over the limit of %d", len(key.text), MaxKeyBytes)
-	}
-	if tier.text == "" {
-		return errors.New("the name of a tier must follow this key")
-	}
-	p.Keys[key.text] = tier.text
-	return tier.place(p.checkTier(tier.text))
+	err = r.readKeys(&p)(keys)
+	return p, err
 }
 
 func (p *Policy) checkTier(name string) error {
@@ -162,9 +154,6 @@ func parseLimit(s string) (limiter.Limit, error) {
 	l, err := limiter.ParseLimit(s)
 	if err != nil {
 		return l, errors.New(withoutPrefix(err))
-	}
-	if strings.Contains(l.String(), " concurrent ") {
-		return l, fmt.Errorf("%q needs each request to release its slot, and the daemon has no route for that: embed package limiter instead", s)
 	}
 	return l, nil
 }

@@ -15,7 +15,6 @@ import (
 
 const (
 	secretsVariable = "RINGFENCE_SECRETS"
-	tokenVariable   = "RINGFENCE_ADMIN_TOKEN"
 	minSecretBytes  = 16
 )
 
@@ -28,12 +27,46 @@ func Secrets(file string) ([]string, error) {
 // AdminToken is like Secrets, for the admin listener's bearer token. It is "" if
 // there is none.
 func AdminToken(file string) (string, error) {
-	tokens, err := readSecrets(tokenVariable, file)
+	return readToken("admin", file)
+}
+
+// ReadToken is like AdminToken, for the token that may only read the admin listener.
+func ReadToken(file string) (string, error) {
+	return readToken("read", file)
+}
+
+// CheckToken is like AdminToken, for the token of the http and grpc listeners.
+func CheckToken(file string) (string, error) {
+	return readToken("check", file)
+}
+
+// Tokens are the listeners' bearer tokens. One that is not set is "".
+type Tokens struct{ Admin, Read, Check string }
+
+// Tokens reads every token. It refuses a set in which a lesser token would do all that a
+// greater one does.
+func (p Process) Tokens() (Tokens, error) {
+	admin, adminErr := AdminToken(p.AdminTokenFile)
+	read, readErr := ReadToken(p.ReadTokenFile)
+	check, checkErr := CheckToken(p.CheckTokenFile)
+	switch err := cmp.Or(adminErr, readErr, checkErr); {
+	case err != nil:
+		return Tokens{}, err
+	case read != "" && admin == "":
+		return Tokens{}, errors.New("a read token needs an admin token too, or anybody could write: set RINGFENCE_ADMIN_TOKEN or admin_token_file")
+	case read != "" && (read == admin || read == check), check != "" && check == admin:
+		return Tokens{}, errors.New("the admin, read and check tokens must differ, or each would allow what the other does")
+	}
+	return Tokens{admin, read, check}, nil
+}
+
+func readToken(kind, file string) (string, error) {
+	tokens, err := readSecrets("RINGFENCE_"+strings.ToUpper(kind)+"_TOKEN", file)
 	switch {
 	case err != nil || len(tokens) == 0:
 		return "", err
 	case len(tokens) > 1 || strings.ContainsFunc(tokens[0], func(r rune) bool { return r <= ' ' || r > '~' }):
-		return "", errors.New("the admin token must be one word of ASCII, with no commas")
+		return "", fmt.Errorf("the %s token must be one word of ASCII, with no commas", kind)
 	}
 	return tokens[0], nil
 }

@@ -52,3 +52,49 @@ func TestSecrets(t *testing.T) {
 		})
 	}
 }
+
+func TestTokens(t *testing.T) {
+	const a, b, c = "hunter2-aaaaaaaaaa", "hunter2-bbbbbbbbbb", "hunter2-cccccccccc"
+	for _, test := range []struct {
+		given   Tokens
+		failure string
+	}{
+		{given: Tokens{}},
+		{given: Tokens{a, b, c}},
+		{given: Tokens{Check: c}},
+		{Tokens{Read: b}, "needs an admin token"},
+		{Tokens{Admin: a, Read: a}, "must differ"},
+		{Tokens{Admin: a, Check: a}, "must differ"},
+		{Tokens{a, b, b}, "must differ"},
+		{Tokens{Check: c + " " + c}, "the check token must be one word"},
+	} {
+		for _, from := range []string{"variables", "files"} {
+			t.Run(from, func(t *testing.T) {
+				give := func(variable, token string) (file string) {
+					switch {
+					case token == "":
+					case from == "variables":
+						t.Setenv(variable, token)
+					default:
+						file = filepath.Join(t.TempDir(), "token")
+						if err := os.WriteFile(file, []byte(token+"\r\n"), 0o600); err != nil {
+							t.Fatal(err)
+						}
+					}
+					return file
+				}
+				got, err := Process{
+					AdminTokenFile: give("RINGFENCE_ADMIN_TOKEN", test.given.Admin),
+					ReadTokenFile:  give("RINGFENCE_READ_TOKEN", test.given.Read),
+					CheckTokenFile: give("RINGFENCE_CHECK_TOKEN", test.given.Check),
+				}.Tokens()
+				if test.failure == "" && (err != nil || got != test.given) {
+					t.Errorf("got %v, %v; want %v", got, err, test.given)
+				}
+				if test.failure != "" && (err == nil || !strings.Contains(err.Error(), test.failure) || strings.Contains(err.Error(), "hunter2")) {
+					t.Errorf("got %v, want %q and no secret", err, test.failure)
+				}
+			})
+		}
+	}
+}

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/ringfence/ringfence/cmd/node/internal/config"
 	"github.com/ringfence/ringfence/limiter"
@@ -25,6 +26,13 @@ var (
 type Live struct {
 	backend limiter.Backend
 	current atomic.Pointer[Set]
+	refusal atomic.Pointer[Refusal]
+}
+
+// Refusal is a reload that was refused, which left an older config in force.
+type Refusal struct {
+	At    time.Time
+	Cause string
 }
 
 // New puts rules in force on backend.
@@ -47,11 +55,18 @@ func (l *Live) Replace(rules config.Rules) error {
 				return err
 			}
 		}
-		s.byName[p.Name] = policy{tiers, p.Keys}
+		s.byName[p.Name] = policy{tiers, assignmentsOf(p)}
 	}
 	l.current.Store(s)
+	l.refusal.Store(nil)
 	return nil
 }
+
+// Refuse records why the config was not replaced.
+func (l *Live) Refuse(cause error, now time.Time) { l.refusal.Store(&Refusal{now, cause.Error()}) }
+
+// Refusal gives the last reload if it was refused, and otherwise nil.
+func (l *Live) Refusal() *Refusal { return l.refusal.Load() }
 
 // PickAny is [Set.Pick] for operators. A policy that is not in the config may be an
 // embedded member's, so it gets a limiter with no limits, which still reaches its locks.
@@ -72,7 +87,7 @@ type Set struct {
 
 type policy struct {
 	tiers map[string]*limiter.Limiter // "" is the policy itself
-	keys  map[string]string
+	keys  assignments
 }
 
 // Tier is the limiter for one key.
@@ -89,7 +104,7 @@ func (s *Set) Pick(name, tier, key string) (Tier, error) {
 		return Tier{}, fmt.Errorf("%w %.128q; the config has %s", ErrUnknownPolicy, name, names(s.byName))
 	}
 	if tier == "" {
-		tier = p.keys[key]
+		tier = p.keys.tier(key)
 	}
 	l, ok := p.tiers[tier]
 	if !ok {

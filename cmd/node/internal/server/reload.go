@@ -63,8 +63,15 @@ func (r *reloader) load() (*config.Config, error) {
 	cfg, err := r.parse(r.tried)
 	if err == nil {
 		r.started, r.inForce = cfg.Process, r.tried.data
+		r.logWarnings(cfg)
 	}
 	return cfg, err
+}
+
+func (r *reloader) logWarnings(cfg *config.Config) {
+	for _, w := range cfg.Warnings {
+		r.Log.Warn("the config has a mistake", "warning", w.String())
+	}
 }
 
 // watch reloads on a signal, and when the file has changed and then stood still for one
@@ -98,6 +105,7 @@ func (r *reloader) watch(ctx context.Context, live *policies.Live, report func(e
 		}
 		r.tried = previous
 		if report(err); err != nil {
+			live.Refuse(err, time.Now())
 			r.Log.Error("config refused; the previous one stays in force", "error", err)
 		}
 	}
@@ -119,6 +127,7 @@ func (r *reloader) apply(live *policies.Live, s snapshot, mayBeCut bool) error {
 		return err
 	}
 	r.inForce = s.data
+	r.logWarnings(cfg)
 	if fields := r.started.NeedsRestart(cfg.Process); len(fields) > 0 {
 		r.Log.Warn("these changed settings need a restart", "fields", strings.Join(fields, ","))
 	}

@@ -103,6 +103,9 @@ func (w *watched) want(remaining int64, policyCount int, logged string) {
 	if log := w.log.String(); strings.Count(log, logged) != 1 || w.stale != strings.Contains(log, "refused") {
 		w.Errorf("stale is %v and the log is %q; want %q once", w.stale, log, logged)
 	}
+	if refusal := w.live.Refusal(); (refusal != nil) != w.stale || w.stale && logged != "config refused" && !strings.Contains(refusal.Cause, logged) {
+		w.Errorf("the page would show the refusal %v; want %q", refusal, logged)
+	}
 	w.log.Reset()
 }
 
@@ -152,6 +155,13 @@ func TestNoPartOfAFileIsTakenForTheWhole(t *testing.T) {
 				t.Fatalf("%q was put in force", whole[:n])
 			}
 		}
+	})
+}
+
+func TestAWarningIsLoggedAndTheFileApplied(t *testing.T) {
+	watch(t, func(w *watched) {
+		w.write(apiOf10 + "    tiers: {a: {}}\n    keys: {10.0.0.0/33: a}\n" + login)
+		w.want(8, 2, "r.yaml:5:12: keys: ")
 	})
 }
 

@@ -34,7 +34,7 @@ func Run(ctx context.Context, o Options) (err error) {
 	if err != nil {
 		return err
 	}
-	token, err := config.AdminToken(cfg.AdminTokenFile)
+	tokens, err := cfg.Tokens()
 	if err != nil {
 		return err
 	}
@@ -50,7 +50,7 @@ func Run(ctx context.Context, o Options) (err error) {
 	if err != nil {
 		return err
 	}
-	if token == "" && adminListener.beyondLoopback() {
+	if tokens.Admin == "" && adminListener.beyondLoopback() {
 		adminListener.close()
 		return fmt.Errorf("admin on %s reaches beyond loopback, so it needs a token: set RINGFENCE_ADMIN_TOKEN or admin_token_file", cfg.Admin)
 	}
@@ -83,7 +83,7 @@ func Run(ctx context.Context, o Options) (err error) {
 	httpGate.Open(decisions)
 	stopHTTP := httpListener.serveHTTP(&httpGate, o.Log, failed)
 	leaveGRPC, stopGRPC := grpcListener.serveGRPC(envoy.Service{Live: live, Observe: m.Observe}, failed)
-	adminGate.Open(api.Admin{Live: live, Cluster: n, Decisions: decisions, Metrics: m, Token: token}.Handler())
+	adminGate.Open(api.Admin{Live: live, Cluster: n, Decisions: decisions, Metrics: m, Token: tokens.Admin}.Handler())
 	o.Log.Info("serving", "gossip", n.Addr(), "peer", peerAddr(n),
 		"http", httpListener.addr(), "grpc", grpcListener.addr(), "admin", adminListener.addr())
 
