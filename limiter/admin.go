@@ -24,10 +24,10 @@ func (l *Limiter) Status(ctx context.Context, key string) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	st := Status{LockedFor: r.Status.LockedFor, Offences: r.Status.Offences, Waiting: r.Status.Waiting}
+	st := Status{LockedFor: r.Detail.Status.LockedFor, Offences: r.Detail.Status.Offences, Waiting: r.Detail.Status.Waiting}
 	for i, m := range l.policy.Meters {
 		st.Usage = append(st.Usage, Usage{})
-		st.Usage[i].setUsage(m, &r.Status.Usage[i])
+		st.Usage[i].setUsage(m, &r.Detail.Status.Usage[i])
 	}
 	return st, nil
 }
@@ -57,5 +57,7 @@ func (l *Limiter) do(ctx context.Context, c store.Call) (store.Result, error) {
 	if err := checkRequest(ctx, c.Key, 0); err != nil {
 		return store.Result{}, err
 	}
-	return l.decider.Do(ctx, c, backend.Holder)
+	c.Address(l.policy, c.Key)
+	_, err := l.call(ctx, &c, backend.Holder)
+	return c.Result, err
 }

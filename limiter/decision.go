@@ -71,15 +71,16 @@ type charge struct {
 	source  backend.Source
 }
 
-func (l *Limiter) describe(d *Decision, key string, a *backend.Answer) {
-	d.Allowed = a.Reason == rule.OK || l.policy.DryRun
-	d.Degraded = a.Source != backend.Holder
-	d.Reason, d.Policy, d.RetryAfter = Reason(a.Reason), l.policy.Name, a.RetryAfter
-	if a.Meter != rule.NoMeter {
-		d.setUsage(l.policy.Meters[a.Meter], &a.Usage)
+func (l *Limiter) describe(d *Decision, c *store.Call, source backend.Source) {
+	v := &c.Verdict
+	d.Allowed = v.Reason == rule.OK || l.policy.DryRun
+	d.Degraded = source != backend.Holder
+	d.Reason, d.Policy, d.RetryAfter = Reason(v.Reason), l.policy.Name, v.RetryAfter
+	if v.Meter != rule.NoMeter {
+		d.setUsage(l.policy.Meters[v.Meter], &v.Usage)
 	}
-	if a.Reason == rule.OK && a.Source != backend.FallbackRule {
-		d.charge.limiter, d.charge.key, d.charge.receipt, d.charge.source = l, key, a.Receipt, a.Source
+	if v.Reason == rule.OK && source != backend.FallbackRule {
+		d.charge.limiter, d.charge.key, d.charge.receipt, d.charge.source = l, c.Key, v.Receipt, source
 	}
 }
 
@@ -145,8 +146,9 @@ func (c charge) correct(ctx context.Context, op store.Op, cost int64) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	call := store.Call{Op: op, Key: c.key, Ask: rule.Ask{Cost: cost}, Receipt: c.receipt}
-	_, err := c.limiter.decider.Do(ctx, call, c.source)
+	call := store.Call{Op: op, Ask: rule.Ask{Cost: cost}, Receipt: c.receipt}
+	call.Address(c.limiter.policy, c.key)
+	_, err := c.limiter.call(ctx, &call, c.source)
 	return err
 }
 

@@ -4,9 +4,11 @@ import (
 	"context"
 	"math/rand/v2"
 	"reflect"
+	"sync"
 
 	"github.com/ringfence/ringfence/internal/backend"
 	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/store"
 )
 
 // Backend holds the state of keys. It is a [*Local] or a *node.Node.
@@ -15,7 +17,7 @@ type Backend interface{ backend.Sealed }
 // Limiter applies one Policy. It is safe for concurrent use, and needs no closing.
 type Limiter struct {
 	policy  *rule.Policy
-	decider backend.Decider
+	backend backend.Binding
 }
 
 // New checks and copies p. It registers nothing and uses no network, so making a
@@ -28,11 +30,11 @@ func New(b Backend, p Policy) (*Limiter, error) {
 	if err != nil {
 		return nil, err
 	}
-	decider := backend.Bind(b, policy)
-	if decider == nil {
+	binding, ok := backend.Bind(b, policy)
+	if !ok {
 		return nil, rule.Invalid("backend", "it was made by neither NewLocal nor node.Start")
 	}
-	return &Limiter{policy, decider}, nil
+	return &Limiter{policy, binding}, nil
 }
 
 // Allow is [Limiter.AllowN] with a cost of 1.
@@ -57,11 +59,32 @@ func (l *Limiter) decide(ctx context.Context, key string, cost int64, d *Decisio
 	if err := checkRequest(ctx, key, cost); err != nil {
 		return err
 	}
-	answer, err := l.decider.Allow(ctx, key, rule.Ask{Cost: cost, Slot: l.newSlot()})
+	var c store.Call
+	c.Op, c.Ask.Cost, c.Ask.Slot = store.OpAllow, cost, l.newSlot()
+	c.Address(l.policy, key)
+	source, err := l.call(ctx, &c, backend.Holder)
 	if err == nil {
-		l.describe(d, key, &answer)
+		l.describe(d, &c, source)
 	}
 	return err
+}
+
+// spareCalls spares a node's calls an allocation: what goes through an interface cannot
+// stay on the stack.
+var spareCalls = sync.Pool{New: func() any { return new(store.Call) }}
+
+// call has the backend answer c, and says what answered. For a call that corrects a
+// charge, at says where that lies.
+func (l *Limiter) call(ctx context.Context, c *store.Call, at backend.Source) (backend.Source, error) {
+	if l.backend.Store != nil {
+		return backend.Holder, l.backend.Store.Do(ctx, c)
+	}
+	spare := spareCalls.Get().(*store.Call)
+	*spare = *c
+	source, err := l.backend.Node.Do(ctx, spare, at)
+	c.Result = spare.Result
+	spareCalls.Put(spare)
+	return source, err
 }
 
 func checkRequest(ctx context.Context, key string, cost int64) error {

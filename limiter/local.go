@@ -1,7 +1,6 @@
 package limiter
 
 import (
-	"context"
 	"log/slog"
 
 	"github.com/ringfence/ringfence/internal/backend"
@@ -25,20 +24,5 @@ type seal = backend.Seal
 // NewLocal makes an empty Local.
 func NewLocal(cfg LocalConfig) *Local {
 	s := store.New(store.Config{MaxKeys: cfg.MaxKeys, HoldAll: true, Logger: slog.Default()})
-	return &Local{backend.NewSeal(func(p *rule.Policy) backend.Decider { return &localDecider{s, p} })}
-}
-
-type localDecider struct {
-	store  *store.Store
-	policy *rule.Policy
-}
-
-func (l *localDecider) Allow(_ context.Context, key string, ask rule.Ask) (a backend.Answer, err error) {
-	k := l.store.Key(l.policy, key)
-	err = l.store.Allow(l.policy, &k, ask, &a.Verdict)
-	return a, err
-}
-
-func (l *localDecider) Do(ctx context.Context, c store.Call, _ backend.Source) (store.Result, error) {
-	return l.store.Do(ctx, l.policy, &c)
+	return &Local{backend.NewSeal(func(*rule.Policy) backend.Binding { return backend.Binding{Store: s} })}
 }

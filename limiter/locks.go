@@ -50,8 +50,11 @@ func (l *Limiter) locksAfter(ctx context.Context, p int, key string) locksPage {
 	if err := ctx.Err(); err != nil {
 		return locksPage{err: err}
 	}
-	r, err := l.decider.Do(ctx, store.Call{Op: store.OpLocks, Partition: p, Key: key}, backend.Holder)
-	return locksPage{r.Locks, err}
+	c := store.Call{Op: store.OpLocks, Policy: l.policy, Partition: p, Key: key}
+	if _, err := l.call(ctx, &c, backend.Holder); err != nil {
+		return locksPage{err: err}
+	}
+	return locksPage{locks: c.Detail.Locks}
 }
 
 // yieldPartition yields a first page and all after it, and reports whether to go on.

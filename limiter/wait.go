@@ -27,25 +27,20 @@ func (l *Limiter) Wait(ctx context.Context, key string, cost int64, class string
 	if err := checkRequest(ctx, key, cost); err != nil {
 		return d, err
 	}
-	call := store.Call{Op: store.OpWait, Key: key, Ask: rule.Ask{Cost: cost, Slot: l.newSlot()}, Class: class}
+	c := store.Call{Op: store.OpWait, Ask: rule.Ask{Cost: cost, Slot: l.newSlot()}, Class: class}
+	c.Address(l.policy, key)
 	if l.policy.DryRun {
-		call.Ask.Harmless = true
-		answer, err := l.decider.Allow(ctx, key, call.Ask)
-		if err == nil {
-			l.describe(&d, key, &answer)
-		}
-		return d, err
+		c.Op, c.Class, c.Ask.Harmless = store.OpAllow, "", true
+	} else if deadline, ok := ctx.Deadline(); ok {
+		c.For = max(time.Until(deadline), 1)
 	}
-	if deadline, ok := ctx.Deadline(); ok {
-		call.For = max(time.Until(deadline), 1)
-	}
-	r, err := l.decider.Do(ctx, call, backend.Holder)
+	source, err := l.call(ctx, &c, backend.Holder)
 	if err != nil {
 		return d, err
 	}
-	l.describe(&d, key, &backend.Answer{Verdict: r.Verdict})
+	l.describe(&d, &c, source)
 	if !d.Allowed {
-		return d, fmt.Errorf("%w: %s", ErrDenied, l.whyNot(r))
+		return d, fmt.Errorf("%w: %s", ErrDenied, l.whyNot(&c.Result))
 	}
 	if err := ctx.Err(); err != nil {
 		d.charge.giveBack(ctx)
@@ -54,7 +49,7 @@ func (l *Limiter) Wait(ctx context.Context, key string, cost int64, class string
 	return d, nil
 }
 
-func (l *Limiter) whyNot(r store.Result) string {
+func (l *Limiter) whyNot(r *store.Result) string {
 	switch {
 	case r.Verdict.Reason == rule.Locked:
 		return "the key is locked"

@@ -22,104 +22,106 @@ type decider struct {
 	tally  *tally
 }
 
-func (n *Node) bind(p *rule.Policy) backend.Decider {
-	return &decider{n, wire.NewPolicy(p), n.counters.tallyFor(p.Name)}
+func (n *Node) bind(p *rule.Policy) backend.Binding {
+	return backend.Binding{Node: &decider{n, wire.NewPolicy(p), n.counters.tallyFor(p.Name)}}
 }
 
-// Allow decides here if the key is held here, and otherwise finds out what its holder says.
-func (d *decider) Allow(ctx context.Context, key string, ask rule.Ask) (a backend.Answer, err error) {
-	if d.closing.Load() {
-		return a, backend.ErrClosed
+// Do makes a call here if its key is held here, and otherwise at the key's holder.
+func (d *decider) Do(ctx context.Context, c *store.Call, at backend.Source) (source backend.Source, err error) {
+	if c.Op != store.OpAllow {
+		return at, d.manage(ctx, c, at)
 	}
-	k := d.store.Key(d.policy.Policy, key)
+	if d.closing.Load() {
+		return at, backend.ErrClosed
+	}
 	err = store.ErrNotHeld
-	if d.directory.Holds(k.Partition()) {
-		err = d.store.Allow(d.policy.Policy, &k, ask, &a.Verdict)
+	if d.directory.Holds(c.Partition) {
+		err = d.store.Do(ctx, c)
 	}
 	if err != nil && errors.Is(err, store.ErrNotHeld) {
-		err = d.allowElsewhere(ctx, &k, ask, &a)
+		source, err = d.allowElsewhere(ctx, c)
 	}
 	if err == nil {
-		d.tally[a.Reason].Add(1)
+		d.tally[c.Verdict.Reason].Add(1)
 	}
-	return a, err
+	return source, err
 }
 
 // allowElsewhere answers from memory if it may, then from the holder, then by Fallback.
-func (d *decider) allowElsewhere(ctx context.Context, k *store.Key, ask rule.Ask, a *backend.Answer) error {
-	q := shortcut.Question{Key: *k, Policy: d.policy, Ask: ask, At: d.now()}
-	if d.denials.Recall(&q, &a.Verdict) {
+func (d *decider) allowElsewhere(ctx context.Context, c *store.Call) (backend.Source, error) {
+	q := shortcut.Question{Key: store.Key{ID: d.store.ID(c), Text: c.Key}, Policy: d.policy, Ask: c.Ask, At: d.now()}
+	if d.denials.Recall(&q, &c.Verdict) {
 		d.counters.remembered.Add(1)
-		return nil
+		return backend.Holder, nil
 	}
-	if d.policy.Lease && d.leases.Spend(&q, &a.Verdict) {
+	if d.policy.Lease && d.leases.Spend(&q, &c.Verdict) {
 		d.counters.leased.Add(1)
-		return nil
+		return backend.Holder, nil
 	}
 
 	d.routing.Add(1)
 	defer d.routing.Add(-1)
-	var r store.Result
-	err := d.route(ctx, d.policy, &store.Call{Op: store.OpAllow, Key: k.Text, Ask: q.Ask}, q.At, &r)
-	a.Verdict = r.Verdict
-	if q.Ask.Lease > 0 {
-		d.leases.Fill(&q, &a.Verdict)
+	c.Ask.Lease = q.Ask.Lease
+	err := d.route(ctx, d.policy, c, q.At)
+	if err != nil {
+		c.Result = store.Result{}
+	}
+	if c.Ask.Lease = 0; q.Ask.Lease > 0 {
+		d.leases.Fill(&q, &c.Verdict)
 	}
 	if errors.Is(err, backend.ErrUnavailable) {
-		return d.fallBack(k.Text, ask, a)
+		return d.fallBack(ctx, c)
 	}
 	if err == nil {
 		answered := d.now()
-		d.denials.Remember(&q, &a.Verdict, answered)
+		d.denials.Remember(&q, &c.Verdict, answered)
 		d.counters.latency.observe(answered - q.At)
 	}
-	return err
+	return backend.Holder, err
 }
 
-func (d *decider) fallBack(key string, ask rule.Ask, a *backend.Answer) error {
+func (d *decider) fallBack(ctx context.Context, c *store.Call) (backend.Source, error) {
 	d.counters.fallbacks.Add(1)
-	*a = backend.Answer{Verdict: rule.Verdict{Meter: rule.NoMeter}, Source: backend.FallbackRule}
+	c.Verdict = rule.Verdict{Meter: rule.NoMeter}
 	switch d.policy.Fallback {
 	case rule.FallbackLocal:
-		k := d.fallback.Key(d.policy.Policy, key)
-		a.Source = backend.FallbackStore
-		return d.fallback.Allow(d.policy.Policy, &k, ask, &a.Verdict)
+		return backend.FallbackStore, d.fallback.Do(ctx, c)
 	case rule.FallbackDeny:
-		a.Reason, a.RetryAfter = rule.Unreachable, unreachableRetry
+		c.Verdict.Reason, c.Verdict.RetryAfter = rule.Unreachable, unreachableRetry
 	}
-	return nil
+	return backend.FallbackRule, nil
 }
 
-// Do makes any call but Allow.
-func (d *decider) Do(ctx context.Context, c store.Call, at backend.Source) (r store.Result, err error) {
+// manage makes any call but Allow.
+func (d *decider) manage(ctx context.Context, c *store.Call, at backend.Source) error {
 	d.routing.Add(1)
 	defer d.routing.Add(-1)
 	switch {
 	case d.closing.Load():
-		return r, backend.ErrClosed
+		return backend.ErrClosed
 	case at == backend.FallbackStore:
-		return d.fallback.Do(ctx, d.policy.Policy, &c)
+		return d.fallback.Do(ctx, c)
 	}
-	err = d.route(ctx, d.policy, &c, d.now(), &r)
+	err := d.route(ctx, d.policy, c, d.now())
 	switch c.Op {
 	case store.OpWait:
 		if err == nil {
-			d.tally[r.Verdict.Reason].Add(1)
+			d.tally[c.Verdict.Reason].Add(1)
 		}
 	case store.OpSettle, store.OpGiveBack:
-		d.denials.Forget(d.store.Key(d.policy.Policy, c.Key).ID)
+		d.denials.Forget(d.store.ID(c))
 	case store.OpReset, store.OpLock, store.OpUnlock:
-		d.forget(ctx, &c)
+		d.forget(ctx, *c)
 	}
-	return r, err
+	return err
 }
 
 // forget brings this member's own memory of a key in line with an operator's change.
-func (d *decider) forget(ctx context.Context, c *store.Call) {
-	id := d.store.Key(d.policy.Policy, c.Key).ID
+func (d *decider) forget(ctx context.Context, c store.Call) {
+	id := d.store.ID(&c)
 	d.denials.Forget(id)
 	d.leases.End(id)
 	if c.Op != store.OpLock {
-		_, _ = d.fallback.Do(ctx, d.policy.Policy, c) // neither can fail there
+		_ = d.fallback.Do(ctx, &c) // neither can fail there
 	}
 }

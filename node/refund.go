@@ -27,6 +27,7 @@ type refund struct {
 // giveBack never blocks. A refund that finds no room, or no holder, is dropped: the
 // charge then lasts until its window or ttl ends, which admits nobody wrongly.
 func (n *Node) giveBack(p *wire.Policy, c store.Call) {
+	c.Address(p.Policy, c.Key)
 	n.refunds.pending.Add(1)
 	select {
 	case n.refunds.queue <- &refund{p, c}:
@@ -41,8 +42,8 @@ func (n *Node) makeRefunds() {
 		case <-n.ctx.Done():
 			return
 		case r := <-n.refunds.queue:
-			_ = n.route(n.ctx, r.policy, &r.call, n.now(), &store.Result{})
-			n.denials.Forget(n.store.Key(r.policy.Policy, r.call.Key).ID)
+			_ = n.route(n.ctx, r.policy, &r.call, n.now())
+			n.denials.Forget(n.store.ID(&r.call))
 			n.refunds.pending.Add(-1)
 		}
 	}

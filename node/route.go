@@ -14,14 +14,14 @@ import (
 
 // route has the holder of a call's partition run it, wherever that is by now. If none
 // is found within the node's patience, counted from began, it gives ErrUnavailable.
-func (n *Node) route(ctx context.Context, p *wire.Policy, c *store.Call, began time.Duration, r *store.Result) error {
-	partition, deadline := c.PartitionIn(p.Policy), began+n.patience
+func (n *Node) route(ctx context.Context, p *wire.Policy, c *store.Call, began time.Duration) error {
+	partition, deadline := c.Partition, began+n.patience
 	search := custody.Search{Directory: n.directory, Partition: partition}
 	for member := search.Start(); ; {
 		if n.refuses(c) {
 			return backend.ErrClosed
 		}
-		err := n.ask(ctx, member, p, c, partition, deadline, r)
+		err := n.ask(ctx, member, p, c, partition, deadline)
 		if err == nil {
 			return nil
 		}
@@ -32,7 +32,7 @@ func (n *Node) route(ctx context.Context, p *wire.Policy, c *store.Call, began t
 				member = next
 				continue
 			}
-		case lost && !mayRepeat(c.Op):
+		case lost && !c.Repeatable():
 			return backend.ErrUnavailable
 		case c.Op == store.OpWait && (lost || errors.Is(err, store.ErrMoved)):
 			// Time spent in line was no failure to find the holder.
@@ -51,20 +51,14 @@ func (n *Node) route(ctx context.Context, p *wire.Policy, c *store.Call, began t
 	}
 }
 
-// mayRepeat reports whether a call whose answer was lost may be sent again. An Allow
-// may so be charged twice, which errs on the safe side; a repeated refund would not.
-func mayRepeat(op store.Op) bool {
-	return op != store.OpSettle && op != store.OpGiveBack && op != store.OpReset && op != store.OpUnlock
-}
-
 // refuses lets the calls under way finish while the node closes, but not the waits.
 func (n *Node) refuses(c *store.Call) bool {
 	return n.closing.Load() && (c.Op == store.OpWait || n.ctx.Err() != nil)
 }
 
-func (n *Node) ask(ctx context.Context, member string, p *wire.Policy, c *store.Call, partition int, deadline time.Duration, r *store.Result) (err error) {
+func (n *Node) ask(ctx context.Context, member string, p *wire.Policy, c *store.Call, partition int, deadline time.Duration) (err error) {
 	if member == n.name {
-		if *r, err = n.store.Do(ctx, p.Policy, c); errors.Is(err, store.ErrNotHeld) {
+		if err = n.store.Do(ctx, c); errors.Is(err, store.ErrNotHeld) {
 			return wire.NotHere{Try: n.keeper.NotHere(partition)}
 		}
 		return err
@@ -73,7 +67,7 @@ func (n *Node) ask(ctx context.Context, member string, p *wire.Policy, c *store.
 	if link == nil {
 		return peer.ErrNotSent
 	}
-	if err = link.Call(ctx, p, c, deadline, r); err == nil && c.Op <= store.OpWait {
+	if err = link.Call(ctx, p, c, deadline); err == nil && c.Op <= store.OpWait {
 		n.counters.forwards.Add(1)
 	}
 	return err

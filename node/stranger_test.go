@@ -30,7 +30,8 @@ func resetFrame(t *testing.T, n *node.Node, cluster string) *pb.Frame {
 	}
 	stranger := custody.Member{Name: "stranger", Addr: n.Addr(), PeerAddr: self(n).PeerAddr}
 	f := &pb.Frame{Hello: wire.Identity{Cluster: cluster, Self: stranger}.Hello(self(n).Name)}
-	wire.WriteCall(wire.Grow(&f.Calls), 1, wire.NewPolicy(p), &store.Call{Op: store.OpReset, Key: "k"})
+	f.Calls = []*pb.Call{{Policy: wire.NewPolicy(p).Encoded}}
+	wire.WriteCall(f.Calls[0], 1, &store.Call{Op: store.OpReset, Key: "k"})
 	return f
 }
 

@@ -16,12 +16,6 @@ var (
 	ErrClosed      = errors.New("ringfence: node closed")
 )
 
-// Answer is a verdict, and how it was reached.
-type Answer struct {
-	rule.Verdict
-	Source Source
-}
-
 // Source is what made a decision, and so where its charge lies.
 type Source uint8
 
@@ -32,29 +26,36 @@ const (
 	FallbackRule         // nothing was counted
 )
 
-// Decider makes the calls of one policy, on input that has been checked.
+// Decider makes the calls of one policy on a node, on input that has been checked.
 type Decider interface {
-	// Allow is apart from Do because it is on every request, and must not allocate.
-	Allow(ctx context.Context, key string, ask rule.Ask) (Answer, error)
-	// Do makes any other call. For one that corrects a charge, at says where that lies.
-	Do(ctx context.Context, c store.Call, at Source) (store.Result, error)
+	// Do writes the answer into c, and says what gave it. For a call that corrects a
+	// charge, at says where that lies. It keeps no pointer to c.
+	Do(ctx context.Context, c *store.Call, at Source) (Source, error)
+}
+
+// Binding is where the calls of one policy go. One of its fields is set.
+type Binding struct {
+	// Store is a Local's. It is no interface, because a Call that went through one
+	// could not stay on the stack.
+	Store *store.Store
+	Node  Decider
 }
 
 // Seal makes the type that embeds it a Sealed.
-type Seal struct{ bind func(*rule.Policy) Decider }
+type Seal struct{ bind func(*rule.Policy) Binding }
 
-// NewSeal wraps a backend's way of making Deciders.
-func NewSeal(bind func(*rule.Policy) Decider) Seal { return Seal{bind} }
+// NewSeal wraps a backend's way of binding policies.
+func NewSeal(bind func(*rule.Policy) Binding) Seal { return Seal{bind} }
 
 func (s Seal) seal() Seal { return s }
 
 // Sealed is a backend.
 type Sealed interface{ seal() Seal }
 
-// Bind gives b's Decider for p, or nil if b is a zero value.
-func Bind(b Sealed, p *rule.Policy) Decider {
+// Bind gives b's Binding for p. It reports false if b is a zero value.
+func Bind(b Sealed, p *rule.Policy) (Binding, bool) {
 	if bind := b.seal().bind; bind != nil {
-		return bind(p)
+		return bind(p), true
 	}
-	return nil
+	return Binding{}, false
 }

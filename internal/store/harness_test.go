@@ -53,12 +53,19 @@ func (r *rig) pass(d time.Duration) {
 }
 
 func (r *rig) do(c Call) Result {
-	result, err := r.Do(r.t.Context(), r.policy, &c)
-	if err != nil {
+	if err := r.Do(r.t.Context(), r.aim(&c)); err != nil {
 		r.t.Helper()
 		r.t.Fatalf("%+v: %v", c, err)
 	}
-	return result
+	return c.Result
+}
+
+// aim addresses a call to its Key, under the rig's policy.
+func (r *rig) aim(c *Call) *Call {
+	if c.Policy = r.policy; !c.Op.Lists() {
+		c.Address(r.policy, c.Key)
+	}
+	return c
 }
 
 func (r *rig) allow(key string) rule.Verdict {
@@ -66,7 +73,7 @@ func (r *rig) allow(key string) rule.Verdict {
 }
 
 func (r *rig) lock(key string)           { r.do(Call{Op: OpLock, Key: key, For: rule.Forever}) }
-func (r *rig) status(key string) *Status { return r.do(Call{Op: OpStatus, Key: key}).Status }
+func (r *rig) status(key string) *Status { return r.do(Call{Op: OpStatus, Key: key}).Detail.Status }
 func (r *rig) used(key string) int64     { return r.status(key).Usage[0].Used }
 
 func numbered(prefix string, n int) []string {
@@ -80,8 +87,8 @@ func numbered(prefix string, n int) []string {
 // neighbours are n keys of partition p.
 func (r *rig) neighbours(p, n int) (keys []string) {
 	for i := 0; len(keys) < n; i++ {
-		if k := r.Key(r.policy, strconv.Itoa(i)); k.Partition() == p {
-			keys = append(keys, k.Text)
+		if c := r.aim(&Call{Key: strconv.Itoa(i)}); c.Partition == p {
+			keys = append(keys, c.Key)
 		}
 	}
 	return keys

@@ -9,7 +9,6 @@ import (
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
-	"github.com/ringfence/ringfence/internal/partition"
 	"github.com/ringfence/ringfence/internal/rule"
 )
 
@@ -86,7 +85,7 @@ func (sh *shard) needed(e *entry, now rule.Now) bool {
 }
 
 func (s *Store) idOf(e *entry) ID {
-	return s.identify(partition.HashName(e.policy()), e.policy(), e.key())
+	return s.identifyText(e.policy(), e.key())
 }
 
 func (sh *shard) insert(k *Key, state rule.State, now rule.Now) *entry {

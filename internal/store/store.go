@@ -88,28 +88,6 @@ func New(cfg Config) *Store {
 	return s
 }
 
-// Key is a policy's key, hashed.
-type Key struct {
-	ID
-	Policy, Text string
-}
-
-// ID stands for a key within one store. Half of it is keyed with a secret, so two
-// keys cannot be made to collide, and comparing IDs spares reading the key's text.
-type ID struct{ Placement, Secret uint64 }
-
-// Partition is where the key belongs.
-func (id ID) Partition() int { return partition.Of(id.Placement) }
-
-// Key hashes a key of p.
-func (s *Store) Key(p *rule.Policy, key string) Key {
-	return Key{s.identify(p.NameHash, p.Name, key), p.Name, key}
-}
-
-func (s *Store) identify(nameHash uint64, name, key string) ID {
-	return ID{partition.Hash(nameHash, key), maphash.String(s.seed, name)*3 + maphash.String(s.seed, key)}
-}
-
 // Now reads the clocks. The wall clock costs a second reading, so it is optional.
 func (s *Store) Now(wall bool) rule.Now {
 	switch {
@@ -145,58 +123,6 @@ func (s *Store) leave(sh *shard) {
 	sh.mu.Unlock()
 	if grew {
 		s.trim()
-	}
-}
-
-// Allow decides one request, and writes the answer to v.
-func (s *Store) Allow(p *rule.Policy, k *Key, ask rule.Ask, v *rule.Verdict) error {
-	sh, now := s.enter(k.Partition(), p.NeedsWall)
-	var err error
-	switch {
-	case s.roles[k.Partition()] == notHeld:
-		err = ErrNotHeld
-	case len(sh.lines) == 0:
-		err = sh.decide(p, k, ask, now, v)
-	default:
-		err = sh.decideBehindLine(p, k, ask, now, v)
-	}
-	s.leave(sh)
-	if err == nil && v.Imposed > 0 {
-		s.announce(p, k, v.Imposed)
-	}
-	return err
-}
-
-func (sh *shard) decide(p *rule.Policy, k *Key, ask rule.Ask, now rule.Now, v *rule.Verdict) error {
-	if now.Mono >= sh.nextSweep {
-		sh.sweepOnSchedule(now)
-	}
-	e := sh.find(k.ID)
-	if e == nil {
-		state := sh.store.newState()
-		err := state.Decide(p, ask, now, v)
-		if v.Changed {
-			sh.noteChange(k.Partition(), sh.insert(k, state, now), now)
-		}
-		return err
-	}
-	if ask.Cost > 0 {
-		sh.noteUse(e)
-	}
-	err := e.state.Decide(p, ask, now, v)
-	if v.Changed {
-		sh.noteChange(k.Partition(), e, now)
-	} else {
-		sh.rerank(e, now)
-	}
-	return err
-}
-
-func (s *Store) newState() rule.State { return rule.State{Origin: time.Duration(s.cfg.Rand())} }
-
-func (s *Store) announce(p *rule.Policy, k *Key, d time.Duration) {
-	if s.cfg.OnLock != nil {
-		s.cfg.OnLock(Lock{k.Policy, k.Text, d}, p.DryRun)
 	}
 }
 

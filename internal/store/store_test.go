@@ -54,7 +54,7 @@ func TestBadCalls(t *testing.T) {
 		{Op: OpLocks, Partition: partition.Count},
 		{Op: OpWait, Key: "k", Class: "unlisted"},
 	} {
-		if _, err := r.Do(t.Context(), r.policy, &c); !errors.Is(err, rule.ErrInvalid) {
+		if err := r.Do(t.Context(), r.aim(&c)); !errors.Is(err, rule.ErrInvalid) {
 			t.Errorf("%+v: error %v", c, err)
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"iter"
 	"math/bits"
 
-	"github.com/ringfence/ringfence/internal/partition"
 	"github.com/ringfence/ringfence/internal/rule"
 )
 
@@ -104,7 +103,7 @@ func (s *Store) Import(p int, entries func(rule.Now, func(Entry))) {
 	defer s.leave(sh)
 	merging := s.roles[p] != notHeld
 	entries(now, func(in Entry) {
-		k := Key{s.identify(partition.HashName(in.Policy), in.Policy, in.Key), in.Policy, in.Key}
+		k := Key{s.identifyText(in.Policy, in.Key), in.Policy, in.Key}
 		if k.Partition() != p {
 			return
 		}

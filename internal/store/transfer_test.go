@@ -49,7 +49,7 @@ func TestOnlyAHolderDecides(t *testing.T) {
 	r.Release(somePartition)
 	for op := OpAllow; op <= OpLocks; op++ {
 		c := Call{Op: op, Key: key, Ask: rule.Ask{Cost: 1}, For: time.Hour, Partition: somePartition}
-		if _, err := r.Do(t.Context(), r.policy, &c); !errors.Is(err, ErrNotHeld) {
+		if err := r.Do(t.Context(), r.aim(&c)); !errors.Is(err, ErrNotHeld) {
 			t.Errorf("operation %d: error %v", op, err)
 		}
 	}

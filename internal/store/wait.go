@@ -45,7 +45,8 @@ type Waiter struct {
 // waitLine exists only while somebody waits.
 type waitLine struct {
 	line.Line[*Waiter]
-	key   Key
+	id    ID
+	key   string
 	timer *time.Timer
 	due   time.Duration // the instant at which the head can pass
 
@@ -60,51 +61,55 @@ func (l *waitLine) charges(p *rule.Policy) bool {
 }
 
 // wait stands in line until the call is answered or ctx ends, which costs nothing.
-func (s *Store) wait(ctx context.Context, p *rule.Policy, c *Call) (Result, error) {
+func (s *Store) wait(ctx context.Context, c *Call) error {
 	type answer struct {
 		Result
 		err error
 	}
 	answered := make(chan answer, 1)
-	w := s.Join(p, c, func(r Result, err error) { answered <- answer{r, err} })
+	w := s.Join(c, func(r Result, err error) { answered <- answer{r, err} })
 	if w != nil {
 		select {
 		case a := <-answered:
-			return a.Result, a.err
+			c.Result = a.Result
+			return a.err
 		case <-ctx.Done():
 			if s.Cancel(w) {
-				return Result{}, ctx.Err()
+				return ctx.Err()
 			}
 		}
 	}
 	// Answered at once, or just as ctx ended: then a grant is the caller's to give back.
 	a := <-answered
-	return a.Result, a.err
+	c.Result = a.Result
+	return a.err
 }
 
 // Join calls notify exactly once, unless Cancel gets there first. It returns nil if
 // it has answered already. notify runs under a lock, and must not block or use the store.
-func (s *Store) Join(p *rule.Policy, c *Call, notify func(Result, error)) *Waiter {
-	k := s.Key(p, c.Key)
-	sh, now := s.enter(k.Partition(), true)
+// Join neither keeps c nor writes to it.
+func (s *Store) Join(c *Call, notify func(Result, error)) *Waiter {
+	p, id := c.Policy, s.ID(c)
+	sh, now := s.enter(c.Partition, true)
 	defer s.leave(sh)
-	if s.roles[k.Partition()] == notHeld {
+	if s.roles[c.Partition] == notHeld {
 		notify(Result{}, ErrNotHeld)
 		return nil
 	}
 	w := &Waiter{policy: p, ask: rule.Ask{Cost: c.Ask.Cost, Slot: c.Ask.Slot, Harmless: true}, notify: notify}
-	r, err := sh.tryAtOnce(w, &k, c, now)
-	if err != nil || r.Verdict.Reason != rule.Limited || r.Refusal != NotRefused {
-		notify(r, err)
+	first := w.call(id, c.Key)
+	first.Class, first.For = c.Class, c.For
+	if err := sh.tryAtOnce(&first, id, now); err != nil || first.Verdict.Reason != rule.Limited || first.Refusal != NotRefused {
+		notify(first.Result, err)
 		return nil
 	}
-	if w.line = sh.lines[k.ID]; w.line == nil {
+	if w.line = sh.lines[id]; w.line == nil {
 		// The caller's strings may be views of a network buffer.
-		w.line = &waitLine{key: Key{k.ID, p.Name, strings.Clone(k.Text)}, due: now.Mono, limits: p.Limits}
+		w.line = &waitLine{id: id, key: strings.Clone(c.Key), due: now.Mono, limits: p.Limits}
 		if sh.lines == nil {
 			sh.lines = map[ID]*waitLine{}
 		}
-		sh.lines[k.ID] = w.line
+		sh.lines[id] = w.line
 	}
 	w.line.mixed = !w.line.charges(p) || w.ask.Cost == 0
 	w.place = w.line.Join(w, strings.Clone(c.Class), p.Weights[c.Class], max(w.ask.Cost, 1))
@@ -113,38 +118,43 @@ func (s *Store) Join(p *rule.Policy, c *Call, notify func(Result, error)) *Waite
 	return w
 }
 
+// call is one attempt to admit the waiter.
+func (w *Waiter) call(id ID, key string) Call {
+	return Call{Op: OpWait, Policy: w.policy, Key: key, Hash: id.Placement, Partition: id.Partition(), Ask: w.ask}
+}
+
 // tryAtOnce admits a newcomer who need not wait, and refuses one who should not.
-func (sh *shard) tryAtOnce(w *Waiter, k *Key, c *Call, now rule.Now) (r Result, err error) {
-	if err = w.policy.CheckClass(c.Class); err != nil {
-		return r, err
+func (sh *shard) tryAtOnce(c *Call, id ID, now rule.Now) error {
+	if err := c.Policy.CheckClass(c.Class); err != nil {
+		return err
 	}
-	sh.serve(sh.lines[k.ID], now)
-	ask, inClass, classes, due := w.ask, 0, 0, time.Duration(0)
-	if l := sh.lines[k.ID]; l != nil {
+	sh.serve(sh.lines[id], now)
+	inClass, classes, due := 0, 0, time.Duration(0)
+	if l := sh.lines[id]; l != nil {
 		// Only the newcomer's own class is certain to go first.
-		if inClass, ask.Ahead = l.Class(c.Class); !l.charges(w.policy) {
-			ask.Ahead = 0
+		if inClass, c.Ask.Ahead = l.Class(c.Class); !l.charges(c.Policy) {
+			c.Ask.Ahead = 0
 		}
-		ask.Behind, classes, due = true, l.Classes(), now.Until(l.due)
+		c.Ask.Behind, classes, due = true, l.Classes(), now.Until(l.due)
 	}
-	if err = sh.decide(w.policy, k, ask, now, &r.Verdict); err != nil || r.Verdict.Reason != rule.Limited {
-		return r, err
+	if err := sh.run(c, id, now); err != nil || c.Verdict.Reason != rule.Limited {
+		return err
 	}
-	r.Verdict.RetryAfter = max(r.Verdict.RetryAfter, due)
+	c.Verdict.RetryAfter = max(c.Verdict.RetryAfter, due)
 	switch {
-	case c.For > 0 && r.Verdict.Soonest > c.For:
-		r.Refusal = TooLate
-	case inClass >= w.policy.MaxWaiting || inClass == 0 && classes >= maxLineClasses:
-		r.Refusal = LineFull
+	case c.For > 0 && c.Verdict.Soonest > c.For:
+		c.Refusal = TooLate
+	case inClass >= c.Policy.MaxWaiting || inClass == 0 && classes >= maxLineClasses:
+		c.Refusal = LineFull
 	case sh.store.waiters.Load() >= MaxWaiters:
-		r.Refusal = AllLinesFull
+		c.Refusal = AllLinesFull
 	}
-	return r, nil
+	return nil
 }
 
 // Cancel takes a waiter out of line. It reports false if the waiter was notified.
 func (s *Store) Cancel(w *Waiter) bool {
-	sh, now := s.enter(w.line.key.Partition(), true)
+	sh, now := s.enter(w.line.id.Partition(), true)
 	defer s.leave(sh)
 	if !w.line.Leave(w.place) {
 		return false
@@ -159,7 +169,7 @@ func (s *Store) Cancel(w *Waiter) bool {
 func (s *Store) CancelAll(waiters []*Waiter) {
 	lines := map[*waitLine]bool{}
 	for _, w := range waiters {
-		sh, _ := s.enter(w.line.key.Partition(), false)
+		sh, _ := s.enter(w.line.id.Partition(), false)
 		if w.line.Leave(w.place) {
 			s.waiters.Add(-1)
 			lines[w.line] = true
@@ -167,8 +177,8 @@ func (s *Store) CancelAll(waiters []*Waiter) {
 		s.leave(sh)
 	}
 	for l := range lines {
-		sh, now := s.enter(l.key.Partition(), true)
-		sh.serve(sh.lines[l.key.ID], now)
+		sh, now := s.enter(l.id.Partition(), true)
+		sh.serve(sh.lines[l.id], now)
 		s.leave(sh)
 	}
 }
@@ -184,21 +194,29 @@ func (s *Store) EndWaits() {
 	}
 }
 
-// decideBehindLine keeps a caller who will not wait from passing those who do.
-func (sh *shard) decideBehindLine(p *rule.Policy, k *Key, ask rule.Ask, now rule.Now, v *rule.Verdict) error {
-	sh.serve(sh.lines[k.ID], now)
-	l := sh.lines[k.ID]
+// runBesideLine is run for a key that may have a line. A caller who will not wait does
+// not pass those who do, and any other change may bring their turn.
+func (sh *shard) runBesideLine(c *Call, id ID, now rule.Now) error {
+	if c.Op == OpAllow {
+		sh.serve(sh.lines[id], now)
+	}
+	l := sh.lines[id]
 	if l == nil {
-		return sh.decide(p, k, ask, now, v)
+		return sh.run(c, id, now)
 	}
-	if ask.Behind = true; l.charges(p) {
-		ask.Ahead = l.Cost()
+	ask := c.Ask
+	if c.Ask.Behind = true; l.charges(c.Policy) {
+		c.Ask.Ahead = l.Cost()
 	}
-	err := sh.decide(p, k, ask, now, v)
-	if v.Reason == rule.Limited {
-		v.RetryAfter = max(v.RetryAfter, now.Until(l.due))
+	err := sh.run(c, id, now)
+	c.Ask = ask
+	if c.Verdict.Reason == rule.Limited {
+		c.Verdict.RetryAfter = max(c.Verdict.RetryAfter, now.Until(l.due))
 	}
-	if v.Imposed > 0 {
+	if c.Op == OpStatus {
+		c.Detail.Status.Waiting = l.Len()
+	}
+	if c.Verdict.Changed {
 		sh.serve(l, now)
 	}
 	return err
@@ -216,16 +234,16 @@ func (sh *shard) serve(l *waitLine, now rule.Now) {
 			now.Wall = sh.store.Now(true).Wall
 		}
 		w.ask.Late = now.Mono - min(l.due, now.Mono)
-		var r Result
-		err := sh.decide(w.policy, &l.key, w.ask, now, &r.Verdict)
-		if err == nil && r.Verdict.Reason == rule.Limited {
-			l.due = now.After(r.Verdict.RetryAfter)
-			sh.wakeAfter(l, r.Verdict.RetryAfter)
+		c := w.call(l.id, l.key)
+		err := sh.run(&c, l.id, now)
+		if err == nil && c.Verdict.Reason == rule.Limited {
+			l.due = now.After(c.Verdict.RetryAfter)
+			sh.wakeAfter(l, c.Verdict.RetryAfter)
 			return
 		}
 		l.Serve(place)
 		sh.store.waiters.Add(-1)
-		w.notify(r, err)
+		w.notify(c.Result, err)
 	}
 	sh.closeLine(l, nil)
 }
@@ -236,7 +254,7 @@ func (sh *shard) wakeAfter(l *waitLine, d time.Duration) {
 		return
 	}
 	l.timer = time.AfterFunc(d, func() {
-		_, now := sh.store.enter(l.key.Partition(), true)
+		_, now := sh.store.enter(l.id.Partition(), true)
 		defer sh.store.leave(sh)
 		if l.Len() > 0 {
 			sh.serve(l, now)
@@ -254,5 +272,5 @@ func (sh *shard) closeLine(l *waitLine, err error) {
 	if l.timer != nil {
 		l.timer.Stop()
 	}
-	delete(sh.lines, l.key.ID)
+	delete(sh.lines, l.id)
 }

@@ -18,7 +18,7 @@ type answers struct {
 }
 
 func (r *rig) join(key, class string, a *answers) *Waiter {
-	return r.Join(r.policy, &Call{Op: OpWait, Key: key, Class: class, Ask: rule.Ask{Cost: 1}}, func(result Result, err error) {
+	return r.Join(r.aim(&Call{Op: OpWait, Key: key, Class: class, Ask: rule.Ask{Cost: 1}}), func(result Result, err error) {
 		a.results, a.errs = append(a.results, result), append(a.errs, err)
 	})
 }
@@ -74,7 +74,7 @@ func TestRefusalBehindADearerWaiterSaysWhenToRetry(t *testing.T) {
 	defer r.releaseAll()
 	r.policy = newPolicy(t, rule.Terms{MaxWaiting: 1}, "100/h burst 100")
 	r.do(Call{Op: OpAllow, Key: "k", Ask: rule.Ask{Cost: 100}})
-	r.Join(r.policy, &Call{Key: "k", Ask: rule.Ask{Cost: 50}}, func(Result, error) {})
+	r.Join(r.aim(&Call{Key: "k", Ask: rule.Ask{Cost: 50}}), func(Result, error) {})
 	r.pass(10 * time.Minute)
 
 	var a answers
@@ -150,13 +150,13 @@ func TestWaitBehindOtherKindsOfWaiterIsNotOverestimated(t *testing.T) {
 		r.do(Call{Op: OpAllow, Key: "k", Ask: rule.Ask{Cost: 100}})
 		r.policy = newPolicy(t, rule.Terms{}, ahead.limit)
 		for range 50 {
-			r.Join(r.policy, &Call{Key: "k", Ask: rule.Ask{Cost: ahead.cost}}, func(Result, error) {})
+			r.Join(r.aim(&Call{Key: "k", Ask: rule.Ask{Cost: ahead.cost}}), func(Result, error) {})
 		}
 		r.policy = newPolicy(t, rule.Terms{}, "1/min")
 		if v := r.allow("k"); v.Reason != rule.Limited || v.RetryAfter < time.Minute || v.RetryAfter > 2*time.Minute {
 			t.Errorf("behind %s: %+v", name, v)
 		}
-		if r.Join(r.policy, &Call{Key: "k", Ask: rule.Ask{Cost: 1}, For: 3 * time.Minute}, func(Result, error) {}) == nil {
+		if r.Join(r.aim(&Call{Key: "k", Ask: rule.Ask{Cost: 1}, For: 3 * time.Minute}), func(Result, error) {}) == nil {
 			t.Errorf("behind %s, a deadline that can be met was refused", name)
 		}
 		r.EndWaits()

@@ -137,7 +137,9 @@ func (w *world) ask(c *call, name string) {
 func (w *world) serve(c *call, m *member, now time.Duration) func() {
 	w.checkHolders() // m may have come to hold within this very step
 	before := observe(m, c.key)
-	r, err := m.store.Do(context.Background(), c.key.policy, &c.Call)
+	r := c.Call
+	r.Address(c.key.policy, c.Key)
+	err := m.store.Do(context.Background(), &r)
 	if errors.Is(err, store.ErrNotHeld) {
 		m.machine.Wanted(now, c.key.partition)
 		hint := m.machine.Directory().Next(c.key.partition)

@@ -63,11 +63,13 @@ func (a *account) latest() standing {
 }
 
 func observe(m *member, k *key) standing {
-	r, err := m.store.Do(context.Background(), k.policy, &store.Call{Op: store.OpStatus, Key: k.text})
-	if err != nil {
+	c := store.Call{Op: store.OpStatus}
+	c.Address(k.policy, k.text)
+	if m.store.Do(context.Background(), &c) != nil {
 		return standing{}
 	}
-	return standing{r.Status.Usage[0].Used, r.Status.LockedFor > 0, r.Status.Offences}
+	st := c.Detail.Status
+	return standing{st.Usage[0].Used, st.LockedFor > 0, st.Offences}
 }
 
 // checkHolders runs after every step.

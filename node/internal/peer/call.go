@@ -27,7 +27,6 @@ var (
 type call struct {
 	policy *wire.Policy
 	store.Call
-	result   store.Result
 	err      error
 	deadline time.Duration
 	orphaned bool // its caller has left, so the link owns it
@@ -35,11 +34,11 @@ type call struct {
 	done     chan struct{}
 }
 
-// Call has the member run c, and writes its answer to r. Unless c is a wait, [Link.Check]
+// Call has the member run c, and writes its answer into it. Unless c is a wait, [Link.Check]
 // ends it at the deadline: one timer for all calls costs less than one each.
 //
 // Besides the errors of the wire and of ctx, it gives ErrNotSent and ErrNoAnswer.
-func (l *Link) Call(ctx context.Context, p *wire.Policy, c *store.Call, deadline time.Duration, r *store.Result) error {
+func (l *Link) Call(ctx context.Context, p *wire.Policy, c *store.Call, deadline time.Duration) error {
 	pending := l.t.calls.Get().(*call)
 	pending.policy, pending.Call, pending.deadline = p, *c, deadline
 	id, ok := l.start(pending)
@@ -59,7 +58,7 @@ func (l *Link) Call(ctx context.Context, p *wire.Policy, c *store.Call, deadline
 			<-pending.done
 		}
 	}
-	*r = pending.result
+	c.Result = pending.Result
 	err := pending.err
 	l.recycle(pending)
 	return err
@@ -85,7 +84,9 @@ func (l *Link) start(c *call) (id uint64, ok bool) {
 	table[l.lastID] = c
 	l.active.Store(int64(len(l.calls)))
 	f := l.heldFrame(len(c.policy.Encoded) + len(c.Key) + len(c.Class))
-	wire.WriteCall(wire.Grow(&f.Calls), l.lastID, c.policy, &c.Call)
+	m := wire.Grow(&f.Calls)
+	m.Policy = append(m.Policy, c.policy.Encoded...)
+	wire.WriteCall(m, l.lastID, &c.Call)
 	if l.unsent++; c.Op == store.OpWait {
 		l.flush()
 	}
@@ -152,15 +153,15 @@ func (l *Link) deliver(replies []*pb.Reply) error {
 			}
 			c = table[reply.Id]
 		}
-		c.err = wire.ReadReply(reply, c.policy.Policy, &c.Call, &c.result)
+		c.err = wire.ReadReply(reply, &c.Call)
 		if c.err != nil && errors.Is(c.err, wire.ErrMalformed) {
 			return c.err
 		}
 		delete(table, reply.Id)
 		if !c.orphaned {
 			c.done <- struct{}{}
-		} else if receipt := c.result.Verdict.Receipt; receipt.Cost > 0 {
-			l.t.cfg.Host.Unwanted(c.policy, store.Call{Op: store.OpGiveBack, Key: c.Key, Receipt: receipt})
+		} else if back, ok := c.GiveBack(); ok && c.err == nil {
+			l.t.cfg.Host.Unwanted(c.policy, back)
 		}
 	}
 	l.active.Store(int64(len(l.calls)))

@@ -15,7 +15,6 @@ import (
 	grpcpeer "google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
-	"github.com/ringfence/ringfence/internal/rule"
 	"github.com/ringfence/ringfence/internal/store"
 	"github.com/ringfence/ringfence/node/internal/custody"
 	"github.com/ringfence/ringfence/node/internal/wire"
@@ -125,14 +124,13 @@ func (s *session) runCalls(calls []*pb.Call) {
 	var c store.Call
 	for _, m := range calls {
 		r := result{id: m.Id}
-		var p *rule.Policy
-		if p, r.err = s.reader.Read(m, &c); r.err == nil {
+		if r.err = s.reader.Read(m, &c); r.err == nil {
 			if c.Op == store.OpWait {
-				s.wait(m.Id, p, &c)
+				s.wait(m.Id, &c)
 				continue
 			}
-			r.Result, r.err = s.t.cfg.Store.Do(context.Background(), p, &c)
-			r.err = s.redirect(p, &c, r.err)
+			r.err = s.redirect(&c, s.t.cfg.Store.Do(context.Background(), &c))
+			r.Result = c.Result
 		}
 		s.results = append(s.results, r)
 	}
@@ -141,11 +139,11 @@ func (s *session) runCalls(calls []*pb.Call) {
 }
 
 // redirect turns the store's refusal of a partition into advice on where to go.
-func (s *session) redirect(p *rule.Policy, c *store.Call, err error) error {
+func (s *session) redirect(c *store.Call, err error) error {
 	if err == nil || !errors.Is(err, store.ErrNotHeld) {
 		return err
 	}
-	return wire.NotHere{Try: s.t.cfg.Host.NotHere(c.PartitionIn(p))}
+	return wire.NotHere{Try: s.t.cfg.Host.NotHere(c.Partition)}
 }
 
 func (s *session) reply(results ...result) {
@@ -156,11 +154,8 @@ func (s *session) reply(results ...result) {
 			s.cancel(errBacklog)
 			return
 		}
-		r, text := &results[i], 0
-		for _, l := range r.Locks {
-			text += itemBytes + len(l.Key)
-		}
-		if m := wire.Grow(&s.frame(text).Replies); r.err != nil {
+		r := &results[i]
+		if m := wire.Grow(&s.frame(wire.DetailBytes(r.Detail)).Replies); r.err != nil {
 			wire.WriteFailure(m, r.id, r.err)
 		} else {
 			wire.WriteReply(m, r.id, &r.Result)
@@ -168,15 +163,15 @@ func (s *session) reply(results ...result) {
 	}
 }
 
-func (s *session) wait(id uint64, p *rule.Policy, c *store.Call) {
+func (s *session) wait(id uint64, c *store.Call) {
 	answered := false
-	w := s.t.cfg.Store.Join(p, c, func(r store.Result, err error) {
+	w := s.t.cfg.Store.Join(c, func(r store.Result, err error) {
 		s.waitMu.Lock()
 		answered = true
 		delete(s.waiters, id)
 		s.waitMu.Unlock()
 		// Only Join itself gives the error that needs c, which is good until it returns.
-		s.reply(result{r, id, s.redirect(p, c, err)})
+		s.reply(result{r, id, s.redirect(c, err)})
 	})
 	s.waitMu.Lock()
 	defer s.waitMu.Unlock()

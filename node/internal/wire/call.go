@@ -9,14 +9,15 @@ import (
 	"github.com/ringfence/ringfence/ring"
 )
 
-// WriteCall fills m, which is empty.
-func WriteCall(m *pb.Call, id uint64, p *Policy, c *store.Call) {
+// WriteCall fills m, which is empty but for its policy: the stream chooses how to name that.
+func WriteCall(m *pb.Call, id uint64, c *store.Call) {
 	m.Id, m.Op = id, uint32(c.Op)
-	m.Policy = append(m.Policy, p.Encoded...)
 	m.Key = append(m.Key, c.Key...)
 	m.Class = append(m.Class, c.Class...)
 	m.Cost, m.Slot, m.Lease, m.Harmless = c.Ask.Cost, c.Ask.Slot, c.Ask.Lease, c.Ask.Harmless
-	m.Duration, m.Partition = int64(c.For), uint32(c.Partition)
+	if m.Duration = int64(c.For); c.Op.Lists() {
+		m.Partition = uint32(c.Partition)
+	}
 	m.ReceiptCost, m.ReceiptSlot = c.Receipt.Cost, c.Receipt.Slot
 	m.ReceiptStamp, m.ReceiptBacklog = int64(c.Receipt.Stamp), int64(c.Receipt.Backlog)
 }
@@ -26,12 +27,18 @@ type CallReader struct{ policies memo[*rule.Policy] }
 
 // Read fills c, whose strings are views of m. Its errors are for the caller: they
 // wrap rule.ErrInvalid.
-func (r *CallReader) Read(m *pb.Call, c *store.Call) (*rule.Policy, error) {
+func (r *CallReader) Read(m *pb.Call, c *store.Call) error {
 	p, err := r.policies.get(m.Policy, readPolicy)
 	if err != nil {
-		return nil, err
+		return err
 	}
+	return ReadCall(m, p, c)
+}
+
+// ReadCall is [CallReader.Read] for a call whose policy is known already.
+func ReadCall(m *pb.Call, p *rule.Policy, c *store.Call) error {
 	*c = store.Call{
+		Policy:    p,
 		Op:        store.Op(toByte(m.Op)),
 		Key:       view(m.Key),
 		Class:     view(m.Class),
@@ -40,25 +47,31 @@ func (r *CallReader) Read(m *pb.Call, c *store.Call) (*rule.Policy, error) {
 		Partition: int(min(m.Partition, ring.Partitions)),
 		Receipt:   readReceipt(m.ReceiptCost, m.ReceiptStamp, m.ReceiptBacklog, m.ReceiptSlot),
 	}
-	return p, checkCall(p, c)
+	if err := checkCall(c); err != nil {
+		return err
+	}
+	if !c.Op.Lists() {
+		c.Address(p, c.Key)
+	}
+	return nil
 }
 
 func readReceipt(cost, stamp, backlog int64, slot uint64) rule.Receipt {
 	return rule.Receipt{Cost: cost, Stamp: time.Duration(stamp), Backlog: time.Duration(backlog), Slot: slot}
 }
 
-func checkCall(p *rule.Policy, c *store.Call) error {
+func checkCall(c *store.Call) error {
 	switch {
-	case c.Op < store.OpAllow || c.Op > store.OpLocks:
+	case !c.Op.Known():
 		return rule.Invalid("operation", "%d is unknown to the key's holder, which may be of an older release", c.Op)
 	case min(c.Ask.Cost, c.Ask.Lease, c.Receipt.Cost, int64(c.Receipt.Backlog), int64(c.For)) < 0:
 		return rule.Invalid("call", "it has a negative cost or duration")
 	case c.Partition >= ring.Partitions:
 		return rule.Invalid("partition", "it must be below %d", ring.Partitions)
-	case c.Op == store.OpLocks && c.Key == "":
+	case c.Op.Lists() && c.Key == "":
 		return nil
 	case c.Op == store.OpWait:
-		if err := p.CheckClass(c.Class); err != nil {
+		if err := c.Policy.CheckClass(c.Class); err != nil {
 			return err
 		}
 	}

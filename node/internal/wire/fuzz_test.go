@@ -35,7 +35,7 @@ func FuzzFrame(f *testing.F) {
 		_, _ = wire.ReadResponse(frame.Custody)
 		for _, reply := range frame.Replies {
 			e := exchanges[reply.Id%uint64(len(exchanges))]
-			_ = wire.ReadReply(reply, e.policy, &e.call, &e.result)
+			_ = wire.ReadReply(reply, &e.call)
 		}
 		b := newBench(t, time.Hour, func(error) {})
 		if req, err := wire.ReadRequest(frame.Custody); err == nil {
@@ -48,8 +48,8 @@ func FuzzFrame(f *testing.F) {
 		var reader wire.CallReader
 		for _, m := range frame.Calls {
 			var c store.Call
-			if p, err := reader.Read(m, &c); err == nil {
-				b.answer(p, &c)
+			if err := reader.Read(m, &c); err == nil {
+				b.answer(&c)
 			}
 		}
 	})
@@ -66,25 +66,25 @@ func FuzzEntries(f *testing.F) {
 		b.Import(samplePartition(), second)
 		b.now.Mono += time.Duration(seconds/2) * time.Second
 		for _, op := range []store.Op{store.OpStatus, store.OpAllow, store.OpSettle, store.OpGiveBack, store.OpLocks} {
-			b.answer(p, &store.Call{Op: op, Key: sampleKey, Ask: rule.Ask{Cost: 1, Slot: 1}})
+			b.answer(aim(&store.Call{Op: op, Key: sampleKey, Ask: rule.Ask{Cost: 1, Slot: 1}}, p))
 		}
 	})
 }
 
-func (b *bench) answer(p *rule.Policy, c *store.Call) {
-	partition := c.PartitionIn(p)
+func (b *bench) answer(c *store.Call) {
+	partition := c.Partition
 	b.Hold(partition)
 	if c.Op == store.OpWait {
-		if w := b.Join(p, c, func(store.Result, error) {}); w != nil {
+		if w := b.Join(c, func(store.Result, error) {}); w != nil {
 			b.Cancel(w)
 		}
 		return
 	}
-	r, err := b.Do(b.t.Context(), p, c)
+	err := b.Do(b.t.Context(), c)
 	if err == nil {
 		var reply pb.Reply
-		wire.WriteReply(&reply, 1, &r)
-		err = wire.ReadReply(&reply, p, c, &r)
+		wire.WriteReply(&reply, 1, &c.Result)
+		err = wire.ReadReply(&reply, c)
 	}
 	if err != nil && !errors.Is(err, rule.ErrInvalid) {
 		b.t.Fatalf("op %d: %v", c.Op, err)

@@ -61,7 +61,7 @@ func TestBadCalls(t *testing.T) {
 	} {
 		m := recorded(t, "client").Calls[1]
 		spoil(m)
-		_, err := new(wire.CallReader).Read(m, &store.Call{})
+		err := new(wire.CallReader).Read(m, &store.Call{})
 		if refused(t, err, cause); !errors.Is(err, rule.ErrInvalid) {
 			t.Errorf("%v is no ErrInvalid", err)
 		}
@@ -83,7 +83,7 @@ func TestBadReplies(t *testing.T) {
 	} {
 		e, m := sampleExchanges(t)[test.sample], recorded(t, "server").Replies[test.sample]
 		test.spoil(m)
-		refused(t, wire.ReadReply(m, e.policy, &e.call, &store.Result{}), cause)
+		refused(t, wire.ReadReply(m, &e.call), cause)
 	}
 }
 

@@ -11,7 +11,10 @@ import (
 	"github.com/ringfence/ringfence/node/internal/wire/pb"
 )
 
-const maxDetail = 512
+const (
+	maxDetail   = 512
+	listedBytes = 128 // what an item of a list is reckoned at, besides its key
+)
 
 // NotHere is the answer of a member that does not hold the partition.
 type NotHere struct {
@@ -43,21 +46,38 @@ func WriteReply(m *pb.Reply, id uint64, r *store.Result) {
 	m.ReceiptCost, m.ReceiptSlot = v.Receipt.Cost, v.Receipt.Slot
 	m.ReceiptStamp, m.ReceiptBacklog = int64(v.Receipt.Stamp), int64(v.Receipt.Backlog)
 	m.Leased, m.LeasedFor = v.Leased, int64(v.LeasedFor)
-	if st := r.Status; st != nil {
+	if r.Detail != nil {
+		writeDetail(m, r.Detail)
+	}
+}
+
+// DetailBytes is about how much d adds to a reply. d may be nil.
+func DetailBytes(d *store.Detail) (n int) {
+	if d == nil {
+		return 0
+	}
+	for _, l := range d.Locks {
+		n += listedBytes + len(l.Key)
+	}
+	return n
+}
+
+func writeDetail(m *pb.Reply, d *store.Detail) {
+	if st := d.Status; st != nil {
 		m.Status = &pb.Status{LockedFor: int64(st.LockedFor), Offences: uint32(st.Offences), Waiting: uint32(st.Waiting)}
 		for _, u := range st.Usage {
 			m.Status.Usage = append(m.Status.Usage,
 				&pb.Usage{Used: u.Used, Remaining: u.Remaining, Window: int64(u.Window), ResetAfter: int64(u.ResetAfter)})
 		}
 	}
-	for _, l := range r.Locks {
+	for _, l := range d.Locks {
 		m.Locks = append(m.Locks, &pb.Lock{Key: []byte(l.Key), LockedFor: int64(l.For)})
 	}
 }
 
-// ReadReply fills r with the answer to c, or gives the failure that was written.
+// ReadReply writes into c its answer, or gives the failure that was written.
 // If m cannot be an answer to c, the error is ErrMalformed.
-func ReadReply(m *pb.Reply, p *rule.Policy, c *store.Call, r *store.Result) error {
+func ReadReply(m *pb.Reply, c *store.Call) error {
 	switch m.Outcome {
 	case pb.Reply_DONE:
 	case pb.Reply_NOT_HERE:
@@ -69,14 +89,17 @@ func ReadReply(m *pb.Reply, p *rule.Policy, c *store.Call, r *store.Result) erro
 	default:
 		return malformed("the outcome %d is unknown", m.Outcome)
 	}
+	p, r := c.Policy, &c.Result
 	*r = store.Result{}
 	switch c.Op {
 	case store.OpAllow, store.OpWait:
 		return readVerdict(m, p, c, r)
 	case store.OpStatus:
-		return readStatus(m.Status, p, r)
+		r.Detail = &store.Detail{}
+		return readStatus(m.Status, p, r.Detail)
 	case store.OpLocks:
-		return readLocks(m.Locks, p, c.Key, r)
+		r.Detail = &store.Detail{}
+		return readLocks(m.Locks, p, c.Key, r.Detail)
 	}
 	return nil
 }
@@ -108,7 +131,7 @@ func readUsage(used, remaining, window, resetAfter int64) rule.Usage {
 	return rule.Usage{Used: used, Remaining: remaining, Window: time.Duration(window), ResetAfter: time.Duration(resetAfter)}
 }
 
-func readStatus(m *pb.Status, p *rule.Policy, r *store.Result) error {
+func readStatus(m *pb.Status, p *rule.Policy, r *store.Detail) error {
 	if m == nil || len(m.Usage) != len(p.Meters) || m.LockedFor < 0 {
 		return malformed("a status does not match its policy")
 	}
@@ -120,7 +143,7 @@ func readStatus(m *pb.Status, p *rule.Policy, r *store.Result) error {
 }
 
 // readLocks insists on rising keys, so that paging always ends.
-func readLocks(locks []*pb.Lock, p *rule.Policy, after string, r *store.Result) error {
+func readLocks(locks []*pb.Lock, p *rule.Policy, after string, r *store.Detail) error {
 	if len(locks) > store.LocksPage {
 		return malformed("a page has %d locks", len(locks))
 	}

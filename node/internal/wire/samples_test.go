@@ -59,7 +59,7 @@ func sampleExchanges(t testing.TB) []exchange {
 	receipt := rule.Receipt{Cost: 3, Stamp: -5, Backlog: time.Second, Slot: 99}
 	usage := rule.Usage{Used: 4, Remaining: 6, Window: time.Minute, ResetAfter: time.Second}
 	on := func(op store.Op) store.Call { return store.Call{Op: op, Key: sampleKey} }
-	return []exchange{
+	exchanges := []exchange{
 		{policy: leased, call: store.Call{Op: store.OpAllow, Key: "k", Ask: rule.Ask{Cost: 1, Lease: 8, Harmless: true}},
 			result: store.Result{Verdict: rule.Verdict{Usage: usage, Receipt: receipt, Leased: 2, LeasedFor: time.Millisecond}}},
 		{policy: p, call: store.Call{Op: store.OpWait, Key: "k", Ask: rule.Ask{Cost: 2, Slot: 99}, Class: "high", For: time.Second},
@@ -70,13 +70,24 @@ func sampleExchanges(t testing.TB) []exchange {
 		{policy: p, call: on(store.OpRelease), err: wire.NotHere{Try: "other"}},
 		{policy: p, call: on(store.OpGiveBack), err: store.ErrMoved},
 		{policy: leased, call: on(store.OpStatus),
-			result: store.Result{Status: &store.Status{Usage: []rule.Usage{usage}, LockedFor: time.Hour, Offences: 2, Waiting: 3}}},
+			result: store.Result{Detail: &store.Detail{Status: &store.Status{Usage: []rule.Usage{usage}, LockedFor: time.Hour, Offences: 2, Waiting: 3}}}},
 		{policy: p, call: on(store.OpReset), err: rule.Invalid("key", "a cause")},
 		{policy: p, call: store.Call{Op: store.OpLock, Key: "k", For: rule.Forever}},
 		{policy: p, call: on(store.OpUnlock)},
 		{policy: p, call: store.Call{Op: store.OpLocks, Key: "a", Partition: 4095},
-			result: store.Result{Locks: []store.Lock{{Policy: "api", Key: "b", For: time.Hour}}}},
+			result: store.Result{Detail: &store.Detail{Locks: []store.Lock{{Policy: "api", Key: "b", For: time.Hour}}}}},
 	}
+	for i := range exchanges {
+		aim(&exchanges[i].call, exchanges[i].policy)
+	}
+	return exchanges
+}
+
+func aim(c *store.Call, p *rule.Policy) *store.Call {
+	if c.Policy = p; !c.Op.Lists() {
+		c.Address(p, c.Key)
+	}
+	return c
 }
 
 func sampleResponse() custody.Response {
@@ -112,12 +123,11 @@ func newBench(t testing.TB, mono time.Duration, onLoss func(error)) *bench {
 
 func (b *bench) do(p *rule.Policy, c store.Call) store.Result {
 	b.t.Helper()
-	c.Key = sampleKey
-	r, err := b.Do(context.Background(), p, &c)
-	if err != nil {
+	c.Address(p, sampleKey)
+	if err := b.Do(context.Background(), &c); err != nil {
 		b.t.Fatal(err)
 	}
-	return r
+	return c.Result
 }
 
 // sampleEntries is a key that was charged 3, offended once, and was locked for an hour,
@@ -139,7 +149,8 @@ func sampleFrames(t testing.TB) (client, server *pb.Frame) {
 	client = &pb.Frame{Hello: hello, Cancels: []uint64{1}, Custody: wire.WriteRequest(&req), CustodyEnds: true}
 	server = &pb.Frame{Hello: hello, Custody: wire.WriteResponse(&resp), CustodyEnds: true}
 	for i, e := range sampleExchanges(t) {
-		wire.WriteCall(wire.Grow(&client.Calls), uint64(i), wire.NewPolicy(e.policy), &e.call)
+		client.Calls = append(client.Calls, &pb.Call{Policy: wire.NewPolicy(e.policy).Encoded})
+		wire.WriteCall(client.Calls[i], uint64(i), &e.call)
 		if reply := wire.Grow(&server.Replies); e.err != nil {
 			wire.WriteFailure(reply, uint64(i), e.err)
 		} else {

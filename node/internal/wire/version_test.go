@@ -57,10 +57,12 @@ func checkFrames(t *testing.T, client, server *pb.Frame) {
 	var reader wire.CallReader
 	for i, want := range sampleExchanges(t) {
 		var got exchange
-		if got.policy, err = reader.Read(client.Calls[i], &got.call); err != nil {
+		if err = reader.Read(client.Calls[i], &got.call); err != nil {
 			t.Fatal(err)
 		}
-		got.err = wire.ReadReply(server.Replies[i], got.policy, &got.call, &got.result)
+		got.err = wire.ReadReply(server.Replies[i], &got.call)
+		got.policy, got.result = got.call.Policy, got.call.Result
+		got.call.Policy, got.call.Result = want.policy, store.Result{}
 		same(t, "ids", [2]uint64{client.Calls[i].Id, server.Replies[i].Id}, [2]uint64{uint64(i), uint64(i)})
 		same(t, "policy", got.policy.Terms, want.policy.Terms)
 		same(t, "call", got.call, want.call)
@@ -86,7 +88,7 @@ func checkEntries(t *testing.T, entries []byte) {
 	b, p := newBench(t, 5*time.Minute, func(err error) { t.Error(err) }), samplePolicy(t)
 	b.Import(samplePartition(), entries)
 	b.Hold(samplePartition())
-	status := func() *store.Status { return b.do(p, store.Call{Op: store.OpStatus}).Status }
+	status := func() *store.Status { return b.do(p, store.Call{Op: store.OpStatus}).Detail.Status }
 	same(t, "status", status(), &store.Status{LockedFor: time.Hour - 10*time.Second, Offences: 1, Usage: []rule.Usage{
 		{Used: 3, Remaining: 7, Window: time.Minute, ResetAfter: 50 * time.Second},
 		{Used: 3, Remaining: 17, Window: 24 * time.Hour, ResetAfter: 10 * time.Hour},

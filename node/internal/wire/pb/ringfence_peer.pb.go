@@ -319,6 +319,7 @@ type Call struct {
 	ReceiptStamp   int64                  `protobuf:"fixed64,13,opt,name=receipt_stamp,json=receiptStamp,proto3" json:"receipt_stamp,omitempty"`
 	ReceiptBacklog int64                  `protobuf:"varint,14,opt,name=receipt_backlog,json=receiptBacklog,proto3" json:"receipt_backlog,omitempty"`
 	ReceiptSlot    uint64                 `protobuf:"fixed64,15,opt,name=receipt_slot,json=receiptSlot,proto3" json:"receipt_slot,omitempty"`
+	More           []byte                 `protobuf:"bytes,16,opt,name=more,proto3" json:"more,omitempty"` // a CallMore
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -458,6 +459,13 @@ func (x *Call) GetReceiptSlot() uint64 {
 	return 0
 }
 
+func (x *Call) GetMore() []byte {
+	if x != nil {
+		return x.More
+	}
+	return nil
+}
+
 // Reply mirrors store.Result.
 type Reply struct {
 	state          protoimpl.MessageState `protogen:"open.v1"`
@@ -481,6 +489,7 @@ type Reply struct {
 	Refusal        uint32                 `protobuf:"varint,18,opt,name=refusal,proto3" json:"refusal,omitempty"`
 	Status         *Status                `protobuf:"bytes,19,opt,name=status,proto3" json:"status,omitempty"`
 	Locks          []*Lock                `protobuf:"bytes,20,rep,name=locks,proto3" json:"locks,omitempty"`
+	More           []byte                 `protobuf:"bytes,21,opt,name=more,proto3" json:"more,omitempty"` // a ReplyMore
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -651,6 +660,13 @@ func (x *Reply) GetStatus() *Status {
 func (x *Reply) GetLocks() []*Lock {
 	if x != nil {
 		return x.Locks
+	}
+	return nil
+}
+
+func (x *Reply) GetMore() []byte {
+	if x != nil {
+		return x.More
 	}
 	return nil
 }
@@ -857,6 +873,7 @@ type Policy struct {
 	Fallback      uint32                 `protobuf:"varint,10,opt,name=fallback,proto3" json:"fallback,omitempty"`
 	Lease         bool                   `protobuf:"varint,11,opt,name=lease,proto3" json:"lease,omitempty"`
 	DryRun        bool                   `protobuf:"varint,12,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	More          []byte                 `protobuf:"bytes,13,opt,name=more,proto3" json:"more,omitempty"` // a PolicyMore
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -975,6 +992,13 @@ func (x *Policy) GetDryRun() bool {
 	return false
 }
 
+func (x *Policy) GetMore() []byte {
+	if x != nil {
+		return x.More
+	}
+	return nil
+}
+
 type Limit struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Kind          uint32                 `protobuf:"varint,1,opt,name=kind,proto3" json:"kind,omitempty"`
@@ -983,6 +1007,7 @@ type Limit struct {
 	Burst         int64                  `protobuf:"varint,4,opt,name=burst,proto3" json:"burst,omitempty"`
 	Unit          uint32                 `protobuf:"varint,5,opt,name=unit,proto3" json:"unit,omitempty"`
 	Zone          []byte                 `protobuf:"bytes,6,opt,name=zone,proto3" json:"zone,omitempty"`
+	More          []byte                 `protobuf:"bytes,7,opt,name=more,proto3" json:"more,omitempty"` // a LimitMore
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1055,6 +1080,13 @@ func (x *Limit) GetUnit() uint32 {
 func (x *Limit) GetZone() []byte {
 	if x != nil {
 		return x.Zone
+	}
+	return nil
+}
+
+func (x *Limit) GetMore() []byte {
+	if x != nil {
+		return x.More
 	}
 	return nil
 }
@@ -1629,7 +1661,7 @@ const file_ringfence_peer_proto_rawDesc = "" +
 	"\x06Member\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04addr\x18\x02 \x01(\tR\x04addr\x12\x1b\n" +
-	"\tpeer_addr\x18\x03 \x01(\tR\bpeerAddr\"\x8e\x03\n" +
+	"\tpeer_addr\x18\x03 \x01(\tR\bpeerAddr\"\xa2\x03\n" +
 	"\x04Call\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x0e\n" +
 	"\x02op\x18\x02 \x01(\rR\x02op\x12\x16\n" +
@@ -1646,7 +1678,8 @@ const file_ringfence_peer_proto_rawDesc = "" +
 	"\freceipt_cost\x18\f \x01(\x03R\vreceiptCost\x12#\n" +
 	"\rreceipt_stamp\x18\r \x01(\x10R\freceiptStamp\x12'\n" +
 	"\x0freceipt_backlog\x18\x0e \x01(\x03R\x0ereceiptBacklog\x12!\n" +
-	"\freceipt_slot\x18\x0f \x01(\x06R\vreceiptSlot\"\xb6\x05\n" +
+	"\freceipt_slot\x18\x0f \x01(\x06R\vreceiptSlot\x12\x12\n" +
+	"\x04more\x18\x10 \x01(\fR\x04more\"\xca\x05\n" +
 	"\x05Reply\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x127\n" +
 	"\aoutcome\x18\x02 \x01(\x0e2\x1d.ringfence.peer.Reply.OutcomeR\aoutcome\x12\x16\n" +
@@ -1671,7 +1704,8 @@ const file_ringfence_peer_proto_rawDesc = "" +
 	"leased_for\x18\x11 \x01(\x03R\tleasedFor\x12\x18\n" +
 	"\arefusal\x18\x12 \x01(\rR\arefusal\x12.\n" +
 	"\x06status\x18\x13 \x01(\v2\x16.ringfence.peer.StatusR\x06status\x12*\n" +
-	"\x05locks\x18\x14 \x03(\v2\x14.ringfence.peer.LockR\x05locks\"9\n" +
+	"\x05locks\x18\x14 \x03(\v2\x14.ringfence.peer.LockR\x05locks\x12\x12\n" +
+	"\x04more\x18\x15 \x01(\fR\x04more\"9\n" +
 	"\aOutcome\x12\b\n" +
 	"\x04DONE\x10\x00\x12\f\n" +
 	"\bNOT_HERE\x10\x01\x12\t\n" +
@@ -1692,7 +1726,7 @@ const file_ringfence_peer_proto_rawDesc = "" +
 	"\x04Lock\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12\x1d\n" +
 	"\n" +
-	"locked_for\x18\x02 \x01(\x03R\tlockedFor\"\xdf\x02\n" +
+	"locked_for\x18\x02 \x01(\x03R\tlockedFor\"\xf3\x02\n" +
 	"\x06Policy\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\fR\x04name\x12-\n" +
 	"\x06limits\x18\x02 \x03(\v2\x15.ringfence.peer.LimitR\x06limits\x12\x12\n" +
@@ -1707,14 +1741,16 @@ const file_ringfence_peer_proto_rawDesc = "" +
 	"\bfallback\x18\n" +
 	" \x01(\rR\bfallback\x12\x14\n" +
 	"\x05lease\x18\v \x01(\bR\x05lease\x12\x17\n" +
-	"\adry_run\x18\f \x01(\bR\x06dryRun\"y\n" +
+	"\adry_run\x18\f \x01(\bR\x06dryRun\x12\x12\n" +
+	"\x04more\x18\r \x01(\fR\x04more\"\x8d\x01\n" +
 	"\x05Limit\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\rR\x04kind\x12\f\n" +
 	"\x01n\x18\x02 \x01(\x03R\x01n\x12\x10\n" +
 	"\x03per\x18\x03 \x01(\x03R\x03per\x12\x14\n" +
 	"\x05burst\x18\x04 \x01(\x03R\x05burst\x12\x12\n" +
 	"\x04unit\x18\x05 \x01(\rR\x04unit\x12\x12\n" +
-	"\x04zone\x18\x06 \x01(\fR\x04zone\"3\n" +
+	"\x04zone\x18\x06 \x01(\fR\x04zone\x12\x12\n" +
+	"\x04more\x18\a \x01(\fR\x04more\"3\n" +
 	"\x05Class\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\fR\x04name\x12\x16\n" +
 	"\x06weight\x18\x02 \x01(\x03R\x06weight\"\xcc\x01\n" +
