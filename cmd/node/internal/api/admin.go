@@ -8,9 +8,9 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/ringfence/ringfence/cmd/node/internal/notation"
 	"github.com/ringfence/ringfence/cmd/node/internal/page"
 	"github.com/ringfence/ringfence/cmd/node/internal/policies"
+	"github.com/ringfence/ringfence/internal/notation"
 	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/node"
 )

@@ -17,7 +17,7 @@ import (
 
 	"github.com/ringfence/ringfence/cmd/node/internal/config"
 	"github.com/ringfence/ringfence/cmd/node/internal/demo"
-	"github.com/ringfence/ringfence/cmd/node/internal/notation"
+	"github.com/ringfence/ringfence/internal/notation"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/ringfence/ringfence/cmd/node/internal/api"
-	"github.com/ringfence/ringfence/cmd/node/internal/notation"
+	"github.com/ringfence/ringfence/internal/notation"
 	"github.com/ringfence/ringfence/limiter"
 )
 

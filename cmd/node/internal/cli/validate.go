@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/ringfence/ringfence/cmd/node/internal/config"
-	"github.com/ringfence/ringfence/cmd/node/internal/notation"
+	"github.com/ringfence/ringfence/internal/notation"
 	"github.com/ringfence/ringfence/limiter"
 )
 

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ringfence/ringfence/cmd/node/internal/notation"
+	"github.com/ringfence/ringfence/internal/notation"
 )
 
 // A reader takes one value into the config. Its caller puts a position on an error

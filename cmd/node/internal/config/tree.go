@@ -16,7 +16,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/ringfence/ringfence/cmd/node/internal/notation"
+	"github.com/ringfence/ringfence/internal/notation"
 )
 
 // The YAML parser's time and memory grow faster than its input, so these are checked
