@@ -2,8 +2,11 @@
 package notation
 
 import (
+	"cmp"
 	"fmt"
+	"iter"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -103,4 +106,14 @@ func ParseDuration(text string) (time.Duration, error) {
 		return 0, bad
 	}
 	return whole + part, nil
+}
+
+// Choices lists names for an error message, sorted and cut to a line or so.
+func Choices(names iter.Seq[string]) string {
+	sorted := slices.DeleteFunc(slices.Sorted(names), func(name string) bool { return name == "" })
+	const most = 10
+	if len(sorted) > most {
+		sorted = append(sorted[:most], "...")
+	}
+	return cmp.Or(strings.Join(sorted, ", "), "none")
 }

@@ -7,6 +7,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/ringfence/ringfence/cmd/node/internal/config"
+	"github.com/ringfence/ringfence/internal/rest/body"
 	"github.com/ringfence/ringfence/limiter"
 )
 
@@ -34,7 +36,7 @@ func TestLockUnlockReset(t *testing.T) {
 }
 
 func TestLocksOfAnEmbeddedMembersPolicy(t *testing.T) {
-	d := newDaemon(t, "")
+	d := newMember(t, Config{})
 	theirs, err := limiter.New(d.backend, limiter.Policy{Name: "theirs"})
 	if err != nil {
 		t.Fatal(err)
@@ -45,7 +47,7 @@ func TestLocksOfAnEmbeddedMembersPolicy(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	list := func(limit int) (l Locks) {
+	list := func(limit int) (l body.Locks) {
 		r := d.send(d.admin, fmt.Sprint("/v1/locks?policy=theirs&limit=", limit), "").want(200, `"in_config":false`)
 		if err := json.Unmarshal(r.Body.Bytes(), &l); err != nil {
 			t.Fatal(err)
@@ -61,8 +63,8 @@ func TestLocksOfAnEmbeddedMembersPolicy(t *testing.T) {
 		t.Fatalf("got %+v, want all of %q", all, keys)
 	}
 	for _, lock := range all.Locks {
-		body, _ := json.Marshal(Target{"theirs", lock.Key})
-		d.send(d.admin, "/v1/unlock", string(body)).want(200, `"usage":[]`)
+		target, _ := json.Marshal(body.Target{Policy: "theirs", Key: lock.Key})
+		d.send(d.admin, "/v1/unlock", string(target)).want(200, `"usage":[]`)
 	}
 	if l := list(1); len(l.Locks) != 0 {
 		t.Errorf("still locked: %+v", l)
@@ -71,7 +73,7 @@ func TestLocksOfAnEmbeddedMembersPolicy(t *testing.T) {
 }
 
 func TestAdminOnLoopback(t *testing.T) {
-	d := newDaemon(t, "")
+	d := newMember(t, Config{})
 	for host, status := range map[string]int{"localhost:1": 200, "127.0.0.1:1": 200, "[::1]:1": 200, "evil.example": 403, "localhost.evil.example:1": 403} {
 		d.send(d.admin, "/v1/members", "", "Host: "+host).want(status, "")
 	}
@@ -84,7 +86,7 @@ func TestAdminOnLoopback(t *testing.T) {
 
 func TestAdminToken(t *testing.T) {
 	const token = "0123456789abcdef"
-	d := newDaemon(t, token)
+	d := newMember(t, Config{Tokens: config.Tokens{Admin: token}})
 	for _, path := range []string{"/metrics", "/v1/overview", "/v1/members", "/v1/status", "/v1/locks", "/v1/lock", "/v1/unlock", "/v1/reset", "/v1/check"} {
 		for _, header := range []string{"Accept: */*", "Authorization: Bearer ", "Authorization: Bearer " + token[1:], "Authorization: Basic " + token} {
 			d.send(d.admin, path, "", header).want(401, "token")

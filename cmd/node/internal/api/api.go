@@ -1,120 +1,78 @@
 // Package api is the daemon's HTTP routes: decisions for services and proxies, and
-// the admin routes for operators.
+// package admin's routes for operators.
 package api
 
 import (
-	"bytes"
-	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
+	"log/slog"
 	"net/http"
-	"strings"
-	"unicode/utf8"
+	"reflect"
+	"time"
 
+	"github.com/ringfence/ringfence/cmd/node/internal/config"
 	"github.com/ringfence/ringfence/cmd/node/internal/policies"
-	"github.com/ringfence/ringfence/limiter"
+	"github.com/ringfence/ringfence/internal/rest"
+	"github.com/ringfence/ringfence/internal/rest/body"
+	"github.com/ringfence/ringfence/node"
+	"github.com/ringfence/ringfence/node/admin"
 )
 
-const maxBodyBytes = 16 << 10
+// Config is what both HTTP listeners are made of.
+type Config struct {
+	Node *node.Node
+	Live *policies.Live
+	// Observe is told how long each call of "check" and "auth" took, but for checks that asked to wait.
+	Observe func(route string, took time.Duration)
+	Metrics http.Handler
+	Log     *slog.Logger
 
-// refusal is an error that chooses its status.
-type refusal struct {
-	status int
-	cause  string
+	// Without a Check token, the http listener needs no token. Without either of the others
+	// the admin listener needs none, and must be on loopback.
+	Tokens config.Tokens
 }
 
-func (r refusal) Error() string { return r.cause }
+// Handlers is the routes of the http listener and of the admin listener.
+type Handlers struct{ Decisions, Admin rest.Table }
 
-func badRequest(format string, args ...any) error {
-	return refusal{http.StatusBadRequest, fmt.Sprintf(format, args...)}
-}
-
-// route is a handler that leaves its errors to be answered.
-type route func(http.ResponseWriter, *http.Request) error
-
-func (serve route) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	err := serve(w, r)
-	if err == nil {
-		return
+// New makes both listeners' routes.
+func New(c Config) Handlers {
+	d := &decisions{live: c.Live, observe: c.Observe}
+	// The admin listener has these too, so that the command line needs one address.
+	shared := []rest.Route{
+		{
+			Method: http.MethodPost, Path: "/v1/check", Need: rest.Write, Serve: d.check,
+			Summary: "Charge one key or several, if every limit has room.",
+			Body:    reflect.TypeFor[body.CheckRequest](), Answer: reflect.TypeFor[body.Decision](), Decides: true,
+		},
 	}
-	answer, chosen := errors.AsType[refusal](err)
-	switch {
-	case chosen:
-	case errors.Is(err, policies.ErrUnknownPolicy):
-		answer = refusal{http.StatusNotFound, err.Error()}
-	case errors.Is(err, policies.ErrUnknownTier), errors.Is(err, limiter.ErrInvalid):
-		answer = refusal{http.StatusBadRequest, err.Error()}
-	case errors.Is(err, context.Canceled):
-		answer = refusal{http.StatusServiceUnavailable, "the daemon is shutting down"}
-	default:
-		answer = refusal{http.StatusServiceUnavailable, err.Error()}
-	}
-	reply(w, answer.status, Failure{strings.TrimPrefix(answer.cause, "ringfence: ")})
-}
 
-// handle adds a route, and a JSON answer for other methods on its path.
-func handle(mux *http.ServeMux, method, path string, h http.Handler) {
-	mux.Handle(method+" "+path, h)
-	mux.Handle(path, route(func(w http.ResponseWriter, _ *http.Request) error {
-		w.Header().Set("Allow", method)
-		return refusal{http.StatusMethodNotAllowed, "this route takes " + method}
-	}))
-}
-
-// newMux answers an unknown path with a hint at the routes that are elsewhere.
-func newMux(elsewhere string) *http.ServeMux {
-	mux := http.NewServeMux()
-	mux.Handle("/", route(func(_ http.ResponseWriter, r *http.Request) error {
-		return refusal{http.StatusNotFound, fmt.Sprintf("this listener has no route %.64q; %s", r.URL.Path, elsewhere)}
-	}))
-	return mux
-}
-
-func reply[T any](w http.ResponseWriter, status int, body T) {
-	h := w.Header()
-	h.Set("Content-Type", "application/json")
-	h.Set("X-Content-Type-Options", "nosniff")
-	h.Set("Cache-Control", "no-store")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body) // it fails only if the client has gone
-}
-
-// decode reads a body of one JSON object over the defaults in into.
-func decode[T any](w http.ResponseWriter, r *http.Request, into *T) error {
-	data, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
-	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		return refusal{http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is over the limit of %d bytes", maxBodyBytes)}
-	} else if err != nil {
-		return badRequest("reading the body: %v", err)
+	checkers := rest.Access{Name: "check token", Tokenless: rest.Write}
+	if c.Tokens.Check != "" {
+		checkers.Write = []string{c.Tokens.Check, c.Tokens.Admin}
 	}
-	// encoding/json would mend such bytes, and so give different keys one quota.
-	if !utf8.Valid(data) {
-		return badRequest(`the body is not UTF-8; send a key that is not as "key_escaped"`)
+	forwardAuth := rest.Route{
+		Path: "/v1/auth/{policy...}", Need: rest.Write, Serve: d.auth, TokenHeader: "Ringfence-Token",
+		Summary: "Tell a proxy whether to pass a request on. It takes any method.",
+		Answer:  reflect.TypeFor[body.Decision](), Decides: true,
 	}
-	d := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(data, []byte("\ufeff"))))
-	d.DisallowUnknownFields()
-	err = d.Decode(into)
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
-		field := wrong.Field[strings.LastIndex(wrong.Field, ".")+1:]
-		return badRequest("%q must be of type %s, not %.64s", field, wrong.Type, wrong.Value)
-	} else if ok || errors.Is(err, io.EOF) {
-		return badRequest(`the body must be a JSON object such as {"policy":"api","key":"alice"}`)
-	} else if err != nil {
-		return badRequest("bad JSON: %.128s", strings.TrimPrefix(err.Error(), "json: "))
-	}
-	if _, err := d.Token(); !errors.Is(err, io.EOF) {
-		return badRequest("bad JSON: more follows the object")
-	}
-	return nil
-}
+	forServices := rest.NewRouter(checkers, "the status page, metrics and operators' routes are on the admin listener",
+		append([]rest.Route{forwardAuth}, shared...)...)
 
-var errNoPolicy = badRequest(`"policy" is required`)
-
-func (t Target) key() (string, error) {
-	if t.Policy == "" {
-		return "", errNoPolicy
+	metrics := rest.Route{
+		Method: http.MethodGet, Path: "/metrics", Need: rest.Read, Serve: rest.Plain(c.Metrics),
+		Summary: "Give this member's metrics, for Prometheus.", Gives: "text/plain",
 	}
-	return t.bytes()
+	forOperators := rest.NewRouter(rest.AdminAccess(c.Tokens.Admin, c.Tokens.Read, true), "forward auth is on the http listener",
+		append([]rest.Route{metrics}, shared...)...)
+	forOperators.Mount(admin.Handler(admin.Config{
+		Node:          c.Node,
+		Policies:      func() []admin.Policy { return policiesOf(c.Live.Current()) },
+		Token:         c.Tokens.Admin,
+		ReadToken:     c.Tokens.Read,
+		TrustLoopback: true,
+		Warnings:      func() []string { return warningsOf(c.Live.Current()) },
+		Refused:       func() error { return refusalOf(c.Live) },
+		Logger:        c.Log,
+	}).(rest.Table))
+
+	return Handlers{forServices, forOperators}
 }

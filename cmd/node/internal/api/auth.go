@@ -9,6 +9,9 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/ringfence/ringfence/cmd/node/internal/policies"
+	"github.com/ringfence/ringfence/internal/rest"
+	"github.com/ringfence/ringfence/internal/rest/body"
 	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/limiter/httplimit"
 )
@@ -17,17 +20,17 @@ import (
 const statusHeader = "Ringfence-Status"
 
 // auth answers a proxy that asks whether to pass a client's request on.
-func (s decisions) auth(w http.ResponseWriter, r *http.Request) error {
+func (s *decisions) auth(w http.ResponseWriter, r *http.Request) error {
 	header, err := keyHeader(r)
 	if err != nil {
 		return err
 	}
 	deny := firstParameter(r.URL.RawQuery, "deny")
 	if deny != "" && deny != "403" && deny != "429" {
-		return badRequest("deny must be 403 or 429")
+		return rest.BadRequest("deny must be 403 or 429")
 	}
 	set := s.live.Current()
-	tier, err := set.Pick(r.PathValue("policy"), "", tierKey(r, header, set.TrustedProxies))
+	tier, err := pick(set, r.PathValue("policy"), "", tierKey(r, header, set.TrustedProxies))
 	if err != nil {
 		return err
 	}
@@ -38,6 +41,7 @@ func (s decisions) auth(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	set.Headers.Write(w.Header(), d)
+	w.Header().Set("Cache-Control", "no-store")
 	status := httplimit.StatusCode(d)
 	switch {
 	case d.Allowed:
@@ -47,7 +51,7 @@ func (s decisions) auth(w http.ResponseWriter, r *http.Request) error {
 		w.Header().Set(statusHeader, strconv.Itoa(status))
 		w.WriteHeader(http.StatusForbidden)
 	default:
-		reply(w, status, decisionOf(d))
+		rest.Reply(w, status, body.DecisionOf(d))
 	}
 	return nil
 }
@@ -62,11 +66,11 @@ func keyHeader(r *http.Request) (string, error) {
 		return "", nil
 	}
 	if !httpguts.ValidHeaderFieldName(name) {
-		return "", badRequest("header=%.64q is not the name of a header", name)
+		return "", rest.BadRequest("header=%.64q is not the name of a header", name)
 	}
 	_, clientQuery, _ := strings.Cut(r.Header.Get("X-Forwarded-Uri"), "?")
 	if firstParameter(clientQuery, "header") == name {
-		return "", badRequest("the client's own query has header=%.64s, which only the proxy may choose", name)
+		return "", rest.BadRequest("the client's own query has header=%.64s, which only the proxy may choose", name)
 	}
 	return name, nil
 }
@@ -93,7 +97,7 @@ func tierKey(r *http.Request, header string, trusted []netip.Prefix) string {
 		if value = strings.TrimSpace(value); value == "" {
 			continue
 		}
-		if _, err := netip.ParseAddr(strings.TrimSuffix(value, "/64")); err == nil {
+		if policies.IsAddress(value) {
 			return ""
 		}
 		return value

@@ -8,6 +8,9 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/ringfence/ringfence/internal/rest"
+	"github.com/ringfence/ringfence/limiter"
 )
 
 func TestCheck(t *testing.T) {
@@ -72,14 +75,14 @@ func TestBadChecks(t *testing.T) {
 		d.check(body).want(400, cause)
 	}
 	d.check(`{"policy":"web","key":"k"}`).want(404, `{"error":"unknown policy \"web\"; the config has api, paced, strict"}`)
-	d.check(start+strings.Repeat(" ", maxBodyBytes)+"}").want(413, "limit of 16384 bytes")
+	d.check(start+strings.Repeat(" ", rest.MaxBodyBytes)+"}").want(413, "limit of 16384 bytes")
 	d.check("").want(405, "takes POST").wantHeader("Allow", "POST")
 	d.send(d.http, "/v1/unlock", start+"}").want(404, "the admin listener")
 	d.check(start+"}").want(200, `"remaining":1`)
 }
 
 func TestGate(t *testing.T) {
-	d, g := newDaemon(t, ""), &Gate{}
+	d, g := newMember(t, Config{}), &Gate{}
 	want := func(health, ready, other int) {
 		t.Helper()
 		d.send(g, "/healthz", "").want(health, "")
@@ -99,12 +102,13 @@ func FuzzBodies(f *testing.F) {
 	f.Add(uint8(1), `{"policy":"api","key_escaped":"esc:%FF","duration":"1d2h"}`)
 	f.Add(uint8(2), `{"policy":"other","key":"\u001b"}`)
 	f.Add(uint8(3), `{"policy":"strict","key":"k"}`)
+	n := startNode(f)
 	f.Fuzz(func(t *testing.T, path uint8, body string) {
 		synctest.Test(t, func(t *testing.T) {
-			d := newDaemon(t, "")
+			d := daemonOn(t, limiter.NewLocal(limiter.LocalConfig{}), Config{Node: n})
 			for range 2 { // the second meets what the first left
 				r := d.send(d.admin, paths[int(path)%len(paths)], body+" ")
-				var failure Failure
+				var failure rest.Failure
 				err := json.Unmarshal(r.Body.Bytes(), &failure)
 				answered := r.Code == http.StatusOK || r.Code == http.StatusTooManyRequests
 				if err != nil || r.Code >= 500 || answered != (failure.Error == "") {

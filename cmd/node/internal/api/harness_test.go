@@ -1,6 +1,7 @@
 package api
 
 import (
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/ringfence/ringfence/cmd/node/internal/config"
 	"github.com/ringfence/ringfence/cmd/node/internal/policies"
+	"github.com/ringfence/ringfence/internal/rest"
 	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/node"
 )
@@ -24,31 +26,44 @@ policies:
   paced: {limits: [1/s paced], weights: {high: 100}}
 `
 
-type oneMember struct{}
-
-func (oneMember) Members() []node.Member { return []node.Member{{Name: "a", Self: true, Share: 1}} }
-func (oneMember) Stats() node.Stats      { return node.Stats{} }
+// startNode gives a cluster of one, on loopback.
+func startNode(t testing.TB) *node.Node {
+	n, err := node.Start(t.Context(), node.Config{Bind: "127.0.0.1:0", Logger: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = n.Close() })
+	return n
+}
 
 // daemon is both listeners' routes, over a backend in this process.
 type daemon struct {
 	testing.TB
 	backend     limiter.Backend
-	http, admin http.Handler
+	http, admin rest.Table
 }
 
+// newDaemon decides on a Local, which works on a test's own clock. Its node is never asked.
 func newDaemon(t testing.TB, token string) daemon {
+	return daemonOn(t, limiter.NewLocal(limiter.LocalConfig{}), Config{Node: &node.Node{}, Tokens: config.Tokens{Admin: token}})
+}
+
+func newMember(t testing.TB, c Config) daemon {
+	c.Node = startNode(t)
+	return daemonOn(t, c.Node, c)
+}
+
+func daemonOn(t testing.TB, backend limiter.Backend, c Config) daemon {
 	cfg, err := config.Parse("test.yaml", []byte(testConfig))
 	if err != nil {
 		t.Fatal(err)
 	}
-	d := daemon{TB: t, backend: limiter.NewLocal(limiter.LocalConfig{})}
-	live, err := policies.New(d.backend, cfg.Rules)
-	if err != nil {
+	if c.Live, err = policies.New(backend, cfg.Rules); err != nil {
 		t.Fatal(err)
 	}
-	d.http = Decisions(live, func(string, time.Duration) {})
-	d.admin = Admin{Live: live, Cluster: oneMember{}, Decisions: d.http, Metrics: http.NotFoundHandler(), Token: token}.Handler()
-	return d
+	c.Observe, c.Metrics = func(string, time.Duration) {}, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})
+	routes := New(c)
+	return daemon{t, backend, routes.Decisions, routes.Admin}
 }
 
 type response struct {

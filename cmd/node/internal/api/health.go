@@ -4,6 +4,8 @@ import (
 	"io"
 	"net/http"
 	"sync/atomic"
+
+	"github.com/ringfence/ringfence/internal/rest"
 )
 
 // Gate answers /healthz and /readyz through the life of a daemon, and passes other
@@ -24,13 +26,13 @@ func (g *Gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case r.URL.Path == "/healthz":
 	case next == nil:
-		reply(w, http.StatusServiceUnavailable, Failure{"the daemon is still joining its cluster"})
+		rest.Reply(w, http.StatusServiceUnavailable, rest.Failure{Error: "the daemon is still joining its cluster"})
 		return
 	case r.URL.Path != "/readyz":
 		(*next).ServeHTTP(w, r)
 		return
 	case g.leaving.Load():
-		reply(w, http.StatusServiceUnavailable, Failure{"the daemon is leaving its cluster"})
+		rest.Reply(w, http.StatusServiceUnavailable, rest.Failure{Error: "the daemon is leaving its cluster"})
 		return
 	}
 	_, _ = io.WriteString(w, "ok\n")

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ringfence/ringfence/cmd/node/internal/api"
 	"github.com/ringfence/ringfence/cmd/node/internal/config"
+	"github.com/ringfence/ringfence/internal/rest"
 )
 
 const (
@@ -112,7 +112,7 @@ func (d daemon) call(in invocation, req request) ([]byte, error) {
 // failureIn tells an error from an answer, which a denial is too.
 func failureIn(resp *http.Response, data []byte) error {
 	var body struct {
-		api.Failure
+		rest.Failure
 		Reason string `json:"reason"`
 	}
 	err := json.Unmarshal(data, &body)

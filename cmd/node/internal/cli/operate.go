@@ -9,18 +9,19 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/ringfence/ringfence/cmd/node/internal/api"
 	"github.com/ringfence/ringfence/internal/notation"
+	"github.com/ringfence/ringfence/internal/rest"
+	"github.com/ringfence/ringfence/internal/rest/body"
 	"github.com/ringfence/ringfence/limiter"
 )
 
 // keyArgument is a key as typed, or as "locks" shows it.
-type keyArgument struct{ api.Key }
+type keyArgument struct{ body.Key }
 
 // Decode reads the argument itself, since kong's own way would mend bytes that are not UTF-8.
 func (k *keyArgument) Decode(ctx *kong.DecodeContext) error {
 	key, err := notation.ParseKey(ctx.Scan.Pop().String())
-	k.Key = api.KeyOf(key)
+	k.Key = body.KeyOf(key)
 	return err
 }
 
@@ -31,7 +32,7 @@ type oneKey struct {
 	Daemon daemon      `embed:""`
 }
 
-func (k oneKey) target() api.Target { return api.Target{Policy: k.Policy, Key: k.Key.Key} }
+func (k oneKey) target() body.Target { return body.Target{Policy: k.Policy, Key: k.Key.Key} }
 
 func (k oneKey) askStatus(in invocation, req request) error {
 	_, err := ask(in, k.Daemon, req, showStatus)
@@ -45,7 +46,7 @@ type checkCommand struct {
 }
 
 func (c checkCommand) Run(in invocation) error {
-	req := post("/v1/check", api.CheckRequest{Target: c.One.target(), Cost: c.Cost, Tier: c.Tier})
+	req := post("/v1/check", body.Check{TierTarget: body.TierTarget{Target: c.One.target(), Tier: c.Tier}, Cost: new(rest.Whole(c.Cost))})
 	d, err := ask(in, c.One.Daemon, req, showDecision)
 	if err == nil && !d.Allowed {
 		return errDenied
@@ -53,7 +54,7 @@ func (c checkCommand) Run(in invocation) error {
 	return err
 }
 
-func showDecision(t *table, d api.Decision) {
+func showDecision(t *table, d body.Decision) {
 	retry := "retry after " + notation.TimeLeft(time.Duration(d.RetryAfterMS)*time.Millisecond)
 	if d.RetryAfter != "" {
 		retry = "waiting will not help"
@@ -91,7 +92,7 @@ type lockCommand struct {
 }
 
 func (c lockCommand) Run(in invocation) error {
-	return c.One.askStatus(in, post("/v1/lock", api.LockRequest{Target: c.One.target(), Duration: c.Duration}))
+	return c.One.askStatus(in, post("/v1/lock", body.LockRequest{Target: c.One.target(), Duration: body.Duration(c.Duration)}))
 }
 
 type unlockCommand struct {
@@ -110,7 +111,7 @@ func (c resetCommand) Run(in invocation) error {
 	return c.One.askStatus(in, post("/v1/reset", c.One.target()))
 }
 
-func showStatus(t *table, s api.Status) {
+func showStatus(t *table, s body.Status) {
 	t.row("policy", s.Policy)
 	t.row("key", s.Shown())
 	if s.Tier != "" {
@@ -145,7 +146,7 @@ func (c locksCommand) Run(in invocation) error {
 	return err
 }
 
-func showLocks(t *table, l api.Locks) {
+func showLocks(t *table, l body.Locks) {
 	if len(l.Locks) == 0 {
 		t.row(fmt.Sprintf("No key of %q is locked.", l.Policy))
 		if !l.InConfig {
@@ -171,9 +172,9 @@ func (c membersCommand) Run(in invocation) error {
 	return err
 }
 
-func showMembers(t *table, body api.Members) {
+func showMembers(t *table, list body.Members) {
 	t.row("NAME", "GOSSIP", "PEER", "SHARE", "STATE")
-	for _, m := range body.Members {
+	for _, m := range list.Members {
 		state := "up"
 		if m.Leaving {
 			state = "leaving"

@@ -3,16 +3,14 @@
 package policies
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/ringfence/ringfence/cmd/node/internal/config"
+	"github.com/ringfence/ringfence/internal/notation"
 	"github.com/ringfence/ringfence/limiter"
 )
 
@@ -68,17 +66,6 @@ func (l *Live) Refuse(cause error, now time.Time) { l.refusal.Store(&Refusal{now
 // Refusal gives the last reload if it was refused, and otherwise nil.
 func (l *Live) Refusal() *Refusal { return l.refusal.Load() }
 
-// PickAny is [Set.Pick] for operators. A policy that is not in the config may be an
-// embedded member's, so it gets a limiter with no limits, which still reaches its locks.
-func (l *Live) PickAny(name, tier, key string) (Tier, error) {
-	t, err := l.Current().Pick(name, tier, key)
-	if errors.Is(err, ErrUnknownPolicy) {
-		t.Limiter, err = limiter.New(l.backend, limiter.Policy{Name: name})
-		t.Foreign = true
-	}
-	return t, err
-}
-
 // Set is the rules of one config, with their limiters. It never changes.
 type Set struct {
 	config.Rules
@@ -93,32 +80,21 @@ type policy struct {
 // Tier is the limiter for one key.
 type Tier struct {
 	*limiter.Limiter
-	Name    string // "" for the policy itself
-	Foreign bool   // the policy is not in the config
+	Name string // "" for the policy itself
 }
 
 // Pick gives the tier that is named or else the key's own.
 func (s *Set) Pick(name, tier, key string) (Tier, error) {
 	p, ok := s.byName[name]
 	if !ok {
-		return Tier{}, fmt.Errorf("%w %.128q; the config has %s", ErrUnknownPolicy, name, names(s.byName))
+		return Tier{}, fmt.Errorf("%w %.128q; the config has %s", ErrUnknownPolicy, name, notation.Choices(maps.Keys(s.byName)))
 	}
 	if tier == "" {
 		tier = p.keys.tier(key)
 	}
 	l, ok := p.tiers[tier]
 	if !ok {
-		return Tier{}, fmt.Errorf("%w %.128q; policy %q has %s", ErrUnknownTier, tier, name, names(p.tiers))
+		return Tier{}, fmt.Errorf("%w %.128q; policy %q has %s", ErrUnknownTier, tier, name, notation.Choices(maps.Keys(p.tiers)))
 	}
 	return Tier{Limiter: l, Name: tier}, nil
-}
-
-// names lists the choices for an error message, cut to a line or so.
-func names[V any](choices map[string]V) string {
-	sorted := slices.DeleteFunc(slices.Sorted(maps.Keys(choices)), func(name string) bool { return name == "" })
-	const most = 10
-	if len(sorted) > most {
-		sorted = append(sorted[:most], "...")
-	}
-	return cmp.Or(strings.Join(sorted, ", "), "none")
 }

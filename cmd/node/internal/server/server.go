@@ -79,11 +79,11 @@ func Run(ctx context.Context, o Options) (err error) {
 		return err
 	}
 	m := metrics.New(n, live)
-	decisions := api.Decisions(live, m.Observe)
-	httpGate.Open(decisions)
+	routes := api.New(api.Config{Node: n, Live: live, Observe: m.Observe, Metrics: m, Log: o.Log, Tokens: tokens})
+	httpGate.Open(routes.Decisions)
 	stopHTTP := httpListener.serveHTTP(&httpGate, o.Log, failed)
 	leaveGRPC, stopGRPC := grpcListener.serveGRPC(envoy.Service{Live: live, Observe: m.Observe}, failed)
-	adminGate.Open(api.Admin{Live: live, Cluster: n, Decisions: decisions, Metrics: m, Token: tokens.Admin}.Handler())
+	adminGate.Open(routes.Admin)
 	o.Log.Info("serving", "gossip", n.Addr(), "peer", peerAddr(n),
 		"http", httpListener.addr(), "grpc", grpcListener.addr(), "admin", adminListener.addr())
 

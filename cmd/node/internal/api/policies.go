@@ -1,0 +1,56 @@
+package api
+
+import (
+	"errors"
+	"net/http"
+
+	"github.com/ringfence/ringfence/cmd/node/internal/policies"
+	"github.com/ringfence/ringfence/internal/rest"
+	"github.com/ringfence/ringfence/limiter"
+	"github.com/ringfence/ringfence/node/admin"
+)
+
+// pick is Set.Pick, with a status for each of its errors.
+func pick(set *policies.Set, policy, tier, key string) (policies.Tier, error) {
+	t, err := set.Pick(policy, tier, key)
+	switch {
+	case err == nil:
+		return t, nil
+	case errors.Is(err, policies.ErrUnknownPolicy):
+		return t, rest.Refuse(http.StatusNotFound, "%v", err)
+	}
+	return t, rest.BadRequest("%v", err)
+}
+
+// policiesOf gives set in package admin's terms. Pick cannot fail on the set's own names.
+func policiesOf(set *policies.Set) []admin.Policy {
+	var all []admin.Policy
+	for _, p := range set.Policies {
+		base, _ := set.Pick(p.Name, "", "")
+		tiers := map[string]*limiter.Limiter{}
+		for _, t := range p.Tiers {
+			tier, _ := set.Pick(p.Name, t.Name, "")
+			tiers[t.Name] = tier.Limiter
+		}
+		all = append(all, admin.Policy{Limiter: base.Limiter, Tiers: tiers, TierOf: func(key string) string {
+			tier, _ := set.Pick(p.Name, "", key)
+			return tier.Name
+		}})
+	}
+	return all
+}
+
+func warningsOf(set *policies.Set) []string {
+	var texts []string
+	for _, w := range set.Warnings {
+		texts = append(texts, w.String())
+	}
+	return texts
+}
+
+func refusalOf(live *policies.Live) error {
+	if r := live.Refusal(); r != nil {
+		return errors.New(r.Cause)
+	}
+	return nil
+}

@@ -1,0 +1,67 @@
+package body
+
+import (
+	"time"
+
+	"github.com/ringfence/ringfence/internal/notation"
+	"github.com/ringfence/ringfence/internal/rest"
+	"github.com/ringfence/ringfence/limiter"
+)
+
+// Check is one key to charge.
+type Check struct {
+	TierTarget
+	Cost *rest.Whole `json:"cost,omitempty" minimum:"0" doc:"1 by default. 0 asks whether a cost of 1 would pass."`
+}
+
+// Units gives the cost, with its default.
+func (c *Check) Units() int64 {
+	if c.Cost == nil {
+		return 1
+	}
+	return int64(*c.Cost)
+}
+
+// CheckRequest is the body of POST /v1/check.
+type CheckRequest struct {
+	Check
+	Class  string     `json:"class,omitempty" doc:"One of the policy's weights, for the line."`
+	WaitMS rest.Whole `json:"wait_ms,omitempty" minimum:"0" maximum:"60000" doc:"Stand in line for up to this long."`
+}
+
+// Decision answers a check.
+type Decision struct {
+	Allowed      bool   `json:"allowed"`
+	Reason       string `json:"reason" enum:"ok,limited,locked,too_costly,unreachable"`
+	Remaining    int64  `json:"remaining"`
+	Quota        int64  `json:"quota"`
+	RetryAfterMS int64  `json:"retry_after_ms"`
+	RetryAfter   string `json:"retry_after,omitempty" enum:"forever" doc:"Present if waiting cannot help."`
+	ResetAfterMS int64  `json:"reset_after_ms"`
+	Degraded     bool   `json:"degraded" doc:"No member answered, so the policy's fallback decided."`
+}
+
+// DecisionOf describes d.
+func DecisionOf(d limiter.Decision) Decision {
+	answer := Decision{
+		Allowed:      d.Allowed,
+		Reason:       d.Reason.String(),
+		Remaining:    d.Remaining,
+		Quota:        d.Quota,
+		RetryAfterMS: milliseconds(d.RetryAfter),
+		ResetAfterMS: milliseconds(d.ResetAfter),
+		Degraded:     d.Degraded,
+	}
+	if d.RetryAfter == limiter.Forever {
+		answer.RetryAfter = notation.Duration(d.RetryAfter)
+	}
+	return answer
+}
+
+// milliseconds rounds up, so that a client who waits this long is not early.
+func milliseconds(d time.Duration) int64 {
+	if d%time.Millisecond > 0 {
+		return d.Milliseconds() + 1
+	}
+	return d.Milliseconds()
+}

@@ -1,0 +1,37 @@
+package body
+
+// LocksQuery is the parameters of GET /v1/locks.
+type LocksQuery struct {
+	Policy string `query:"policy" required:"true" example:"api"`
+	Limit  int    `query:"limit" default:"1000" minimum:"1" maximum:"10000" doc:"The most keys to list."`
+}
+
+// Locks answers GET /v1/locks.
+type Locks struct {
+	Policy    string      `json:"policy"`
+	InConfig  bool        `json:"in_config"`
+	Locks     []LockedKey `json:"locks"`
+	Truncated bool        `json:"truncated" doc:"More keys are locked than were asked for."`
+	Warning   string      `json:"warning,omitempty" doc:"Present if no member knows the policy."`
+}
+
+// LockedKey is one of Locks.
+type LockedKey struct {
+	Key
+	Lock
+}
+
+// Members answers GET /v1/members.
+type Members struct {
+	Members []Member `json:"members"`
+}
+
+// Member is one member of the cluster.
+type Member struct {
+	Name     string  `json:"name"`
+	Addr     string  `json:"addr"`
+	PeerAddr string  `json:"peer_addr"`
+	Self     bool    `json:"self"`
+	Leaving  bool    `json:"leaving"`
+	Share    float64 `json:"share" doc:"Of the ring, from 0 to 1."`
+}

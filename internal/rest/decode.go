@@ -1,0 +1,118 @@
+package rest
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"io"
+	"math/big"
+	"net/http"
+	"reflect"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+)
+
+// MaxBodyBytes bounds a JSON body.
+const MaxBodyBytes = 16 << 10
+
+// Decode reads a body of one JSON object over the defaults in into.
+func Decode[T any](w http.ResponseWriter, r *http.Request, into *T) error {
+	data, err := io.ReadAll(http.MaxBytesReader(w, r.Body, MaxBodyBytes))
+	if _, over := errors.AsType[*http.MaxBytesError](err); over {
+		return Refuse(http.StatusRequestEntityTooLarge, "the body is over the limit of %d bytes", MaxBodyBytes)
+	} else if err != nil {
+		return BadRequest("reading the body: %v", err)
+	}
+	// encoding/json would mend such bytes, and so give different keys one quota.
+	if !utf8.Valid(data) {
+		return BadRequest(`the body is not UTF-8; send a key that is not as "key_escaped"`)
+	}
+	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	d := json.NewDecoder(bytes.NewReader(data))
+	d.DisallowUnknownFields()
+	if err := d.Decode(into); err != nil {
+		return explain(err)
+	}
+	if len(bytes.Trim(data[d.InputOffset():], " \t\r\n")) > 0 {
+		return BadRequest("bad JSON: more follows the object")
+	}
+	return nil
+}
+
+// explain rewords an error of encoding/json, which names Go's types and fields.
+func explain(err error) error {
+	wrong, mistyped := errors.AsType[*json.UnmarshalTypeError](err)
+	switch {
+	case mistyped && wrong.Field != "":
+		field, want, advice := wrong.Field[strings.LastIndex(wrong.Field, ".")+1:], wrong.Type.Kind().String(), ""
+		switch wrong.Type.Kind() {
+		case reflect.Slice:
+			want = "array"
+		case reflect.Struct:
+			want = "object"
+		}
+		if strings.HasPrefix(wrong.Value, fraction) {
+			advice = "; scale the unit so that every figure is whole, as from dollars to cents"
+		}
+		return BadRequest("%q must be of type %s, not %.64s%s", field, want, wrong.Value, advice)
+	case mistyped || errors.Is(err, io.EOF):
+		return BadRequest(`the body must be a JSON object such as {"policy":"api","key":"alice"}`)
+	}
+	return BadRequest("bad JSON: %.128s", strings.TrimPrefix(err.Error(), "json: "))
+}
+
+const fraction = "the fraction "
+
+// Whole is an integer, however JSON spells it: many languages write 1500 as 1500.0 or 1.5e3.
+type Whole int64
+
+// UnmarshalJSON refuses what an int64 cannot hold exactly.
+func (n *Whole) UnmarshalJSON(data []byte) error {
+	text := string(data)
+	if i, err := strconv.ParseInt(text, 10, 64); err == nil {
+		*n = Whole(i)
+		return nil
+	}
+	f, _, err := big.ParseFloat(text, 10, 256, big.ToZero)
+	if err != nil { // It is no number, and encoding/json has the words for what it is.
+		return json.Unmarshal(data, (*int64)(n))
+	}
+	i, accuracy := f.Int64()
+	switch {
+	case !f.IsInt() && !f.IsInf():
+		text = fraction + text
+	case accuracy == big.Exact && f.Acc() == big.Exact:
+		*n = Whole(i)
+		return nil
+	default:
+		text = "number " + text
+	}
+	return &json.UnmarshalTypeError{Value: text, Type: reflect.TypeFor[int64]()}
+}
+
+// decodeQuery fills the fields of into by their tags: "query" and "default", and for an
+// int also "minimum" and "maximum".
+func decodeQuery[Q any](_ http.ResponseWriter, r *http.Request, into *Q) error {
+	query, fields := r.URL.Query(), reflect.ValueOf(into).Elem()
+	for _, f := range reflect.VisibleFields(fields.Type()) {
+		name := f.Tag.Get("query")
+		text := cmp.Or(query.Get(name), f.Tag.Get("default"))
+		if name == "" || text == "" {
+			continue
+		}
+		if f.Type.Kind() == reflect.String {
+			fields.FieldByIndex(f.Index).SetString(text)
+			continue
+		}
+		least, _ := strconv.Atoi(f.Tag.Get("minimum"))
+		most, _ := strconv.Atoi(cmp.Or(f.Tag.Get("maximum"), "2147483647"))
+		n, err := strconv.Atoi(text)
+		if err != nil || n < least || n > most {
+			return BadRequest("%s must be a whole number from %d to %d", name, least, most)
+		}
+		fields.FieldByIndex(f.Index).SetInt(int64(n))
+	}
+	return nil
+}

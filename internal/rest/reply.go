@@ -1,0 +1,70 @@
+package rest
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/ringfence/ringfence/limiter"
+)
+
+// Failure is the body of every error.
+type Failure struct {
+	Error string `json:"error" doc:"The cause, for a person to read."`
+}
+
+// refusal is an error that chooses its status.
+type refusal struct {
+	status int
+	cause  string
+}
+
+func (r refusal) Error() string { return r.cause }
+
+// Refuse gives an error that is answered with status.
+func Refuse(status int, format string, args ...any) error {
+	return refusal{status, fmt.Sprintf(format, args...)}
+}
+
+// BadRequest gives an error that is answered with 400.
+func BadRequest(format string, args ...any) error {
+	return Refuse(http.StatusBadRequest, format, args...)
+}
+
+// Handler is a handler that leaves its errors to be answered.
+type Handler func(http.ResponseWriter, *http.Request) error
+
+func (serve Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if err := serve(w, r); err != nil {
+		Fail(w, err)
+	}
+}
+
+// Fail answers with err. One that is not the caller's fault is a 503.
+func Fail(w http.ResponseWriter, err error) {
+	status, cause := http.StatusServiceUnavailable, err.Error()
+	chosen, ok := errors.AsType[refusal](err)
+	switch {
+	case ok:
+		status = chosen.status
+	case errors.Is(err, limiter.ErrInvalid):
+		status = http.StatusBadRequest
+	case errors.Is(err, context.Canceled):
+		cause = "the daemon is shutting down"
+	case errors.Is(err, context.DeadlineExceeded):
+		cause = "the cluster did not answer in time"
+	}
+	Reply(w, status, Failure{strings.Replace(cause, "ringfence: ", "", 1)})
+}
+
+// Reply answers with body as JSON, which no cache may keep.
+func Reply[T any](w http.ResponseWriter, status int, body T) {
+	// The names are canonical already, and one array holds the three values.
+	h, values := w.Header(), []string{"application/json", "nosniff", "no-store"}
+	h["Content-Type"], h["X-Content-Type-Options"], h["Cache-Control"] = values[0:1:1], values[1:2:2], values[2:3:3]
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body) // It fails only if the client has gone.
+}

@@ -1,0 +1,14 @@
+package admin
+
+import "github.com/ringfence/ringfence/internal/rest"
+
+func (h *handler) routes() []rest.Route {
+	return append([]rest.Route{
+		rest.Get("/v1/members", "List the members and their shares of the ring.", h.members),
+		rest.Get("/v1/status", "Show a key's usage and lock, and charge nothing.", h.look),
+		rest.Get("/v1/locks", "List the locked keys of a policy.", h.locks),
+		rest.Post("/v1/lock", "Refuse a key for a time. A longer lock is not shortened.", h.lock),
+		rest.Post("/v1/unlock", "End a key's lock and forget its offences. Its usage stays.", h.unlock),
+		rest.Post("/v1/reset", "Forget a key's usage, lock and offences.", h.reset),
+	}, h.pageRoutes()...)
+}
