@@ -21,8 +21,9 @@ type Config struct {
 
 	// Advertise is the host or host:port at which others reach Bind. A missing
 	// or zero port is the bound one. A missing host is the bound one too or,
-	// when that is every interface, an address of this machine, a private IPv4
-	// one for preference.
+	// when that is every interface, the address of this machine that routes to
+	// Join. If Join shows none, it is a guess, a private IPv4 one for preference,
+	// which is logged if there were others.
 	Advertise string
 
 	// Join lists up to 256 places to look for members: addresses or names, with

@@ -83,6 +83,9 @@ func start(ctx context.Context, cfg Config, listen func(netip.AddrPort) (sockets
 
 	life, cancel := context.WithCancel(context.Background())
 	journal := newJournal(life, s.logger)
+	if here.guessed {
+		journal.warn(warnGuess, fmt.Sprintf("advertising %v, of %v", here.advertised, here.machine))
+	}
 	g := &Group{view: newView(conf.Name), closing: life.Done(), cancel: cancel}
 	g.delegate = &delegate{view: g.view, peerPort: s.peerPort}
 	transport := startTransport(socks, here.advertised, envelope, journal)

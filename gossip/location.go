@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net"
 	"net/netip"
 	"slices"
 )
@@ -14,6 +13,7 @@ type location struct {
 	bound      netip.AddrPort
 	advertised netip.AddrPort
 	machine    []netip.Addr // of the interfaces that are up
+	guessed    bool         // the advertised address is one of several, and Join did not show which is right
 }
 
 // locate resolves Bind and Advertise. Ports of 0 stay so until boundTo.
@@ -27,6 +27,11 @@ func locate(ctx context.Context, s settings) (location, error) {
 
 	l.bound = netip.AddrPortFrom(netip.IPv4Unspecified(), s.bind.port)
 	l.advertised = netip.AddrPortFrom(mostReachable(l.machine), s.advertise.port)
+	if s.bind.isWildcard() && s.advertise.host == "" {
+		var ip netip.Addr
+		ip, l.guessed = chooseAddr(ctx, s, l.machine)
+		l.advertised = netip.AddrPortFrom(ip, s.advertise.port)
+	}
 	if !s.bind.isWildcard() {
 		addrs, err := lookupHost(ctx, s.resolver, s.bind.host, s.bind.port)
 		if err != nil {
@@ -71,42 +76,4 @@ func (l location) others(addrs []netip.AddrPort) []netip.AddrPort {
 		isTwin := namesSelf && l.isOwnPort(addr) && addr.Addr().Is4() != l.bound.Addr().Is4()
 		return isTwin || l.isSelf(addr)
 	})
-}
-
-func machineAddrs() ([]netip.Addr, error) {
-	interfaces, err := net.Interfaces()
-	if err != nil {
-		return nil, err
-	}
-	var ips []netip.Addr
-	for _, in := range interfaces {
-		if in.Flags&net.FlagRunning == 0 {
-			continue
-		}
-		addrs, err := in.Addrs()
-		if err != nil {
-			return nil, err
-		}
-		for _, addr := range addrs {
-			if prefix, err := netip.ParsePrefix(addr.String()); err == nil {
-				ips = append(ips, prefix.Addr())
-			}
-		}
-	}
-	return ips, nil
-}
-
-// mostReachable guesses which of a machine's addresses its neighbours can reach.
-func mostReachable(ips []netip.Addr) netip.Addr {
-	for _, suits := range []func(netip.Addr) bool{
-		func(ip netip.Addr) bool { return ip.Is4() && ip.IsPrivate() },
-		func(ip netip.Addr) bool { return ip.Is4() && ip.IsGlobalUnicast() },
-		netip.Addr.IsPrivate,
-		netip.Addr.IsGlobalUnicast,
-	} {
-		if i := slices.IndexFunc(ips, suits); i >= 0 {
-			return ips[i]
-		}
-	}
-	return netip.AddrFrom4([4]byte{127, 0, 0, 1})
 }

@@ -17,6 +17,7 @@ const (
 	warnHangUp  = "gossip: an address keeps hanging up on us; it may have another cluster name"
 	warnMember  = "gossip: ignored a member"
 	warnUDP     = "gossip: a member answers over TCP but not UDP; the gossip port needs both"
+	warnGuess   = "gossip: guessed which of this machine's addresses to advertise; set Advertise if others cannot reach it"
 	warnAlone   = "gossip: found no other member at Join; running alone and still looking"
 )
 
