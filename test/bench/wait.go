@@ -3,14 +3,14 @@ package main
 import (
 	"context"
 	"time"
+
+	"github.com/ringfence/ringfence/internal/poll"
 )
 
 const (
-	maxDuration   = time.Minute
-	answerTimeout = 5 * time.Second
-	settleTimeout = time.Minute
+	maxDuration = time.Minute
 	// hostTimeout bounds any one request to a host.
-	hostTimeout = maxDuration + settleTimeout
+	hostTimeout = maxDuration + poll.Patience
 )
 
 func pause(ctx context.Context, d time.Duration) error {

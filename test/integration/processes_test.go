@@ -37,10 +37,10 @@ type daemons struct {
 	fleet *harness.Fleet
 }
 
-func newDaemons(t testing.TB, build func() (string, error), peerTimeout time.Duration) *daemons {
+func newDaemons(t testing.TB, build func() (string, error), peerTimeout time.Duration, policies ...string) *daemons {
 	binary, err := build()
 	check(t, err)
-	fleet, err := harness.NewFleet(binary, t.TempDir(), peerTimeout)
+	fleet, err := harness.NewFleet(binary, t.TempDir(), peerTimeout, policies...)
 	check(t, err)
 	t.Cleanup(func() {
 		if err := fleet.Close(); err != nil {

@@ -59,13 +59,22 @@ func (d *Daemon) Reset(ctx context.Context, key string) error {
 
 // State implements Member.
 func (d *Daemon) State(ctx context.Context, key string) (State, error) {
-	var status struct {
-		LockedFor int64 `json:"locked_for_ms"`
-		Usage     [1]struct{ Used int64 }
-	}
-	query := url.Values{"policy": {Counted().Name}, "key": {key}}
-	err := d.decode(ctx, d.admin+"/v1/status?"+query.Encode(), nil, &status)
-	return State{status.Usage[0].Used, status.LockedFor > 0}, err
+	status, err := d.Status(ctx, Counted().Name, key)
+	return State{status.Usage[0].Used, status.LockedForMS > 0}, err
+}
+
+// Status is how a key stands under a policy with one limit.
+type Status struct {
+	LockedForMS int64 `json:"locked_for_ms"`
+	Offences    int
+	Usage       [1]struct{ Used int64 }
+}
+
+// Status is State under any policy.
+func (d *Daemon) Status(ctx context.Context, policy, key string) (status Status, err error) {
+	query := url.Values{"policy": {policy}, "key": {key}}
+	err = d.decode(ctx, d.admin+"/v1/status?"+query.Encode(), nil, &status)
+	return status, err
 }
 
 // Standing implements Member.

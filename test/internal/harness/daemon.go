@@ -16,6 +16,7 @@ import (
 	"regexp"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -52,10 +53,11 @@ type Fleet struct {
 }
 
 // NewFleet keeps its config and the daemons' logs in dir. A peerTimeout of 0 is the default.
-func NewFleet(binary, dir string, peerTimeout time.Duration) (*Fleet, error) {
+// Each of policies is one more policy, as a line of YAML.
+func NewFleet(binary, dir string, peerTimeout time.Duration, policies ...string) (*Fleet, error) {
 	f := &Fleet{binary: binary, dir: dir, config: filepath.Join(dir, "ringfence.yaml"), secret: rand.Text()}
-	text := fmt.Sprintf("policies:\n  %s: {limits: [%v]}\n  %s: {limits: [5/s]}\ncluster:\n  name: %s\n",
-		Counted().Name, Counted().Limits[0], Brief, rand.Text())
+	text := fmt.Sprintf("policies:\n  %s: {limits: [%v]}\n  %s: {limits: [5/s]}\n  %s\ncluster:\n  name: %s\n",
+		Counted().Name, Counted().Limits[0], Brief, strings.Join(policies, "\n  "), rand.Text())
 	if peerTimeout > 0 {
 		text += fmt.Sprintf("  peer_timeout: %v\n", peerTimeout)
 	}
@@ -64,9 +66,10 @@ func NewFleet(binary, dir string, peerTimeout time.Duration) (*Fleet, error) {
 
 // Host is where a daemon runs. The zero value is this machine's loopback.
 type Host struct {
-	Enter []string // a command that runs its arguments there
-	Flags []string // for serve
-	Dial  func(ctx context.Context, network, addr string) (net.Conn, error)
+	Binary string   // in place of the fleet's
+	Enter  []string // a command that runs its arguments there
+	Flags  []string // for serve
+	Dial   func(ctx context.Context, network, addr string) (net.Conn, error)
 }
 
 // Daemon is one process of "ringfence serve", and a Member.
@@ -86,7 +89,7 @@ var serving = regexp.MustCompile(`msg=serving gossip=(\S+) .*\bhttp=(\S+) .*\bad
 func (f *Fleet) Start(ctx context.Context, on Host, join []*Daemon) (*Daemon, error) {
 	const free = "=127.0.0.1:0"
 	args := slices.Concat(on.Enter,
-		[]string{f.binary, "serve", "--config", f.config, "--bind" + free, "--http" + free, "--admin" + free, "--grpc=off"}, on.Flags)
+		[]string{cmp.Or(on.Binary, f.binary), "serve", "--config", f.config, "--bind" + free, "--http" + free, "--admin" + free, "--grpc=off"}, on.Flags)
 	for _, other := range join {
 		args = append(args, "--join", other.Gossip)
 	}
