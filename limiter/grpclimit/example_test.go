@@ -49,13 +49,14 @@ func Example() {
 }
 
 // connect starts server on loopback.
-func connect(server *grpc.Server) *grpc.ClientConn {
+func connect(server *grpc.Server, options ...grpc.DialOption) *grpc.ClientConn {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		log.Fatal(err)
 	}
 	go func() { _ = server.Serve(listener) }()
-	conn, err := grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
+	options = append(options, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
+	conn, err := grpc.NewClient(listener.Addr().String(), options...)
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -4,9 +4,9 @@ import (
 	"context"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
 
 	"github.com/ringfence/ringfence/limiter"
-	"github.com/ringfence/ringfence/limiter/internal/report"
 )
 
 // Config sets up [Unary] and [Stream].
@@ -18,8 +18,9 @@ type Config struct {
 	// ResourceExhausted, or Unavailable for Unreachable, with RetryInfo if waiting can help.
 	Reject func(context.Context, limiter.Decision) error
 	// NoMetadata leaves out x-ratelimit-limit, x-ratelimit-remaining and x-ratelimit-reset.
-	// They are headers of an admitted call, and trailers of a denied one: a client does
-	// not retry a call that has had headers.
+	// They are headers of a call that answers, and trailers of one that is denied or fails
+	// first, since a client does not retry a call that has had headers. They are trailers
+	// too if the handler calls grpc.SendHeader.
 	NoMetadata bool
 }
 
@@ -27,13 +28,14 @@ type Config struct {
 // slots when the handler returns or panics.
 //
 // If there is no Decision, the handler does not run either: the code is InvalidArgument
-// for an invalid check, Unavailable for a closed node, or that of the ended context.
+// for an invalid check, that of the ended context, or else Unavailable, as for a closed
+// node or a full store.
 //
 // Interceptors chain. Each adds its own metadata, and a later denial does not undo an
 // earlier charge.
 func Unary(cfg Config) grpc.UnaryServerInterceptor {
 	return func(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (resp any, err error) {
-		err = cfg.serve(ctx, info.FullMethod, func(ctx context.Context) (err error) {
+		err = cfg.serve(ctx, info.FullMethod, func(ctx context.Context, _ *advice) (err error) {
 			resp, err = handler(ctx, req)
 			return err
 		})
@@ -45,49 +47,65 @@ func Unary(cfg Config) grpc.UnaryServerInterceptor {
 // the stream's handler ends or their ttl does.
 func Stream(cfg Config) grpc.StreamServerInterceptor {
 	return func(srv any, ss grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
-		return cfg.serve(ss.Context(), info.FullMethod, func(ctx context.Context) error {
-			return handler(srv, &stream{ss, ctx})
+		return cfg.serve(ss.Context(), info.FullMethod, func(ctx context.Context, a *advice) error {
+			return handler(srv, &stream{ss, ctx, a})
 		})
 	}
 }
 
+// stream puts the advice among the headers just before those are sent.
 type stream struct {
 	grpc.ServerStream
-	ctx context.Context
+	ctx    context.Context
+	advice *advice
 }
 
 func (s *stream) Context() context.Context { return s.ctx }
 
-func (cfg *Config) serve(ctx context.Context, fullMethod string, next func(context.Context) error) error {
+func (s *stream) SendHeader(md metadata.MD) error {
+	s.advice.asHeaders(s.ctx)
+	return s.ServerStream.SendHeader(md)
+}
+
+func (s *stream) SendMsg(m any) error {
+	s.advice.asHeaders(s.ctx)
+	return s.ServerStream.SendMsg(m)
+}
+
+func (cfg *Config) serve(ctx context.Context, fullMethod string, next func(context.Context, *advice) error) error {
 	var checks []limiter.Check
 	if cfg.Checks != nil {
 		checks = cfg.Checks(ctx, fullMethod)
 	}
 	if len(checks) == 0 {
-		return next(ctx)
+		return next(ctx, nil)
 	}
 	d, err := limiter.AllowAll(ctx, checks...)
 	if err != nil {
 		return failure(ctx, err)
 	}
-	cfg.describe(ctx, d)
-	if !d.Allowed {
-		return cfg.reject(ctx, d)
-	}
 	// A slot that cannot be released comes back after its ttl.
 	defer func() { _ = d.Release(ctx) }()
-	return next(context.WithValue(ctx, decisionKey{}, d))
-}
 
-// describe sets the metadata, which is advice: a call that cannot carry it goes on.
-func (cfg *Config) describe(ctx context.Context, d limiter.Decision) {
-	switch {
-	case cfg.NoMetadata || !report.HasLimit(d):
-	case d.Allowed:
-		_ = grpc.SetHeader(ctx, quotaMetadata(d))
-	default:
-		_ = grpc.SetTrailer(ctx, quotaMetadata(d))
+	// The first interceptor of a chain sends the advice of all, when it knows how the call ends.
+	outer, chained := ctx.Value(admissionKey{}).(admission)
+	a := outer.advice
+	if !chained {
+		a = &advice{}
+		defer a.asTrailers(ctx)
 	}
+	if !cfg.NoMetadata {
+		a.add(d)
+	}
+	if !d.Allowed {
+		holdBack(ctx, d)
+		return cfg.reject(ctx, d)
+	}
+	err = next(context.WithValue(ctx, admissionKey{}, admission{d, a}), a)
+	if err == nil && !chained {
+		a.asHeaders(ctx)
+	}
+	return err
 }
 
 func (cfg *Config) reject(ctx context.Context, d limiter.Decision) error {
@@ -99,11 +117,17 @@ func (cfg *Config) reject(ctx context.Context, d limiter.Decision) error {
 	return denial(d)
 }
 
-type decisionKey struct{}
+type admissionKey struct{}
+
+// admission is one interceptor's consent to a call.
+type admission struct {
+	decision limiter.Decision
+	advice   *advice
+}
 
 // FromContext gives a handler the Decision that admitted its call, to Settle the true
 // cost. It is that of the last interceptor that did not exempt the call.
 func FromContext(ctx context.Context) (limiter.Decision, bool) {
-	d, ok := ctx.Value(decisionKey{}).(limiter.Decision)
-	return d, ok
+	a, ok := ctx.Value(admissionKey{}).(admission)
+	return a.decision, ok
 }

@@ -86,6 +86,10 @@ func start(t *testing.T, method string, cfg grpclimit.Config, handle func(contex
 	conn := connect(server)
 	t.Cleanup(func() { conn.Close(); server.Stop() })
 
+	return caller(conn, method)
+}
+
+func caller(conn *grpc.ClientConn, method string) invoke {
 	return func(ctx context.Context, pairs ...string) (r result) {
 		ctx = metadata.AppendToOutgoingContext(ctx, pairs...)
 		stream, err := conn.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true}, method)
@@ -178,6 +182,22 @@ func TestKeys(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestKeysFromTheAuthorityAndANamedHeader(t *testing.T) {
+	l := newLimiter(t, limiter.FixedWindow(5, time.Hour))
+	p := grpclimit.Proxies{Trusted: []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8")}, Header: "Forwarded"}
+	server := grpc.NewServer(grpc.ChainUnaryInterceptor(
+		grpclimit.Unary(grpclimit.Config{Checks: p.ByPeer(l)}), grpclimit.Unary(grpclimit.Config{Checks: p.ByMetadata(l, "Host")})))
+	pb.RegisterHealthServer(server, service{handle: nothing})
+	conn := connect(server, grpc.WithAuthority("Shop.example:8443"))
+	t.Cleanup(func() { conn.Close(); server.Stop() })
+	caller(conn, pb.Health_Check_FullMethodName)(t.Context(), "forwarded", "for=203.0.113.7", "x-forwarded-for", "198.51.100.1").want(t, codes.OK)
+	for _, key := range []string{"203.0.113.7", "shop.example"} {
+		if used(t, l, key) != 1 {
+			t.Errorf("%q was not charged", key)
+		}
+	}
 }
 
 func TestSlotsComeBack(t *testing.T) {

@@ -6,7 +6,6 @@ import (
 
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
 
@@ -38,12 +37,4 @@ func failure(ctx context.Context, err error) error {
 		return status.FromContextError(ctx.Err()).Err()
 	}
 	return status.Error(codes.Unavailable, report.Unavailable)
-}
-
-func quotaMetadata(d limiter.Decision) metadata.MD {
-	md := make(metadata.MD, len(report.Names))
-	for i, value := range report.Values(d) {
-		md.Set(report.Names[i], value)
-	}
-	return md
 }

@@ -8,7 +8,7 @@
 // [ByIP] and [ByHeader] make keys that an operator can type, and that are the same as
 // those of package grpclimit:
 //
-//	203.0.113.7        an IPv4 client, also when written as IPv4-mapped IPv6
+//	203.0.113.7        an IPv4 client, also behind NAT64 or as IPv4-mapped IPv6
 //	2001:db8:1:2::/64  an IPv6 client, whatever its zone
 //	127.0.0.1          a peer with no IP address, such as one on a Unix socket
 //	the-api-key        a header's value, without the spaces around it

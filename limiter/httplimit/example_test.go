@@ -70,6 +70,21 @@ func ExampleConfig() {
 	// 200 remaining="99"
 }
 
+func ExampleProxies() {
+	api := perMinute("api", 100)
+
+	proxies := httplimit.Proxies{Trusted: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/24")}, Header: "Forwarded"}
+	limit := httplimit.Middleware(httplimit.Config{Checks: proxies.ByIP(api)})
+
+	r := httptest.NewRequest(http.MethodGet, "/", nil)
+	r.RemoteAddr = "10.0.0.1:4711"
+	r.Header.Set("Forwarded", `for="[2001:db8::1]:4711"`)
+	limit(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		fmt.Println(proxies.ClientIP(r))
+	})).ServeHTTP(httptest.NewRecorder(), r)
+	// Output: 2001:db8::/64
+}
+
 func ExampleFromContext() {
 	generate := func(_ http.ResponseWriter, r *http.Request) {
 		const tokensUsed = 400

@@ -40,6 +40,11 @@ func TestClientIP(t *testing.T) {
 		{"forwarded IPv6", "10.0.0.1:1", "[2001:db8:1:2::9]:80", "2001:db8:1:2::/64"},
 		{"mapped", "[::ffff:203.0.113.7]:1", "", "203.0.113.7"},
 		{"mapped proxy and client", "[::ffff:10.0.0.1]:1", "::ffff:203.0.113.7", "203.0.113.7"},
+		{"NAT64", "[64:ff9b::198.51.100.7]:1", "", "198.51.100.7"},
+		{"forwarded NAT64", "10.0.0.1:1", "64:ff9b::203.0.113.9", "203.0.113.9"},
+		{"a local NAT64", "[64:ff9b:1:fffe::203.0.113.9]:1", "", "203.0.113.9"},
+		{"a local NAT64 of 48 bits", "[64:ff9b:1:cb00:71:900::]:1", "", "64:ff9b:1:cb00::/64"},
+		{"NAT64 earns no trust", "[64:ff9b::10.0.0.1]:1", "203.0.113.7", "10.0.0.1"},
 		{"mapped prefix", "172.16.0.9:1", "203.0.113.7", "203.0.113.7"},
 		{"zone", "[fe80::1%eth0]:1", "", "fe80::/64"},
 		{"proxy and client with zones", "[fe80::1%eth0]:1", "2001:db8::1%x", "2001:db8::/64"},
@@ -50,6 +55,45 @@ func TestClientIP(t *testing.T) {
 		if got := httplimit.ClientIP(r, trusted...); got != tc.want {
 			t.Errorf("%s: got %q, want %q", tc.name, got, tc.want)
 		}
+	}
+}
+
+func TestOnlyTheNamedHeaderIsBelieved(t *testing.T) {
+	for _, tc := range []struct{ header, value, want string }{
+		{"forwarded", `for="[2001:db8::1]:4711"`, "2001:db8::/64"},
+		{"Forwarded", `for=192.0.2.9, For=203.0.113.7;proto=https, for=10.0.0.2`, "203.0.113.7"},
+		{"Forwarded", `for=192.0.2.9;x=", for=203.0.113.7`, "203.0.113.7"},
+		{"Forwarded", `for=203.0.113.7;host="a,for=192.0.2.9;b"`, "203.0.113.7"},
+		{"Forwarded", `host="a\";for=192.0.2.9;b";for=203.0.113.7`, "203.0.113.7"},
+		{"Forwarded", `for=192.0.2.9, for=_hidden`, "10.0.0.1"},
+		{"Forwarded", ``, "10.0.0.1"},
+		{"X-Real-IP", "203.0.113.7", "203.0.113.7"},
+		{"X-Real-IP", "", "10.0.0.1"},
+		{"X-Forwarded-For", "", "10.0.0.1"},
+	} {
+		p := httplimit.Proxies{Trusted: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")}, Header: tc.header}
+		r := &http.Request{RemoteAddr: "10.0.0.1:1", Header: http.Header{
+			"X-Forwarded-For": {"198.51.100.1"}, "Forwarded": {"for=198.51.100.2"}, "X-Real-Ip": {"198.51.100.3"},
+		}}
+		r.Header.Set(tc.header, tc.value)
+		l := hourly(t, 5)
+		limited(p.ByHeader(l, "X-Api-Key"), hello).ServeHTTP(httptest.NewRecorder(), r)
+		if got := p.ClientIP(r); got != tc.want || used(t, l, tc.want) != 1 {
+			t.Errorf("%s: %s gave %q, want %q", tc.header, tc.value, got, tc.want)
+		}
+		if r.RemoteAddr = "192.0.2.1:1"; p.ClientIP(r) != "192.0.2.1" {
+			t.Errorf("%s was believed of a peer that is not trusted", tc.header)
+		}
+	}
+}
+
+func TestEverySpellingOfAHostIsOneKey(t *testing.T) {
+	l := hourly(t, 5)
+	for _, host := range []string{"shop.example", "SHOP.example", "shop.example.", "shop.example:8443"} {
+		limited(httplimit.ByHeader(l, "host"), hello).ServeHTTP(httptest.NewRecorder(), &http.Request{Host: host})
+	}
+	if n := used(t, l, "shop.example"); n != 4 {
+		t.Errorf("%d of 4 were charged to the host", n)
 	}
 }
 

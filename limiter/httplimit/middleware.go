@@ -25,11 +25,13 @@ type Config struct {
 // Concurrent slots when the handler returns or panics.
 //
 // If there is no Decision, the handler does not run either: the answer is 400 for an
-// invalid check, such as one with an empty key, and 503 for a closed node or an ended
-// context.
+// invalid check, such as one with an empty key, and 503 for any other error, as of a
+// closed node, a full store or an ended context.
 //
 // Middlewares nest. The headers then describe the denial, or else whichever has least
-// remaining. An inner denial does not undo an outer charge.
+// remaining. An inner denial does not undo an outer charge. If the handler adds
+// X-RateLimit headers, as a reverse proxy does its upstream's, only the set with least
+// remaining is sent.
 func Middleware(cfg Config) func(http.Handler) http.Handler {
 	if cfg.Reject == nil {
 		cfg.Reject = reject
@@ -67,10 +69,15 @@ func (cfg *Config) serve(w http.ResponseWriter, r *http.Request, next http.Handl
 
 	a := &admission{decision: d, style: cfg.Headers}
 	a.outer, _ = ctx.Value(admissionKey{}).(*admission)
+	r = r.WithContext(context.WithValue(ctx, admissionKey{}, a))
 	if a.isTightest() {
 		cfg.Headers.Write(w.Header(), d)
+		if cfg.Headers == HeadersXRateLimit {
+			serveWithOneSet(next, w, r)
+			return
+		}
 	}
-	next.ServeHTTP(w, r.WithContext(context.WithValue(ctx, admissionKey{}, a)))
+	next.ServeHTTP(w, r)
 }
 
 func reject(w http.ResponseWriter, _ *http.Request, d limiter.Decision) {

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"math"
+	"net/url"
 	"strconv"
 	"strings"
 
@@ -34,6 +35,13 @@ func ByValue(l *limiter.Limiter, values []string) []limiter.Check {
 		cost = impossibleCost(l)
 	}
 	return []limiter.Check{l.Check(valueKey(value), cost)}
+}
+
+// Host is the name in a Host header, without the letter case, the port and the final dot,
+// which a client can vary and still reach the same site.
+func Host(header string) string {
+	name := (&url.URL{Host: header}).Hostname()
+	return strings.ToLower(strings.TrimSuffix(name, "."))
 }
 
 // impossibleCost is a cost that l denies as TooCostly. An unlimited tier has none, and

@@ -8,8 +8,11 @@ import (
 	"github.com/ringfence/ringfence/limiter"
 )
 
+// RemainingName is the one of [Names] by which two sets of them are compared.
+const RemainingName = "X-Ratelimit-Remaining"
+
 // Names are the customary rate limit fields, in the order of [Values].
-var Names = [...]string{"X-Ratelimit-Limit", "X-Ratelimit-Remaining", "X-Ratelimit-Reset"}
+var Names = [...]string{"X-Ratelimit-Limit", RemainingName, "X-Ratelimit-Reset"}
 
 // Values are the quota, what remains of it, and the seconds until it is whole again.
 func Values(d limiter.Decision) [len(Names)]string {
