@@ -5,10 +5,14 @@ package config
 import (
 	"fmt"
 	"io"
+	"io/fs"
 	"net/netip"
 	"os"
 	"slices"
 	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/limiter/httplimit"
@@ -108,6 +112,19 @@ func Read(path string) ([]byte, os.FileInfo, error) {
 	}
 	data, err := io.ReadAll(io.LimitReader(f, maxFileBytes+1))
 	return data, info, err
+}
+
+// ReadText gives the text of a file of secrets or certificates, without a byte order mark.
+func ReadText(path string) (string, error) {
+	data, _, err := Read(path)
+	if err != nil {
+		return "", err
+	}
+	if len(data) > maxFileBytes {
+		return "", &fs.PathError{Op: "read", Path: path, Err: fmt.Errorf("it is over the limit of %d bytes", maxFileBytes)}
+	}
+	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(data))
+	return text, err
 }
 
 // NeedsRestart names the fields of the file that differ between p and next.

@@ -8,9 +8,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 const (
@@ -77,17 +74,12 @@ func readSecrets(variable, file string) ([]string, error) {
 	text, set := os.LookupEnv(variable)
 	from, separators := variable, ",\r\n"
 	if file = cmp.Or(os.Getenv(variable+"_FILE"), file); text == "" && file != "" {
-		data, _, err := Read(file)
+		var err error
+		text, err = ReadText(file)
 		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 			err = pathErr.Err // the secret itself may have been given as the file's name
 		}
 		from, separators, set = "the file for "+variable, "\r\n", true
-		if err == nil && len(data) > maxFileBytes {
-			err = fmt.Errorf("it is over the limit of %d bytes", maxFileBytes)
-		}
-		if err == nil {
-			text, _, err = transform.String(unicode.BOMOverride(transform.Nop), string(data))
-		}
 		if err != nil {
 			return nil, fmt.Errorf("reading %s: %w", from, err)
 		}

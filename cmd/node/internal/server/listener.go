@@ -7,49 +7,69 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"time"
+	"sync"
 
-	rlsv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
-	"golang.org/x/net/netutil"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/health"
-	"google.golang.org/grpc/health/grpc_health_v1"
-	"google.golang.org/grpc/keepalive"
 
-	"github.com/ringfence/ringfence/cmd/node/internal/api"
 	"github.com/ringfence/ringfence/cmd/node/internal/config"
-)
-
-const (
-	maxConnections  = 16_384 // of each listener
-	maxHeaderBytes  = 1 << 20
-	maxMessageBytes = 1 << 20
-	maxStreams      = 1024 // of each gRPC connection
-
-	readTimeout = 10 * time.Second
-	// Longer than nginx, Traefik and Caddy keep an idle connection, so that they close it first.
-	idleTimeout = 3 * time.Minute
-
-	decisionDrain = 5 * time.Second
-	adminDrain    = 250 * time.Millisecond
-	lastAnswers   = 250 * time.Millisecond
 )
 
 // listener is an open port, or nothing if it is off.
 type listener struct {
 	name   string
-	socket net.Listener
+	socket *connections
+	tls    *certificates // nil without TLS
+	log    *slog.Logger
 }
 
-func listen(name, addr string) (listener, error) {
-	if addr == config.Off {
+// endpoint is what a listener is opened from.
+type endpoint struct {
+	name, addr string
+	tls        config.TLS
+	protocol   string // as TLS negotiates it
+	bounds     bounds
+}
+
+func endpointsOf(p config.Process) (admin, decisions, envoy endpoint) {
+	return endpoint{"admin", p.Admin, p.TLS.Admin, "http/1.1", adminBounds()},
+		endpoint{"http", p.HTTP, p.TLS.HTTP, "http/1.1", httpBounds()},
+		endpoint{"grpc", p.GRPC, p.TLS.GRPC, "h2", grpcBounds()}
+}
+
+// certificates reads the endpoint's TLS files. It gives nil if it has no use for any.
+func (e endpoint) certificates(log *slog.Logger) (*certificates, error) {
+	if e.addr == config.Off || e.tls == (config.TLS{}) {
+		return nil, nil
+	}
+	c, err := loadCertificates(e.tls, e.protocol, log.With("listener", e.name))
+	if err != nil {
+		return nil, fmt.Errorf("TLS of the %s listener: %w", e.name, err)
+	}
+	return c, nil
+}
+
+func checkCertificates(endpoints ...endpoint) error {
+	for _, e := range endpoints {
+		if _, err := e.certificates(slog.New(slog.DiscardHandler)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e endpoint) listen(log *slog.Logger) (listener, error) {
+	if e.addr == config.Off {
 		return listener{}, nil
 	}
-	socket, err := net.Listen("tcp", addr)
+	tls, err := e.certificates(log)
 	if err != nil {
-		return listener{}, fmt.Errorf("%w; choose another address with --%s, or turn it off with --%[2]s off", err, name)
+		return listener{}, err
 	}
-	return listener{name, netutil.LimitListener(socket, maxConnections)}, nil
+	socket, err := net.Listen("tcp", e.addr)
+	if err != nil {
+		return listener{}, fmt.Errorf("%w; choose another address with --%s, or turn it off with --%[2]s off", err, e.name)
+	}
+	return listener{e.name, newConnections(socket, e.bounds), tls, log}, nil
 }
 
 func (l listener) addr() string {
@@ -69,66 +89,40 @@ func (l listener) close() {
 	}
 }
 
-// start runs serve, if the listener is on. wait returns once it has.
-func (l listener) start(serve func(net.Listener) error, failed chan<- error) (wait func()) {
-	if l.socket == nil {
-		return func() {}
-	}
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		if err := serve(l.socket); err != nil && !errors.Is(err, http.ErrServerClosed) && !errors.Is(err, grpc.ErrServerStopped) {
+// start runs serve on the connections that wrap makes, and renews the certificates
+// meanwhile. wait returns once serve has.
+func (l listener) start(serve func(net.Listener) error, wrap wrapper, failed chan<- error) (wait func()) {
+	var tasks sync.WaitGroup
+	serving, served := context.WithCancel(context.Background())
+	tasks.Go(func() {
+		defer served()
+		err := serve(acceptor{l.socket, l.tls, wrap})
+		if err != nil && !errors.Is(err, http.ErrServerClosed) && !errors.Is(err, grpc.ErrServerStopped) {
 			failed <- fmt.Errorf("the %s listener: %w", l.name, err)
 		}
-	}()
-	return func() { <-done }
+	})
+	if l.tls != nil {
+		tasks.Go(func() { l.tls.watch(serving) })
+	}
+	return tasks.Wait
 }
 
-// serveHTTP serves until stop, which lets requests finish for drain. Those still in
-// line by then are told that the daemon is going.
-func (l listener) serveHTTP(h http.Handler, log *slog.Logger, failed chan<- error) (stop func(drain time.Duration)) {
-	requests, cancelRequests := context.WithCancel(context.Background())
-	s := &http.Server{
-		Handler:        h,
-		BaseContext:    func(net.Listener) context.Context { return requests },
-		MaxHeaderBytes: maxHeaderBytes,
-		ReadTimeout:    readTimeout,
-		WriteTimeout:   api.MaxWait + 2*readTimeout,
-		IdleTimeout:    idleTimeout,
-		ErrorLog:       slog.NewLogLogger(log.Handler(), slog.LevelWarn),
-	}
-	wait := l.start(s.Serve, failed)
-	return func(drain time.Duration) {
-		defer cancelRequests()
-		defer time.AfterFunc(drain, cancelRequests).Stop()
-		ctx, cancel := context.WithTimeout(context.Background(), drain+lastAnswers)
-		defer cancel()
-		if s.Shutdown(ctx) != nil {
-			_ = s.Close()
-		}
-		wait()
-	}
+// A wrapper makes a protocol's connection of a socket, and of the plain text that it carries.
+type wrapper func(socket *connection, plain net.Conn) net.Conn
+
+type acceptor struct {
+	*connections
+	tls  *certificates
+	wrap wrapper
 }
 
-// serveGRPC is like serveHTTP. leave makes its health checks fail.
-func (l listener) serveGRPC(service rlsv3.RateLimitServiceServer, failed chan<- error) (leave func(), stop func(drain time.Duration)) {
-	s := grpc.NewServer(
-		grpc.MaxRecvMsgSize(maxMessageBytes),
-		grpc.MaxHeaderListSize(maxHeaderBytes),
-		grpc.MaxConcurrentStreams(maxStreams),
-		grpc.ConnectionTimeout(readTimeout),
-		grpc.KeepaliveParams(keepalive.ServerParameters{Time: idleTimeout}),
-		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
-	)
-	rlsv3.RegisterRateLimitServiceServer(s, service)
-	checks := health.NewServer()
-	checks.SetServingStatus(rlsv3.RateLimitService_ServiceDesc.ServiceName, grpc_health_v1.HealthCheckResponse_SERVING)
-	grpc_health_v1.RegisterHealthServer(s, checks)
-	wait := l.start(s.Serve, failed)
-	return checks.Shutdown, func(drain time.Duration) {
-		// GracefulStop alone would wait for ever on a health watch.
-		defer time.AfterFunc(drain, s.Stop).Stop()
-		s.GracefulStop()
-		wait()
+func (a acceptor) Accept() (net.Conn, error) {
+	socket, err := a.accept()
+	switch {
+	case err != nil:
+		return nil, err
+	case a.tls == nil:
+		return a.wrap(socket, socket), nil
 	}
+	return a.wrap(socket, a.tls.secure(socket)), nil
 }

@@ -19,6 +19,12 @@ import (
 	"github.com/ringfence/ringfence/node"
 )
 
+// These are how long requests may still take once the daemon stops.
+const (
+	decisionDrain = 5 * time.Second
+	adminDrain    = 250 * time.Millisecond
+)
+
 // Options is what Run takes from the command line and the process.
 type Options struct {
 	File     string                // "": config.Default
@@ -43,10 +49,16 @@ func Run(ctx context.Context, o Options) (err error) {
 		return err
 	}
 
+	adminEnd, httpEnd, grpcEnd := endpointsOf(cfg.Process)
+	// A bad certificate must stop the daemon before it joins and takes keys over.
+	if err := checkCertificates(adminEnd, httpEnd, grpcEnd); err != nil {
+		return err
+	}
+
 	// Admin opens first and closes last, so that probes see the joining and the leaving.
 	failed := make(chan error, 3)
 	var adminGate, httpGate api.Gate
-	adminListener, err := listen("admin", cfg.Admin)
+	adminListener, err := adminEnd.listen(o.Log)
 	if err != nil {
 		return err
 	}
@@ -54,7 +66,7 @@ func Run(ctx context.Context, o Options) (err error) {
 		adminListener.close()
 		return fmt.Errorf("admin on %s reaches beyond loopback, so it needs a token: set RINGFENCE_ADMIN_TOKEN or admin_token_file", cfg.Admin)
 	}
-	defer adminListener.serveHTTP(&adminGate, o.Log, failed)(adminDrain)
+	defer adminListener.serveHTTP(&adminGate, failed)(adminDrain)
 
 	n, err := node.Start(ctx, nodeConfig)
 	if errors.Is(err, context.Canceled) {
@@ -69,11 +81,11 @@ func Run(ctx context.Context, o Options) (err error) {
 		return err
 	}
 	// These open only now, so that a proxy passes over a daemon that is still joining.
-	httpListener, err := listen("http", cfg.HTTP)
+	httpListener, err := httpEnd.listen(o.Log)
 	if err != nil {
 		return err
 	}
-	grpcListener, err := listen("grpc", cfg.GRPC)
+	grpcListener, err := grpcEnd.listen(o.Log)
 	if err != nil {
 		httpListener.close()
 		return err
@@ -81,8 +93,8 @@ func Run(ctx context.Context, o Options) (err error) {
 	m := metrics.New(n, live)
 	routes := api.New(api.Config{Node: n, Live: live, Observe: m.Observe, Metrics: m, Log: o.Log, Tokens: tokens})
 	httpGate.Open(routes.Decisions)
-	stopHTTP := httpListener.serveHTTP(&httpGate, o.Log, failed)
-	leaveGRPC, stopGRPC := grpcListener.serveGRPC(envoy.Service{Live: live, Observe: m.Observe}, failed)
+	stopHTTP := httpListener.serveHTTP(&httpGate, failed)
+	leaveGRPC, stopGRPC := grpcListener.serveGRPC(envoy.Service{Live: live, Observe: m.Observe}, tokens.Check, failed)
 	adminGate.Open(routes.Admin)
 	o.Log.Info("serving", "gossip", n.Addr(), "peer", peerAddr(n),
 		"http", httpListener.addr(), "grpc", grpcListener.addr(), "admin", adminListener.addr())

@@ -1,0 +1,145 @@
+package server
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/subtle"
+	"net"
+	"strings"
+	"time"
+
+	rlsv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/health"
+	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/status"
+	"google.golang.org/grpc/tap"
+)
+
+const (
+	// gRPC would otherwise widen its windows to 16 MiB, which a caller could fill.
+	streamWindow     = 64 << 10
+	connectionWindow = 1 << 20
+	socketBuffer     = 8 << 10
+
+	maxServiceNameBytes = 256
+)
+
+// serveGRPC is like serveHTTP. If token is not "", every call but health's must carry it.
+// leave makes the health checks fail.
+func (l listener) serveGRPC(service rlsv3.RateLimitServiceServer, token string, failed chan<- error) (leave func(), stop func(drain time.Duration)) {
+	if l.socket == nil {
+		return func() {}, func(time.Duration) {}
+	}
+	b := l.socket.bounds
+	streams := &streams{timeout: b.readTimeout, calls: budget{most: b.calls}, healthCalls: budget{most: b.healthCalls}}
+	if token != "" {
+		streams.token = new(sha256.Sum256([]byte(token)))
+	}
+	s := grpc.NewServer(
+		grpc.InTapHandle(streams.admit),
+		grpc.MaxRecvMsgSize(maxMessageBytes),
+		grpc.MaxHeaderListSize(maxMetadataBytes),
+		grpc.MaxConcurrentStreams(maxStreams),
+		grpc.StaticStreamWindowSize(streamWindow),
+		grpc.StaticConnWindowSize(connectionWindow),
+		grpc.ReadBufferSize(socketBuffer),
+		grpc.WriteBufferSize(socketBuffer),
+		grpc.ConnectionTimeout(b.readTimeout),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: idleTimeout}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
+	)
+	rlsv3.RegisterRateLimitServiceServer(s, service)
+	checks := &boundedHealth{Server: health.NewServer(), watches: budget{most: b.watches}}
+	checks.SetServingStatus(rlsv3.RateLimitService_ServiceDesc.ServiceName, healthv1.HealthCheckResponse_SERVING)
+	healthv1.RegisterHealthServer(s, checks)
+	wait := l.start(s.Serve, func(socket *connection, plain net.Conn) net.Conn { return grpcConn{plain, socket} }, failed)
+	return checks.Shutdown, func(drain time.Duration) {
+		// GracefulStop alone would wait for ever on a health watch.
+		defer time.AfterFunc(drain, s.Stop).Stop()
+		s.GracefulStop()
+		wait()
+	}
+}
+
+// grpcConn gives way once its caller has been silent for the grace.
+type grpcConn struct {
+	net.Conn
+	socket *connection
+}
+
+func (c grpcConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	c.socket.yieldIn(c.socket.owner.grace)
+	return n, err
+}
+
+// streams judges each stream by its headers, before it costs a goroutine or a buffer.
+type streams struct {
+	token              *[sha256.Size]byte // a digest, which hides the token's length too
+	timeout            time.Duration
+	calls, healthCalls budget
+}
+
+func (s *streams) admit(ctx context.Context, info *tap.Info) (context.Context, error) {
+	slots := &s.calls
+	if strings.HasPrefix(info.FullMethodName, "/grpc.health.v1.Health/") {
+		slots = &s.healthCalls
+	} else if !s.authorized(info.Header["authorization"]) {
+		return ctx, status.Error(codes.Unauthenticated, "the check token is missing or wrong")
+	}
+	if !slots.take(1) {
+		return ctx, status.Errorf(codes.ResourceExhausted, "the listener is at its limit of %d calls at once", slots.most)
+	}
+	if info.FullMethodName == healthv1.Health_Watch_FullMethodName {
+		return s.admitWatch(ctx), nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, s.timeout)
+	context.AfterFunc(ctx, func() { cancel(); slots.give(1) })
+	return ctx, nil
+}
+
+func (s *streams) authorized(values []string) bool {
+	if s.token == nil || len(values) != 1 {
+		return s.token == nil
+	}
+	scheme, given, _ := strings.Cut(values[0], " ")
+	got := sha256.Sum256([]byte(strings.TrimSpace(given)))
+	return strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare(got[:], s.token[:]) == 1
+}
+
+// watchBegunKey leads to a func() that lifts a watch's deadline, and frees its slot.
+type watchBegunKey struct{}
+
+// admitWatch treats a watch as a call until its message has come.
+func (s *streams) admitWatch(ctx context.Context) context.Context {
+	ctx, cancel := context.WithCancel(ctx)
+	deadline := time.AfterFunc(s.timeout, cancel)
+	release := func() { deadline.Stop(); s.healthCalls.give(1) }
+	unreleased := context.AfterFunc(ctx, release)
+	return context.WithValue(ctx, watchBegunKey{}, func() {
+		if unreleased() {
+			release()
+		}
+	})
+}
+
+// boundedHealth is the health service, with a bound on its watches.
+type boundedHealth struct {
+	*health.Server
+	watches budget
+}
+
+func (h *boundedHealth) Watch(req *healthv1.HealthCheckRequest, stream healthv1.Health_WatchServer) error {
+	if len(req.GetService()) > maxServiceNameBytes {
+		return status.Errorf(codes.InvalidArgument, "the service's name is over the limit of %d bytes", maxServiceNameBytes)
+	}
+	if !h.watches.take(1) {
+		return status.Errorf(codes.ResourceExhausted, "the listener is at its limit of %d health watches", h.watches.most)
+	}
+	defer h.watches.give(1)
+	stream.Context().Value(watchBegunKey{}).(func())()
+	return h.Server.Watch(req, stream)
+}
