@@ -51,7 +51,7 @@ func (c validateCommand) Run(in invocation) error {
 		t.row("envoy domain " + rule.Domain)
 		t.field("  descriptor", list(rule.Descriptor))
 		t.field("  policy", rule.Policy)
-		t.field("  tier", rule.Tier)
+		showEnvoyOptions(t, rule)
 	}
 	return t.Flush()
 }
@@ -61,6 +61,22 @@ func (t *table) field(name, value string) {
 	if value != "" {
 		t.row(name, value)
 	}
+}
+
+func showEnvoyOptions(t *table, rule config.EnvoyRule) {
+	t.field("  tier", rule.Tier)
+	if rule.ChargeAlways {
+		t.row("  charge", "always")
+	}
+	if rule.AllowOverride {
+		t.row("  allow_override", "true")
+	}
+	if rule.WholeKey {
+		t.row("  whole_key", "true")
+	}
+	t.field("  shared", list(slices.DeleteFunc(slices.Clone(rule.Descriptor), func(e config.Entry) bool { return !e.Shared })))
+	t.field("  name", rule.Name)
+	t.field("  replaces", strings.Join(rule.Replaces, ", "))
 }
 
 func showPolicy(t *table, p limiter.Policy, indent string) {

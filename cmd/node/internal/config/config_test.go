@@ -99,7 +99,7 @@ func TestEveryField(t *testing.T) {
 				base, []Tier{{"gold", gold}}, map[string]string{"007": "gold", "10.1.0.0/16": "gold"},
 				map[netip.Prefix]string{netip.MustParsePrefix("10.1.0.0/16"): "gold"},
 			}},
-			Envoy:          []EnvoyRule{{Domain: "d", Descriptor: []Entry{{"a", ""}, {"b", "c"}}, Policy: "api", Tier: "gold"}},
+			Envoy:          []EnvoyRule{{Domain: "d", Descriptor: []Entry{{Name: "a", Value: ""}, {Name: "b", Value: "c"}}, Policy: "api", Tier: "gold"}},
 			TrustedProxies: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8"), netip.MustParsePrefix("::1/128")},
 			Headers:        httplimit.HeadersIETF,
 		},

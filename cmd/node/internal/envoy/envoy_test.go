@@ -1,6 +1,7 @@
 package envoy
 
 import (
+	"log/slog"
 	"math"
 	"net"
 	"slices"
@@ -56,7 +57,7 @@ func newClient(t *testing.T) client {
 	cfg := must(config.Parse("test.yaml", []byte(testConfig)))
 	live := must(policies.New(limiter.NewLocal(limiter.LocalConfig{}), cfg.Rules))
 	socket, server := must(net.Listen("tcp", "127.0.0.1:0")), grpc.NewServer()
-	rlsv3.RegisterRateLimitServiceServer(server, Service{live, func(string, time.Duration) {}})
+	New(Config{live, func(string, time.Duration) {}, func() {}, slog.New(slog.DiscardHandler)}).Register(server)
 	go func() { _ = server.Serve(socket) }()
 	t.Cleanup(server.Stop)
 	conn := must(grpc.NewClient(socket.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials())))
@@ -64,25 +65,25 @@ func newClient(t *testing.T) client {
 	return client{t, rlsv3.NewRateLimitServiceClient(conn)}
 }
 
-type descriptor = commonv3.RateLimitDescriptor
+type sent = commonv3.RateLimitDescriptor
 
-func describe(entries ...string) *descriptor {
-	d := &descriptor{}
+func describe(entries ...string) *sent {
+	d := &sent{}
 	for _, e := range entries {
 		name, value, _ := strings.Cut(e, "=")
-		d.Entries = append(d.Entries, &entry{Key: name, Value: value})
+		d.Entries = append(d.Entries, &commonv3.RateLimitDescriptor_Entry{Key: name, Value: value})
 	}
 	return d
 }
 
-func costing(hits uint64, negative bool) *descriptor {
+func costing(hits uint64, negative bool) *sent {
 	d := describe("key=k")
 	d.HitsAddend, d.IsNegativeHits = wrapperspb.UInt64(hits), negative
 	return d
 }
 
 // want asks, and checks the overall code and what the first descriptor has left.
-func (c client) want(code rlsv3.RateLimitResponse_Code, remaining, hits uint32, descriptors ...*descriptor) *rlsv3.RateLimitResponse {
+func (c client) want(code rlsv3.RateLimitResponse_Code, remaining, hits uint32, descriptors ...*sent) *rlsv3.RateLimitResponse {
 	c.Helper()
 	resp := must(c.ShouldRateLimit(c.Context(), &rlsv3.RateLimitRequest{Domain: "edge", HitsAddend: hits, Descriptors: descriptors}))
 	if resp.OverallCode != code || len(resp.Statuses) != len(descriptors) || resp.Statuses[0].LimitRemaining != remaining {
@@ -128,7 +129,7 @@ func TestMatching(t *testing.T) {
 	c.want(ok, math.MaxUint32, 0, describe("key=acme"))
 	c.want(ok, math.MaxUint32, 0, describe("plan=gold", "key=k"))
 	c.want(ok, 3, 0, describe("key=k"))
-	for _, d := range []*descriptor{
+	for _, d := range []*sent{
 		describe("key="),
 		describe("key=" + strings.Repeat("x", 5000)),
 		describe("key=" + strings.Repeat("x", 5001)),
@@ -138,19 +139,19 @@ func TestMatching(t *testing.T) {
 		c.want(ok, 0, 5, d)
 		c.want(over, 0, 1, d)
 	}
-	for _, d := range []*descriptor{describe(), describe("plan=tin", "key=k"), describe("key=k", "more=1")} {
+	for _, d := range []*sent{describe(), describe("plan=tin", "key=k"), describe("key=k", "more=1")} {
 		if st := c.want(ok, 0, 1000, d).Statuses[0]; st.CurrentLimit != nil {
 			t.Errorf("%v matched: %v", d, st)
 		}
 	}
-	elsewhere := &rlsv3.RateLimitRequest{Domain: "other", HitsAddend: 1000, Descriptors: []*descriptor{describe("key=k")}}
+	elsewhere := &rlsv3.RateLimitRequest{Domain: "other", HitsAddend: 1000, Descriptors: []*sent{describe("key=k")}}
 	if resp := must(c.ShouldRateLimit(t.Context(), elsewhere)); resp.OverallCode != ok {
 		t.Errorf("another domain got %v", resp)
 	}
 }
 
 func TestBadRequests(t *testing.T) {
-	c, one := newClient(t), []*descriptor{describe("key=k")}
+	c, one := newClient(t), []*sent{describe("key=k")}
 	for _, req := range []*rlsv3.RateLimitRequest{
 		{Descriptors: one}, {Domain: "edge"}, {Domain: "edge", Descriptors: slices.Repeat(one, maxDescriptors+1)},
 	} {

@@ -18,8 +18,9 @@ import (
 // Metrics is the handler of /metrics.
 type Metrics struct {
 	http.Handler
-	latency *prometheus.HistogramVec
-	stale   prometheus.Gauge
+	latency        *prometheus.HistogramVec
+	stale          prometheus.Gauge
+	unknownDomains prometheus.Counter
 }
 
 // New reads n's figures at each scrape.
@@ -30,6 +31,10 @@ func New(n *node.Node, live *policies.Live) *Metrics {
 			Help:    "Time taken to decide, by route. Checks that ask to wait are left out.",
 			Buckets: []float64{.00001, .00005, .0001, .00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1},
 		}, []string{"route"}),
+		unknownDomains: prometheus.NewCounter(prometheus.CounterOpts{
+			Name: "ringfence_envoy_unknown_domain_total",
+			Help: "Requests from Envoy that were allowed because no rule has their domain.",
+		}),
 		stale: prometheus.NewGauge(prometheus.GaugeOpts{
 			Name: "ringfence_config_stale",
 			Help: "1 if the config file was last refused, so that an older one is in force.",
@@ -37,7 +42,7 @@ func New(n *node.Node, live *policies.Live) *Metrics {
 	}
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(
-		m.latency, m.stale,
+		m.latency, m.stale, m.unknownDomains,
 		prom.NewCollectorFor(n, func() (names []string) {
 			for _, p := range live.Current().Policies {
 				names = append(names, p.Name)
@@ -55,6 +60,9 @@ func New(n *node.Node, live *policies.Live) *Metrics {
 func (m *Metrics) Observe(route string, took time.Duration) {
 	m.latency.WithLabelValues(route).Observe(took.Seconds())
 }
+
+// UnknownDomain counts a request from Envoy whose domain no rule has.
+func (m *Metrics) UnknownDomain() { m.unknownDomains.Inc() }
 
 // Reloaded records how a reload of the config ended.
 func (m *Metrics) Reloaded(err error) {

@@ -44,7 +44,7 @@ func (l *Live) Current() *Set { return l.current.Load() }
 
 // Replace puts rules in force, or on an error changes nothing.
 func (l *Live) Replace(rules config.Rules) error {
-	s := &Set{Rules: rules, byName: map[string]policy{}}
+	s := &Set{Rules: rules, Backend: l.backend, byName: map[string]policy{}}
 	for _, p := range rules.Policies {
 		tiers := map[string]*limiter.Limiter{}
 		for _, t := range append([]config.Tier{{Policy: p.Policy}}, p.Tiers...) {
@@ -69,7 +69,8 @@ func (l *Live) Refusal() *Refusal { return l.refusal.Load() }
 // Set is the rules of one config, with their limiters. It never changes.
 type Set struct {
 	config.Rules
-	byName map[string]policy
+	Backend limiter.Backend
+	byName  map[string]policy
 }
 
 type policy struct {

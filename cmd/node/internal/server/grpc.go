@@ -29,7 +29,7 @@ const (
 
 // serveGRPC is like serveHTTP. If token is not "", every call but health's must carry it.
 // leave makes the health checks fail.
-func (l listener) serveGRPC(service rlsv3.RateLimitServiceServer, token string, failed chan<- error) (leave func(), stop func(drain time.Duration)) {
+func (l listener) serveGRPC(register func(grpc.ServiceRegistrar), token string, failed chan<- error) (leave func(), stop func(drain time.Duration)) {
 	if l.socket == nil {
 		return func() {}, func(time.Duration) {}
 	}
@@ -51,7 +51,7 @@ func (l listener) serveGRPC(service rlsv3.RateLimitServiceServer, token string, 
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: idleTimeout}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
 	)
-	rlsv3.RegisterRateLimitServiceServer(s, service)
+	register(s)
 	checks := &boundedHealth{Server: health.NewServer(), watches: budget{most: b.watches}}
 	checks.SetServingStatus(rlsv3.RateLimitService_ServiceDesc.ServiceName, healthv1.HealthCheckResponse_SERVING)
 	healthv1.RegisterHealthServer(s, checks)

@@ -144,7 +144,8 @@ func (admitAll) ShouldRateLimit(context.Context, *rlsv3.RateLimitRequest) (*rlsv
 
 func startGRPC(t *testing.T, files config.TLS, token string, b bounds) listener {
 	l := open(t, files, "h2", b)
-	_, stop := l.serveGRPC(admitAll{}, token, make(chan error, 1))
+	register := func(s grpc.ServiceRegistrar) { rlsv3.RegisterRateLimitServiceServer(s, admitAll{}) }
+	_, stop := l.serveGRPC(register, token, make(chan error, 1))
 	t.Cleanup(func() { stop(0) })
 	return l
 }

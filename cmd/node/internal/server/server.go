@@ -94,7 +94,8 @@ func Run(ctx context.Context, o Options) (err error) {
 	routes := api.New(api.Config{Node: n, Live: live, Observe: m.Observe, Metrics: m, Log: o.Log, Tokens: tokens})
 	httpGate.Open(routes.Decisions)
 	stopHTTP := httpListener.serveHTTP(&httpGate, failed)
-	leaveGRPC, stopGRPC := grpcListener.serveGRPC(envoy.Service{Live: live, Observe: m.Observe}, tokens.Check, failed)
+	service := envoy.New(envoy.Config{Live: live, Observe: m.Observe, UnknownDomain: m.UnknownDomain, Log: o.Log})
+	leaveGRPC, stopGRPC := grpcListener.serveGRPC(service.Register, tokens.Check, failed)
 	adminGate.Open(routes.Admin)
 	o.Log.Info("serving", "gossip", n.Addr(), "peer", peerAddr(n),
 		"http", httpListener.addr(), "grpc", grpcListener.addr(), "admin", adminListener.addr())
