@@ -26,8 +26,10 @@ type Route struct {
 	Parameters, Body, Answer reflect.Type
 	// Takes and Gives are the media types of a body and an answer that are not JSON.
 	Takes, Gives string
-	// Decides says that a denial is an Answer too, with a status of its own.
-	Decides bool
+	// Denial is the body of a 429, if the route decides.
+	Denial reflect.Type
+	// Bare gives the meaning of each status that comes with no body.
+	Bare map[int]string
 	// TokenHeader carries the bare token, where Authorization is somebody else's.
 	TokenHeader string
 }

@@ -5,13 +5,11 @@ package api
 import (
 	"log/slog"
 	"net/http"
-	"reflect"
 	"time"
 
 	"github.com/ringfence/ringfence/cmd/node/internal/config"
 	"github.com/ringfence/ringfence/cmd/node/internal/policies"
 	"github.com/ringfence/ringfence/internal/rest"
-	"github.com/ringfence/ringfence/internal/rest/body"
 	"github.com/ringfence/ringfence/node"
 	"github.com/ringfence/ringfence/node/admin"
 )
@@ -36,26 +34,16 @@ type Handlers struct{ Decisions, Admin rest.Table }
 // New makes both listeners' routes.
 func New(c Config) Handlers {
 	d := &decisions{live: c.Live, observe: c.Observe}
+	h := &Handlers{}
 	// The admin listener has these too, so that the command line needs one address.
-	shared := []rest.Route{
-		{
-			Method: http.MethodPost, Path: "/v1/check", Need: rest.Write, Serve: d.check,
-			Summary: "Charge one key or several, if every limit has room.",
-			Body:    reflect.TypeFor[body.CheckRequest](), Answer: reflect.TypeFor[body.Decision](), Decides: true,
-		},
-	}
+	shared := append(d.routes(), h.documentRoute())
 
 	checkers := rest.Access{Name: "check token", Tokenless: rest.Write}
 	if c.Tokens.Check != "" {
 		checkers.Write = []string{c.Tokens.Check, c.Tokens.Admin}
 	}
-	forwardAuth := rest.Route{
-		Path: "/v1/auth/{policy...}", Need: rest.Write, Serve: d.auth, TokenHeader: "Ringfence-Token",
-		Summary: "Tell a proxy whether to pass a request on. It takes any method.",
-		Answer:  reflect.TypeFor[body.Decision](), Decides: true,
-	}
-	forServices := rest.NewRouter(checkers, "the status page, metrics and operators' routes are on the admin listener",
-		append([]rest.Route{forwardAuth}, shared...)...)
+	h.Decisions = rest.NewRouter(checkers, "the status page, metrics and operators' routes are on the admin listener",
+		append([]rest.Route{d.authRoute()}, shared...)...)
 
 	metrics := rest.Route{
 		Method: http.MethodGet, Path: "/metrics", Need: rest.Read, Serve: rest.Plain(c.Metrics),
@@ -73,6 +61,6 @@ func New(c Config) Handlers {
 		Refused:       func() error { return refusalOf(c.Live) },
 		Logger:        c.Log,
 	}).(rest.Table))
-
-	return Handlers{forServices, forOperators}
+	h.Admin = forOperators
+	return *h
 }

@@ -8,6 +8,19 @@ import (
 	"github.com/ringfence/ringfence/internal/rest"
 )
 
+const (
+	healthPath = "/healthz"
+	readyPath  = "/readyz"
+)
+
+// probes describes what a Gate answers itself.
+func probes() []rest.Route {
+	return []rest.Route{
+		{Path: healthPath, Summary: "Say that the process runs.", Gives: "text/plain"},
+		{Path: readyPath, Summary: "Say whether the daemon has joined its cluster and is not leaving.", Gives: "text/plain"},
+	}
+}
+
 // Gate answers /healthz and /readyz through the life of a daemon, and passes other
 // requests on once it is open. The zero value is a daemon that is still joining.
 type Gate struct {
@@ -24,11 +37,11 @@ func (g *Gate) Leave() { g.leaving.Store(true) }
 func (g *Gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	next := g.next.Load()
 	switch {
-	case r.URL.Path == "/healthz":
+	case r.URL.Path == healthPath:
 	case next == nil:
 		rest.Reply(w, http.StatusServiceUnavailable, rest.Failure{Error: "the daemon is still joining its cluster"})
 		return
-	case r.URL.Path != "/readyz":
+	case r.URL.Path != readyPath:
 		(*next).ServeHTTP(w, r)
 		return
 	case g.leaving.Load():

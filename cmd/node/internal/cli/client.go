@@ -2,82 +2,79 @@ package cli
 
 import (
 	"bytes"
+	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
-	"strings"
 	"time"
 
-	"github.com/ringfence/ringfence/cmd/node/internal/config"
+	"github.com/ringfence/ringfence/internal/notation"
 	"github.com/ringfence/ringfence/internal/rest"
 )
 
 const (
-	callTimeout    = 15 * time.Second
+	callTimeout    = rest.Timeout + 5*time.Second
 	maxAnswerBytes = 128 << 20 // room for the longest list of the longest keys
 )
 
-// daemon is the flags of every command that calls one.
-type daemon struct {
-	Admin string `env:"RINGFENCE_ADMIN" placeholder:"ADDR" help:"The daemon's admin address or URL. Default ${admin}. If it needs a token, set RINGFENCE_ADMIN_TOKEN. The address may also be set as ${env}."`
-	JSON  bool   `help:"Print JSON, for scripts."`
-}
-
 // request is one call of a route: a POST if it has a body.
 type request struct {
-	path  string
-	query url.Values
-	body  []byte
+	path      string
+	query     url.Values
+	body      io.Reader
+	mediaType string
 }
 
 func post[T any](path string, body T) request {
-	data, _ := json.Marshal(body) // strings and integers cannot fail
-	return request{path: path, body: data}
+	data, _ := json.Marshal(body) // Strings and integers cannot fail.
+	return request{path: path, body: bytes.NewReader(data), mediaType: "application/json"}
 }
 
 // ask calls a route, and prints its answer as JSON or through show.
-func ask[T any](in invocation, d daemon, req request, show func(*table, T)) (answer T, err error) {
-	data, err := d.call(in, req)
+func ask[T any](in invocation, d daemon, req request, show func(*table, T)) (T, error) {
+	answer, err := fetch[T](in, d, req)
 	if err != nil {
 		return answer, err
 	}
-	if err := json.Unmarshal(data, &answer); err != nil {
-		return answer, fmt.Errorf("the daemon's answer cannot be read: %w", err)
-	}
+	return answer, present(in, d, answer, show)
+}
+
+func present[T any](in invocation, d daemon, answer T, show func(*table, T)) error {
 	if d.JSON {
-		return answer, printJSON(in.stdout, answer)
+		return printJSON(in.stdout, answer)
 	}
 	t := newTable(in.stdout)
 	show(t, answer)
-	return answer, t.Flush()
+	return t.Flush()
 }
 
-func (d daemon) url() (*url.URL, error) {
-	addr := strings.TrimSpace(d.Admin)
-	if addr == "" {
-		addr = config.DefaultAdmin
+// fetch calls a route, within callTimeout.
+func fetch[T any](in invocation, d daemon, req request) (answer T, err error) {
+	ctx, cancel := context.WithTimeout(in.ctx, callTimeout)
+	defer cancel()
+	resp, err := d.send(ctx, req)
+	if err != nil {
+		return answer, err
 	}
-	if u, err := url.Parse(addr); err == nil && (u.Scheme == "http" || u.Scheme == "https") {
-		return u, nil
-	}
-	if _, err := config.BindAddress(addr); err != nil {
-		return nil, fmt.Errorf("--admin or RINGFENCE_ADMIN: %w", err)
-	}
-	if strings.HasPrefix(addr, ":") {
-		addr = "localhost" + addr
-	}
-	return &url.URL{Scheme: "http", Host: addr}, nil
+	defer resp.Body.Close()
+	return answerIn[T](resp, in.stderr)
 }
 
-func (d daemon) call(in invocation, req request) ([]byte, error) {
+func (d daemon) send(ctx context.Context, req request) (*http.Response, error) {
 	base, err := d.url()
 	if err != nil {
 		return nil, err
 	}
-	token, err := config.AdminToken("")
+	client, err := d.client()
+	if err != nil {
+		return nil, err
+	}
+	token, err := token()
 	if err != nil {
 		return nil, err
 	}
@@ -86,43 +83,59 @@ func (d daemon) call(in invocation, req request) ([]byte, error) {
 	if req.body != nil {
 		method = http.MethodPost
 	}
-	r, err := http.NewRequestWithContext(in.ctx, method, target.String(), bytes.NewReader(req.body))
+	r, err := http.NewRequestWithContext(ctx, method, target.String(), req.body)
 	if err != nil {
 		return nil, err
 	}
-	r.Header.Set("Content-Type", "application/json")
+	if req.body != nil {
+		r.Header.Set("Content-Type", req.mediaType)
+	}
 	if token != "" {
 		r.Header.Set("Authorization", "Bearer "+token)
 	}
-	// A Transport of its own keeps the token from any proxy in the environment.
-	client := http.Client{Timeout: callTimeout, Transport: &http.Transport{DisableKeepAlives: true}}
 	resp, err := client.Do(r)
 	if err != nil {
-		return nil, fmt.Errorf("no daemon answered at %s: %w\n"+
-			`start one with "ringfence serve", or give its address with --admin or RINGFENCE_ADMIN`, base.Host, errors.Unwrap(err))
+		return nil, fmt.Errorf("no daemon answered at %s: %w\n%s", base.Host, errors.Unwrap(err), adviceOn(err))
 	}
-	defer resp.Body.Close()
-	data, err := io.ReadAll(io.LimitReader(resp.Body, maxAnswerBytes))
-	if err != nil {
-		return nil, err
-	}
-	return data, failureIn(resp, data)
+	return resp, nil
 }
 
-// failureIn tells an error from an answer, which a denial is too.
-func failureIn(resp *http.Response, data []byte) error {
-	var body struct {
+func adviceOn(err error) string {
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		return "give the certificate of its authority with --ca, and use a name that its own certificate has"
+	}
+	if alert, ok := errors.AsType[*net.OpError](err); ok && alert.Op == "remote error" {
+		return "if it needs a client's certificate, give one that it trusts with --cert and --key"
+	}
+	return `start one with "ringfence serve", or give its address with --admin or RINGFENCE_ADMIN`
+}
+
+// answerIn tells an error from an answer, which a denial is too. It prints the answer's warning.
+func answerIn[T any](resp *http.Response, warnings io.Writer) (answer T, err error) {
+	data, err := io.ReadAll(io.LimitReader(resp.Body, maxAnswerBytes))
+	if err != nil {
+		return answer, err
+	}
+	var common struct {
 		rest.Failure
-		Reason string `json:"reason"`
+		Reason  string `json:"reason"`
+		Warning string `json:"warning"`
 	}
-	err := json.Unmarshal(data, &body)
+	err = json.Unmarshal(data, &common)
 	switch {
-	case err == nil && body.Error != "" && resp.StatusCode == http.StatusUnauthorized:
-		return fmt.Errorf("%s: set RINGFENCE_ADMIN_TOKEN or RINGFENCE_ADMIN_TOKEN_FILE", body.Error)
-	case err == nil && body.Error != "":
-		return errors.New(body.Error)
-	case err != nil || resp.StatusCode != http.StatusOK && body.Reason == "":
-		return fmt.Errorf("%s answered %q, and is not a ringfence daemon's admin listener", resp.Request.URL.Host, resp.Status)
+	case err == nil && common.Error != "" && resp.StatusCode == http.StatusUnauthorized:
+		return answer, fmt.Errorf("%s: set RINGFENCE_ADMIN_TOKEN or RINGFENCE_ADMIN_TOKEN_FILE", common.Error)
+	case err == nil && common.Error != "":
+		return answer, errors.New(common.Error)
+	case err != nil && resp.StatusCode == http.StatusBadRequest && resp.TLS == nil:
+		return answer, fmt.Errorf("%s answered %q; if it serves TLS, start its address with https://", resp.Request.URL.Host, resp.Status)
+	case err != nil || resp.StatusCode != http.StatusOK && common.Reason == "":
+		return answer, fmt.Errorf("%s answered %q, and is not a ringfence daemon's admin listener", resp.Request.URL.Host, resp.Status)
+	case common.Warning != "":
+		fmt.Fprintln(warnings, "ringfence: warning:", notation.Printable(common.Warning))
 	}
-	return nil
+	if err := json.Unmarshal(data, &answer); err != nil {
+		return answer, fmt.Errorf("the daemon's answer cannot be read: %w", err)
+	}
+	return answer, nil
 }
