@@ -45,6 +45,12 @@ func TestScripts(t *testing.T) {
 			}
 			return os.WriteFile(env.WorkDir+"/sample.yaml", sample, 0o600)
 		},
+		Condition: func(name string) (bool, error) {
+			if name != "insist" {
+				return false, fmt.Errorf("unknown condition %q", name)
+			}
+			return os.Getenv("RINGFENCE_TEST_INSIST") == "1", nil
+		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){"await": await, "exits": exits},
 	})
 }

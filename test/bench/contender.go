@@ -70,6 +70,8 @@ var contenders = map[contender]struct {
 	gubernatorUnbatched: {gubernatorFamily, openGubernator},
 	sethvargoStore:      {sethvargoFamily, openSethvargo},
 	rateMapLocked:       {rateMapFamily, openRateMap},
+	daemonOverHTTP:      {ringfenceFamily, openHTTPDaemon},
+	emptyHandler:        {emptyFamily, openEmpty},
 }
 
 // A setup says what to start, and what to ask of it.

@@ -103,6 +103,9 @@ func (d *deployment) copies() int {
 
 // checkUsage polls, since what is left of a lease takes a moment to go back.
 func (d *deployment) checkUsage(ctx context.Context) error {
+	if d.family() == emptyFamily {
+		return nil // It stores nothing.
+	}
 	return poll.Wait(ctx, "the usage adds up", func() error {
 		stored, err := ask[[]int64](ctx, d.hosts[0], "Usage", none{})
 		if err != nil {

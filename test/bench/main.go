@@ -55,6 +55,10 @@ func main() {
 		serveHost()
 		return
 	}
+	if os.Getenv(emptyVariable) != "" {
+		serveEmpty()
+		return
+	}
 	var o options
 	flag.StringVar(&o.only, "only", "", "run only these `rows`, of "+strings.Join(rowNames(), ","))
 	flag.IntVar(&o.rounds, "rounds", 5, "runs of each contender in a row; the slow rows make fewer")

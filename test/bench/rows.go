@@ -40,6 +40,7 @@ func allRows() []row {
 		localRow("local", "1 caller", 1), localRow("local64", "64 callers", 64),
 		clusterRow(), loneRow(), forwardedRow(), zipfRow(), processesRow(),
 		hotRow(), hotLimitRow(), lockedRow(), memoryRow(), scaleRow(), idleRow(), restartRow(),
+		httpRow(),
 	}
 }
 

@@ -124,6 +124,9 @@ func (d *Daemon) Scrape(ctx context.Context, into map[string]*int) error {
 	return nil
 }
 
+// HTTPAddr is the address of the daemon's http listener.
+func (d *Daemon) HTTPAddr() string { return d.http }
+
 // CloseIdleConnections frees what the daemon keeps for this client.
 func (d *Daemon) CloseIdleConnections() { d.client.CloseIdleConnections() }
 
