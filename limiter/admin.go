@@ -11,11 +11,16 @@ import (
 
 // Status is how one key stands.
 type Status struct {
-	Usage     []Usage       // in the order of Policy.Limits
+	Usage     []Usage       // of each limit in force, in order
 	LockedFor time.Duration // 0 if it is not locked
 	// Offences counts the denials on the key's record, those within Grace included.
 	// Waiting counts the callers in its line.
 	Offences, Waiting int
+
+	LockedByHand bool          // its lock was set by Lock, not earned
+	OwnLimits    bool          // the limits in force were set by SetLimits,
+	OwnLimitsFor time.Duration // and last this much longer, or Forever
+	PausedFor    time.Duration // 0 if it is not paused
 }
 
 // Status reads a key. It charges and creates nothing.
@@ -24,12 +29,23 @@ func (l *Limiter) Status(ctx context.Context, key string) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	st := Status{LockedFor: r.Detail.Status.LockedFor, Offences: r.Detail.Status.Offences, Waiting: r.Detail.Status.Waiting}
-	for i, m := range l.policy.Meters {
-		st.Usage = append(st.Usage, Usage{})
-		st.Usage[i].setUsage(m, &r.Detail.Status.Usage[i])
+	return l.status(r.Detail.Status), nil
+}
+
+func (l *Limiter) status(from *store.Status) Status {
+	st := Status{
+		LockedFor: from.LockedFor, LockedByHand: from.LockedByHand, PausedFor: from.PausedFor,
+		Offences: from.Offences, Waiting: from.Waiting,
 	}
-	return st, nil
+	if from.Own != nil {
+		st.OwnLimits, st.OwnLimitsFor = true, from.Own.For
+	}
+	limits := from.Own.Or(l.policy.Limits)
+	for i := range limits {
+		st.Usage = append(st.Usage, Usage{})
+		st.Usage[i].setUsage(&limits[i], &from.Usage[i])
+	}
+	return st
 }
 
 // Reset forgets a key's usage, lock and record, in every tier.
@@ -51,6 +67,15 @@ func (l *Limiter) Lock(ctx context.Context, key string, d time.Duration) error {
 func (l *Limiter) Unlock(ctx context.Context, key string) error {
 	_, err := l.do(ctx, store.Call{Op: store.OpUnlock, Key: key})
 	return err
+}
+
+// checkLimits checks limits as a policy's would be.
+func (l *Limiter) checkLimits(field string, limits ...Limit) (*rule.Policy, error) {
+	p, err := rule.NewPolicy(rule.Terms{Name: l.policy.Name, Limits: unwrapLimits(limits)})
+	if err != nil {
+		return nil, rule.Invalid(field, "%v", err)
+	}
+	return p, nil
 }
 
 func (l *Limiter) do(ctx context.Context, c store.Call) (store.Result, error) {

@@ -1,9 +1,8 @@
 package limiter
 
 import (
-	"context"
-	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/ringfence/ringfence/internal/backend"
@@ -25,7 +24,8 @@ type Decision struct {
 	Usage
 
 	charge charge
-	others *[]charge // of AllowAll's checks after the first
+	limits *[]rule.Limit
+	checks *[]Decision // of an AllowAll of several, which hold its charges
 }
 
 // Usage is how one limit stands for one key.
@@ -36,6 +36,11 @@ type Usage struct {
 	Quota, Used, Remaining int64
 	// Window is the limit's period, and ResetAfter how long until nothing is used.
 	Window, ResetAfter time.Duration
+	// Granted is the part of Quota that [Limiter.Grant] added.
+	Granted int64
+	// Previous is the final usage of the window before this one: the figure to bill. Status
+	// and Keys give it, for a Calendar limit of a Durable policy.
+	Previous int64
 }
 
 // Reason says why a request passed or not.
@@ -63,99 +68,51 @@ func (r Reason) String() string {
 	return [...]string{"ok", "limited", "locked", "too_costly", "unreachable"}[r]
 }
 
-// charge is what one check took. The zero value took nothing.
-type charge struct {
-	limiter *Limiter
-	key     string
-	receipt rule.Receipt
-	source  backend.Source
-}
-
 func (l *Limiter) describe(d *Decision, c *store.Call, source backend.Source) {
 	v := &c.Verdict
 	d.Allowed = v.Reason == rule.OK || l.policy.DryRun
 	d.Degraded = source != backend.Holder
 	d.Reason, d.Policy, d.RetryAfter = Reason(v.Reason), l.policy.Name, v.RetryAfter
+	d.limits = &l.policy.Limits
 	if v.Meter != rule.NoMeter {
-		d.setUsage(l.policy.Meters[v.Meter], &v.Usage)
+		d.setUsage(&l.policy.Limits[v.Meter], &v.Usage)
 	}
-	if v.Reason == rule.OK && source != backend.FallbackRule {
-		d.charge.limiter, d.charge.key, d.charge.receipt, d.charge.source = l, c.Key, v.Receipt, source
+	if !d.Allowed {
+		return
+	}
+	d.charge.limiter, d.charge.key, d.charge.source = l, c.Key, source
+	switch {
+	case v.Reason != rule.OK || source == backend.FallbackRule:
+	case c.More != nil:
+		d.charge.admission, d.charge.receipt = c.Admission(), v.Receipt
+	default:
+		d.charge.admission, d.charge.receipt = newIdentity(), v.Receipt
 	}
 }
 
 // setUsage and describe write field by field, which spares copying whole structs.
-func (u *Usage) setUsage(m *rule.Meter, from *rule.Usage) {
-	u.Limit, u.Quota = Limit{m.Limit}, m.Quota()
+func (u *Usage) setUsage(l *rule.Limit, from *rule.Usage) {
+	u.Limit.spec, u.Quota = *l, l.Quota()
 	u.Used, u.Remaining, u.Window, u.ResetAfter = from.Used, from.Remaining, from.Window, from.ResetAfter
 }
 
-func (d Decision) charges() []charge {
-	if d.others == nil {
-		return []charge{d.charge}
-	}
-	return append([]charge{d.charge}, *d.others...)
-}
-
-// Settle corrects an estimate to the true cost: one cost for each check, in order.
-// An overrun is charged as debt, even past the quota. A refund goes only to the window
-// that was charged. Concurrent slots are unaffected.
-//
-// Call it once: each call corrects by the whole difference. After a denial it does
-// nothing. With an ended ctx it errs and corrects nothing, so to charge a request that was
-// cancelled, pass [context.WithoutCancel].
-func (d Decision) Settle(ctx context.Context, costs ...int64) error {
-	for _, cost := range costs {
-		if err := rule.CheckCost(cost); err != nil {
-			return err
-		}
-	}
-	if !d.Allowed || d.Policy == "" { // a denial, or AllowAll of nothing
+// Checks gives the Decision of each check of an [AllowAll], in order. For a denial they end
+// with the check that denied, and those before it were charged nothing. For any other
+// request it is the Decision itself.
+func (d Decision) Checks() []Decision {
+	switch {
+	case d.checks != nil:
+		return slices.Clone(*d.checks)
+	case d.Policy == "":
 		return nil
 	}
-	charges := d.charges()
-	if len(costs) != len(charges) {
-		return rule.Invalid("costs", "%d given for %d checks", len(costs), len(charges))
-	}
-	var errs []error
-	for i, c := range charges {
-		if costs[i] != c.receipt.Cost {
-			errs = append(errs, c.correct(ctx, store.OpSettle, costs[i]))
-		}
-	}
-	return errors.Join(errs...)
+	return []Decision{d}
 }
 
-// Release gives Concurrent slots back. It is safe to repeat, to call late, and to call
-// on any Decision. It runs even if ctx has ended, so that a request that was cancelled
-// frees its slots too; the backend's own deadline bounds it.
-func (d Decision) Release(ctx context.Context) error {
-	var errs []error
-	for _, c := range d.charges() {
-		if c.receipt.Slot != 0 {
-			errs = append(errs, c.correct(context.WithoutCancel(ctx), store.OpRelease, 0))
-		}
-	}
-	return errors.Join(errs...)
-}
-
-func (c charge) correct(ctx context.Context, op store.Op, cost int64) error {
-	if c.limiter == nil {
+// Limits gives all the limits in force for the key whose Usage d describes.
+func (d Decision) Limits() []Limit {
+	if d.limits == nil {
 		return nil
 	}
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	call := store.Call{Op: op, Ask: rule.Ask{Cost: cost}, Receipt: c.receipt}
-	call.Address(c.limiter.policy, c.key)
-	_, err := c.limiter.call(ctx, &call, c.source)
-	return err
-}
-
-// giveBack undoes a charge that nobody will use. If no member answers, it stands
-// until its window ends: there is nothing more that the caller could do.
-func (c charge) giveBack(ctx context.Context) {
-	if c.receipt.Cost > 0 {
-		_ = c.correct(context.WithoutCancel(ctx), store.OpGiveBack, 0)
-	}
+	return wrapLimits(*d.limits)
 }

@@ -2,7 +2,6 @@ package limiter
 
 import (
 	"context"
-	"math/rand/v2"
 	"reflect"
 	"sync"
 
@@ -16,25 +15,35 @@ type Backend interface{ backend.Sealed }
 
 // Limiter applies one Policy. It is safe for concurrent use, and needs no closing.
 type Limiter struct {
-	policy  *rule.Policy
-	backend backend.Binding
+	policy     *rule.Policy
+	backend    backend.Binding
+	ticketKeys backend.TicketKeys
 }
 
 // New checks and copies p. It registers nothing and uses no network, so making a
 // Limiter for each tier, or again after a change of config, is cheap.
 func New(b Backend, p Policy) (*Limiter, error) {
-	if v := reflect.ValueOf(b); b == nil || v.Kind() == reflect.Pointer && v.IsNil() {
-		return nil, rule.Invalid("backend", "it is nil")
+	keys, err := ticketKeysOf(b)
+	if err != nil {
+		return nil, err
 	}
 	policy, err := rule.NewPolicy(p.terms())
 	if err != nil {
 		return nil, err
 	}
-	binding, ok := backend.Bind(b, policy)
-	if !ok {
+	return &Limiter{policy, backend.Bind(b, policy), keys}, nil
+}
+
+// ticketKeysOf refuses a backend that cannot be used.
+func ticketKeysOf(b Backend) (backend.TicketKeys, error) {
+	if v := reflect.ValueOf(b); b == nil || v.Kind() == reflect.Pointer && v.IsNil() {
+		return nil, rule.Invalid("backend", "it is nil")
+	}
+	keys := backend.TicketKeysOf(b)
+	if keys == nil {
 		return nil, rule.Invalid("backend", "it was made by neither NewLocal nor node.Start")
 	}
-	return &Limiter{policy, binding}, nil
+	return keys, nil
 }
 
 // Allow is [Limiter.AllowN] with a cost of 1.
@@ -62,9 +71,13 @@ func (l *Limiter) decide(ctx context.Context, key string, cost int64, d *Decisio
 	var c store.Call
 	c.Op, c.Ask.Cost, c.Ask.Slot = store.OpAllow, cost, l.newSlot()
 	c.Address(l.policy, key)
-	source, err := l.call(ctx, &c, backend.Holder)
+	return l.admit(ctx, &c, d)
+}
+
+func (l *Limiter) admit(ctx context.Context, c *store.Call, d *Decision) error {
+	source, err := l.call(ctx, c, backend.Holder)
 	if err == nil {
-		l.describe(d, &c, source)
+		l.describe(d, c, source)
 	}
 	return err
 }
@@ -102,5 +115,5 @@ func (l *Limiter) newSlot() uint64 {
 	if !l.policy.HasSlots {
 		return 0
 	}
-	return rand.Uint64() | 1
+	return newIdentity()
 }

@@ -24,5 +24,6 @@ type seal = backend.Seal
 // NewLocal makes an empty Local.
 func NewLocal(cfg LocalConfig) *Local {
 	s := store.New(store.Config{MaxKeys: cfg.MaxKeys, HoldAll: true, Logger: slog.Default()})
-	return &Local{backend.NewSeal(func(*rule.Policy) backend.Binding { return backend.Binding{Store: s} })}
+	bind := func(*rule.Policy) backend.Binding { return backend.Binding{Store: s} }
+	return &Local{backend.NewSeal(bind, backend.PublicTicketKeys("local"))}
 }

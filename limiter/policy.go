@@ -34,6 +34,10 @@ type Policy struct {
 	// DryRun admits everything at once, and Reason says what would have happened.
 	// Usage and locks are kept as usual, but OnLock is not called.
 	DryRun bool
+	// Durable answers a change only once the key's backup has it, if there is another member,
+	// and its holder's disk, if it has one. Calendar usage then adds up through any fault. It
+	// does not work with Lease. On a Local there is nothing to wait for.
+	Durable bool
 }
 
 // Penalty is what a key earns by offending: by being denied for going over a limit,
@@ -60,7 +64,7 @@ const (
 )
 
 func (p Policy) terms() rule.Terms {
-	t := rule.Terms{
+	return rule.Terms{
 		Name:       p.Name,
 		Penalty:    rule.Penalty(p.Penalty),
 		Weights:    p.Weights,
@@ -68,17 +72,15 @@ func (p Policy) terms() rule.Terms {
 		Fallback:   rule.Fallback(p.Fallback),
 		Lease:      p.Lease,
 		DryRun:     p.DryRun,
+		Durable:    p.Durable,
+		Limits:     unwrapLimits(p.Limits),
 	}
-	for _, l := range p.Limits {
-		t.Limits = append(t.Limits, l.spec)
-	}
-	return t
 }
 
 // Policy gives a copy of the limiter's policy, with its defaults filled in.
 func (l *Limiter) Policy() Policy {
 	t := l.policy.Terms
-	p := Policy{
+	return Policy{
 		Name:       t.Name,
 		Penalty:    Penalty(t.Penalty),
 		Weights:    maps.Clone(t.Weights),
@@ -86,9 +88,21 @@ func (l *Limiter) Policy() Policy {
 		Fallback:   Fallback(t.Fallback),
 		Lease:      t.Lease,
 		DryRun:     t.DryRun,
+		Durable:    t.Durable,
+		Limits:     wrapLimits(t.Limits),
 	}
-	for _, spec := range t.Limits {
-		p.Limits = append(p.Limits, Limit{spec})
+}
+
+func wrapLimits(specs []rule.Limit) (limits []Limit) {
+	for _, spec := range specs {
+		limits = append(limits, Limit{spec})
 	}
-	return p
+	return limits
+}
+
+func unwrapLimits(limits []Limit) (specs []rule.Limit) {
+	for _, l := range limits {
+		specs = append(specs, l.spec)
+	}
+	return specs
 }

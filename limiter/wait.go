@@ -1,6 +1,7 @@
 package limiter
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -20,30 +21,39 @@ import (
 // A locked key, a cost that can never pass, a full line, or a deadline that plainly
 // cannot be met gives [ErrDenied] at once, with the Decision. So does a lock placed
 // during the wait. If no member answers, the error is [ErrUnavailable].
-func (l *Limiter) Wait(ctx context.Context, key string, cost int64, class string) (d Decision, err error) {
-	if err := l.policy.CheckClass(class); err != nil {
-		return d, err
+func (l *Limiter) Wait(ctx context.Context, key string, cost int64, class string) (Decision, error) {
+	return l.Check(key, cost).Wait(ctx, class)
+}
+
+// Wait is [Limiter.Wait] for the check's key and cost, which [Check.Once] makes safe to repeat.
+func (c Check) Wait(ctx context.Context, class string) (Decision, error) {
+	if err := c.check(); err != nil {
+		return Decision{}, err
 	}
-	if err := checkRequest(ctx, key, cost); err != nil {
-		return d, err
+	if err := cmp.Or(c.limiter.policy.CheckClass(class), ctx.Err()); err != nil {
+		return Decision{}, err
 	}
-	c := store.Call{Op: store.OpWait, Ask: rule.Ask{Cost: cost, Slot: l.newSlot()}, Class: class}
-	c.Address(l.policy, key)
+	call := store.Call{Class: class}
+	c.aim(&call, store.OpWait)
+	return c.limiter.wait(ctx, &call)
+}
+
+func (l *Limiter) wait(ctx context.Context, c *store.Call) (d Decision, err error) {
 	if l.policy.DryRun {
 		c.Op, c.Class, c.Ask.Harmless = store.OpAllow, "", true
 	} else if deadline, ok := ctx.Deadline(); ok {
 		c.For = max(time.Until(deadline), 1)
 	}
-	source, err := l.call(ctx, &c, backend.Holder)
+	source, err := l.call(ctx, c, backend.Holder)
 	if err != nil {
 		return d, err
 	}
-	l.describe(&d, &c, source)
+	l.describe(&d, c, source)
 	if !d.Allowed {
 		return d, fmt.Errorf("%w: %s", ErrDenied, l.whyNot(&c.Result))
 	}
 	if err := ctx.Err(); err != nil {
-		d.charge.giveBack(ctx)
+		l.giveBack(ctx, c, source)
 		return Decision{}, err
 	}
 	return d, nil

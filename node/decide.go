@@ -35,13 +35,15 @@ func (d *decider) Do(ctx context.Context, c *store.Call, at backend.Source) (sou
 		return at, backend.ErrClosed
 	}
 	err = store.ErrNotHeld
-	if d.directory.Holds(c.Partition) {
+	if at != backend.Holder {
+		source, err = d.fallBack(ctx, c)
+	} else if d.directory.Holds(c.Partition) {
 		err = d.store.Do(ctx, c)
 	}
 	if err != nil && errors.Is(err, store.ErrNotHeld) {
 		source, err = d.allowElsewhere(ctx, c)
 	}
-	if err == nil {
+	if err == nil && c.Probe == 0 {
 		d.tally[c.Verdict.Reason].Add(1)
 	}
 	return source, err
@@ -50,12 +52,17 @@ func (d *decider) Do(ctx context.Context, c *store.Call, at backend.Source) (sou
 // allowElsewhere answers from memory if it may, then from the holder, then by Fallback.
 func (d *decider) allowElsewhere(ctx context.Context, c *store.Call) (backend.Source, error) {
 	q := shortcut.Question{Key: store.Key{ID: d.store.ID(c), Text: c.Key}, Policy: d.policy, Ask: c.Ask, At: d.now()}
-	if d.denials.Recall(&q, &c.Verdict) {
-		d.counters.remembered.Add(1)
+	// A call with Once may have been admitted already, which only the holder knows.
+	plain, decisions := c.More == nil, int64(1)
+	if c.Probe > 0 {
+		decisions = 0
+	}
+	if plain && d.denials.Recall(&q, &c.Verdict) {
+		d.counters.remembered.Add(decisions)
 		return backend.Holder, nil
 	}
-	if d.policy.Lease && d.leases.Spend(&q, &c.Verdict) {
-		d.counters.leased.Add(1)
+	if plain && d.policy.Lease && d.leases.Spend(&q, &c.Verdict) {
+		d.counters.leased.Add(decisions)
 		return backend.Holder, nil
 	}
 
@@ -69,10 +76,11 @@ func (d *decider) allowElsewhere(ctx context.Context, c *store.Call) (backend.So
 	if c.Ask.Lease = 0; q.Ask.Lease > 0 {
 		d.leases.Fill(&q, &c.Verdict)
 	}
-	if errors.Is(err, backend.ErrUnavailable) {
+	// Counting a Durable call here as well could count it twice.
+	if errors.Is(err, backend.ErrUnavailable) && !(d.policy.Durable && errors.Is(err, backend.ErrInDoubt)) {
 		return d.fallBack(ctx, c)
 	}
-	if err == nil {
+	if err == nil && c.Probe == 0 {
 		answered := d.now()
 		d.denials.Remember(&q, &c.Verdict, answered)
 		d.counters.latency.observe(answered - q.At)
@@ -81,7 +89,9 @@ func (d *decider) allowElsewhere(ctx context.Context, c *store.Call) (backend.So
 }
 
 func (d *decider) fallBack(ctx context.Context, c *store.Call) (backend.Source, error) {
-	d.counters.fallbacks.Add(1)
+	if c.Probe == 0 {
+		d.counters.fallbacks.Add(1)
+	}
 	c.Verdict = rule.Verdict{Meter: rule.NoMeter}
 	switch d.policy.Fallback {
 	case rule.FallbackLocal:
@@ -112,6 +122,9 @@ func (d *decider) manage(ctx context.Context, c *store.Call, at backend.Source) 
 		d.denials.Forget(d.store.ID(c))
 	case store.OpReset, store.OpLock, store.OpUnlock:
 		d.forget(ctx, *c)
+	}
+	if err == nil {
+		d.events.changed(ctx, c)
 	}
 	return err
 }

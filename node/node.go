@@ -44,7 +44,7 @@ type Node struct {
 	denials   shortcut.Denials
 	leases    shortcut.Leases
 	refunds   refunds
-	onLock    *lockReporter
+	events    *events
 	counters  counters
 
 	closing  atomic.Bool  // new calls are refused
@@ -85,12 +85,14 @@ func listen(ctx context.Context, cfg Config) (*Node, error) {
 	}
 	groupCfg := gossip.Config{Bind: gossipAddr.String(), Advertise: cfg.Advertise, Join: cfg.Join, Cluster: cfg.Cluster, Logger: cfg.Logger}
 	var peerCfg peer.Config
+	ticketKeys := backend.PublicTicketKeys("cluster/" + cfg.Cluster)
 	if len(cfg.Secrets) > 0 {
 		keys, err := secret.Derive(cfg.Cluster, cfg.Secrets)
 		if err != nil {
 			return nil, rule.Invalid("Config.Secrets", "%v", err)
 		}
 		groupCfg.Keys, peerCfg.ServerTLS, peerCfg.ClientTLS = keys.Gossip(), keys.ServerTLS(), keys.ClientTLS()
+		ticketKeys = keys.Tickets
 	}
 
 	// The peer port opens first: by the time gossip shows it to anyone, it accepts.
@@ -107,19 +109,19 @@ func listen(ctx context.Context, cfg Config) (*Node, error) {
 		}
 		return nil, err
 	}
-	return run(cfg, group, ln, peerCfg), nil
+	return run(cfg, group, ln, peerCfg, ticketKeys), nil
 }
 
-func run(cfg Config, group *gossip.Group, ln net.Listener, peerCfg peer.Config) *Node {
+func run(cfg Config, group *gossip.Group, ln net.Listener, peerCfg peer.Config, ticketKeys backend.TicketKeys) *Node {
 	n := &Node{name: group.Self().Name, patience: 4 * cfg.PeerTimeout, log: cfg.Logger, group: group}
-	n.seal = backend.NewSeal(n.bind)
+	n.seal = backend.NewSeal(n.bind, ticketKeys)
 	n.ctx, n.cancel = context.WithCancel(context.Background())
-	n.onLock = newLockReporter(cfg.OnLock, cfg.Logger)
+	n.events = newEvents(cfg)
 	n.refunds.queue = make(chan *refund, maxRefunds)
 	n.leases.GiveBack = n.giveBack
 	n.store = store.New(store.Config{MaxKeys: cfg.MaxKeys, Logger: cfg.Logger, OnLock: n.locked})
 	n.fallback = store.New(store.Config{
-		MaxKeys: max(cfg.MaxKeys/fallbackShare, minFallbackKeys), HoldAll: true, OnLock: n.onLock.report,
+		MaxKeys: max(cfg.MaxKeys/fallbackShare, minFallbackKeys), HoldAll: true, OnLock: n.events.locked,
 	})
 
 	peerCfg.Store, peerCfg.Identity = n.store, wire.Identity{Cluster: cfg.Cluster}
@@ -154,7 +156,7 @@ func (n *Node) join(ctx context.Context) {
 // locked has the backup told of a lock at once.
 func (n *Node) locked(l store.Lock, dryRun bool) {
 	n.keeper.CopySoon()
-	n.onLock.report(l, dryRun)
+	n.events.locked(l, dryRun)
 }
 
 func (n *Node) tidy(now time.Duration) {

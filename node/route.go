@@ -33,7 +33,7 @@ func (n *Node) route(ctx context.Context, p *wire.Policy, c *store.Call, began t
 				continue
 			}
 		case lost && !c.Repeatable():
-			return backend.ErrUnavailable
+			return backend.ErrInDoubt
 		case c.Op == store.OpWait && (lost || errors.Is(err, store.ErrMoved)):
 			// Time spent in line was no failure to find the holder.
 			deadline = n.now() + n.patience
@@ -67,7 +67,7 @@ func (n *Node) ask(ctx context.Context, member string, p *wire.Policy, c *store.
 	if link == nil {
 		return peer.ErrNotSent
 	}
-	if err = link.Call(ctx, p, c, deadline); err == nil && c.Op <= store.OpWait {
+	if err = link.Call(ctx, p, c, deadline); err == nil && c.Op <= store.OpWait && c.Probe == 0 {
 		n.counters.forwards.Add(1)
 	}
 	return err

@@ -88,6 +88,6 @@ func (n *Node) stop() {
 		for p := range ring.Partitions {
 			n.store.Release(p)
 		}
-		n.onLock.stop()
+		n.events.stop()
 	})
 }

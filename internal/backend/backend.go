@@ -5,6 +5,7 @@ package backend
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/ringfence/ringfence/internal/rule"
 	"github.com/ringfence/ringfence/internal/store"
@@ -14,6 +15,8 @@ import (
 var (
 	ErrUnavailable = errors.New("ringfence: no member answered")
 	ErrClosed      = errors.New("ringfence: node closed")
+	// ErrInDoubt is the ErrUnavailable of a call that may have had its effect.
+	ErrInDoubt = fmt.Errorf("%w in time, so the call may or may not have been counted", ErrUnavailable)
 )
 
 // Source is what made a decision, and so where its charge lies.
@@ -29,7 +32,8 @@ const (
 // Decider makes the calls of one policy on a node, on input that has been checked.
 type Decider interface {
 	// Do writes the answer into c, and says what gave it. For a call that corrects a
-	// charge, at says where that lies. It keeps no pointer to c.
+	// charge, at says where that lies; an Allow at any but Holder goes straight to the
+	// policy's Fallback. It keeps no pointer to c.
 	Do(ctx context.Context, c *store.Call, at Source) (Source, error)
 }
 
@@ -41,21 +45,32 @@ type Binding struct {
 	Node  Decider
 }
 
-// Seal makes the type that embeds it a Sealed.
-type Seal struct{ bind func(*rule.Policy) Binding }
+// TicketKeys gives the keys that a backend accepts on tickets. The first signs. It is a
+// function so that printing a backend shows none of them.
+type TicketKeys func() [][]byte
 
-// NewSeal wraps a backend's way of binding policies.
-func NewSeal(bind func(*rule.Policy) Binding) Seal { return Seal{bind} }
+// PublicTicketKeys are those of a backend with no secret, on whose tickets a signature is
+// only a checksum.
+func PublicTicketKeys(name string) TicketKeys {
+	return func() [][]byte { return [][]byte{[]byte(name)} }
+}
+
+// Seal makes the type that embeds it a Sealed.
+type Seal struct {
+	bind       func(*rule.Policy) Binding
+	ticketKeys TicketKeys
+}
+
+// NewSeal wraps a backend's way of binding policies, and its keys.
+func NewSeal(bind func(*rule.Policy) Binding, keys TicketKeys) Seal { return Seal{bind, keys} }
 
 func (s Seal) seal() Seal { return s }
 
 // Sealed is a backend.
 type Sealed interface{ seal() Seal }
 
-// Bind gives b's Binding for p. It reports false if b is a zero value.
-func Bind(b Sealed, p *rule.Policy) (Binding, bool) {
-	if bind := b.seal().bind; bind != nil {
-		return bind(p), true
-	}
-	return Binding{}, false
-}
+// TicketKeysOf gives b's keys, or nil if b is a zero value.
+func TicketKeysOf(b Sealed) TicketKeys { return b.seal().ticketKeys }
+
+// Bind gives b's Binding for p. b is no zero value.
+func Bind(b Sealed, p *rule.Policy) Binding { return b.seal().bind(p) }

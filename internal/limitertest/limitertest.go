@@ -47,9 +47,25 @@ func Run(t *testing.T, start func(*testing.T) []limiter.Backend) {
 		"SettleAfterReset":      settleAfterReset,
 		"AllowAll":              allowAll,
 		"AllowAllGivesBack":     allowAllGivesBack,
-		"BadInput":              badInput,
-		"EndedContext":          endedContext,
-		"TooManyLimitsForAKey":  tooManyLimitsForAKey,
+
+		"SettleRepeated":                settleRepeated,
+		"Once":                          once,
+		"OnceSharesItsCharge":           onceSharesItsCharge,
+		"OnceGivenBack":                 onceGivenBack,
+		"OnceWaits":                     onceWaits,
+		"OnceNeedsAnID":                 onceNeedsAnID,
+		"Tickets":                       tickets,
+		"AlteredTickets":                alteredTickets,
+		"Checks":                        checks,
+		"AllowAllOffends":               allowAllOffends,
+		"GivenBackIsNoOffence":          givenBackIsNoOffence,
+		"ExhaustedKeySparesItsSiblings": exhaustedKeySparesItsSiblings,
+		"Keys":                          keys,
+		"Top":                           top,
+
+		"BadInput":             badInput,
+		"EndedContext":         endedContext,
+		"TooManyLimitsForAKey": tooManyLimitsForAKey,
 	} {
 		t.Run(name, func(t *testing.T) { test(&fixture{t, start(t)}) })
 	}

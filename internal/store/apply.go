@@ -8,12 +8,12 @@ func (sh *shard) apply(c *Call, state *rule.State, now rule.Now) error {
 	case OpAllow, OpWait:
 		return state.Decide(c.Policy, c.Ask, now, &c.Verdict)
 	case OpStatus:
-		c.Verdict, c.Detail = rule.Verdict{}, &Detail{Status: status(c.Policy, state, now)}
+		c.Verdict, c.Detail = rule.Verdict{}, &Detail{Status: new(status(c.Policy, state, now))}
 		return nil
 	}
 	before := state.LockedFor(now)
 	err := sh.change(c, state, now)
-	c.Verdict = rule.Verdict{Changed: err == nil}
+	c.Verdict = rule.Verdict{Changed: err == nil, Receipt: rule.Receipt{Stamp: now.Mono - state.Origin}}
 	if after := state.LockedFor(now); after > before {
 		c.Verdict.Imposed = after
 	}
@@ -41,9 +41,10 @@ func (sh *shard) change(c *Call, state *rule.State, now rule.Now) error {
 	return nil
 }
 
-func status(p *rule.Policy, state *rule.State, now rule.Now) *Status {
+func status(p *rule.Policy, state *rule.State, now rule.Now) Status {
 	record, _ := state.Record(now)
-	st := &Status{LockedFor: state.LockedFor(now), Offences: int(record.Offences)}
+	st := Status{LockedFor: state.LockedFor(now), Offences: int(record.Offences)}
+	st.LockedByHand = st.LockedFor > 0 && record.ByHand
 	for _, m := range p.Meters {
 		st.Usage = append(st.Usage, state.Usage(m, now))
 	}

@@ -22,6 +22,8 @@ const (
 	OpLock
 	OpUnlock
 	OpLocks
+	OpKeys
+	OpTop
 	opEnd
 )
 
@@ -29,6 +31,7 @@ const (
 type traits struct {
 	repeatable bool // running it twice does no harm
 	inVersion1 bool // members of the first release know it
+	oneLimit   bool // its More names one limit
 	listing    bool // it reads a partition, not one key
 }
 
@@ -45,6 +48,8 @@ var operations = [opEnd]traits{
 	OpLock:     {inVersion1: true, repeatable: true},
 	OpUnlock:   {inVersion1: true},
 	OpLocks:    {inVersion1: true, repeatable: true, listing: true},
+	OpKeys:     {repeatable: true, listing: true},
+	OpTop:      {repeatable: true, listing: true, oneLimit: true},
 }
 
 // Known reports whether this release has the operation.
@@ -53,6 +58,9 @@ func (op Op) Known() bool { return op >= OpAllow && op < opEnd }
 // Lists reports whether the operation reads a whole partition. Its Call's Key is then
 // the key to list after, and may be empty.
 func (op Op) Lists() bool { return op.Known() && operations[op].listing }
+
+// TakesMore reports whether the operation cannot do without a More.
+func (op Op) TakesMore() bool { return operations[op].oneLimit }
 
 // Call is one operation and its answer. The same value goes from the limiter to the
 // store, on this member or on the key's holder.
@@ -67,11 +75,19 @@ type Call struct {
 	For       time.Duration // OpLock's length; OpWait's deadline, or 0
 	Receipt   rule.Receipt  // OpSettle, OpRelease and OpGiveBack
 	More      *More         // nil on a plain Allow
+	// Probe marks an OpAllow of cost 0 that looks ahead of a charge of this cost, and is no
+	// decision of its own. It stays on the member that it was made on.
+	Probe int64
 	Result
 }
 
 // More holds the arguments of rare operations.
-type More struct{}
+type More struct {
+	Once      MemoID       // OpAllow, OpWait and OpGiveBack: the caller's id for the request, or zero
+	Admission uint64       // names the admission that a call with Once asks for or gives back, or that OpSettle corrects
+	Limits    *rule.Policy // OpTop's one limit
+	Amount    int64        // OpTop: the least that a listed key has used
+}
 
 // Address aims the call at one key of p.
 func (c *Call) Address(p *rule.Policy, key string) {
@@ -80,36 +96,60 @@ func (c *Call) Address(p *rule.Policy, key string) {
 	c.Partition = partition.Of(c.Hash)
 }
 
+// IsOnce reports whether the call carries a caller's id.
+func (c *Call) IsOnce() bool { return c.More != nil && c.More.Once != MemoID{} }
+
+// CheckMore refuses a More, from another member, that does not suit the operation.
+func (c *Call) CheckMore() error {
+	takesOnce := c.Op == OpAllow || c.Op == OpWait || c.Op == OpGiveBack
+	switch m := c.More; {
+	case operations[c.Op].oneLimit && (m.Limits == nil || len(m.Limits.Limits) != 1):
+		return rule.Invalid("call", "it must name one limit")
+	case c.IsOnce() != (takesOnce && m.Admission != 0) || m.Admission != 0 && !takesOnce && c.Op != OpSettle:
+		return rule.Invalid("call", "its id and its admission do not suit its operation")
+	}
+	return nil
+}
+
 // Repeatable reports whether the call may be sent again when its answer was lost.
-func (c *Call) Repeatable() bool { return operations[c.Op].repeatable }
+func (c *Call) Repeatable() bool {
+	if !c.Policy.Durable {
+		return operations[c.Op].repeatable
+	}
+	// Durable usage must be exact, and only a holder that keeps memos is sent these calls.
+	switch c.Op {
+	case OpAllow, OpWait:
+		return c.IsOnce() || c.Ask.Cost == 0
+	case OpSettle:
+		return c.More != nil && c.More.Admission != 0
+	}
+	return operations[c.Op].repeatable
+}
 
 // NeedsUpgrade reports whether a member of the first release would refuse the call, or
 // would run it with a weaker meaning.
-func (c *Call) NeedsUpgrade() bool { return !operations[c.Op].inVersion1 }
+func (c *Call) NeedsUpgrade() bool {
+	return !operations[c.Op].inVersion1 || c.Policy.Durable || c.IsOnce()
+}
 
 // GiveBack gives the call that undoes what this one was granted, and reports whether
 // there is anything to undo.
 func (c *Call) GiveBack() (Call, bool) {
 	back := Call{Op: OpGiveBack, Policy: c.Policy, Key: c.Key, Hash: c.Hash, Partition: c.Partition, Receipt: c.Verdict.Receipt}
-	return back, back.Receipt.Cost > 0
+	if c.Op != OpAllow && c.Op != OpWait || c.Verdict.Reason != rule.OK {
+		return back, false
+	}
+	if c.IsOnce() {
+		back.More = &More{Once: c.More.Once, Admission: c.Admission()}
+	}
+	return back, back.Receipt.Cost > 0 || c.IsOnce()
 }
 
-// Result is the answer to a Call.
-type Result struct {
-	Verdict rule.Verdict // OpAllow and OpWait; Changed and Imposed are set by any operation
-	Refusal Refusal      // OpWait
-	Detail  *Detail      // nil on a plain Allow
-}
-
-// Detail holds the answers of rare operations.
-type Detail struct {
-	Status *Status // OpStatus
-	Locks  []Lock  // OpLocks, in the order of their keys; a full page means there may be more
-}
-
-// Status is how a key stands.
-type Status struct {
-	Usage             []rule.Usage
-	LockedFor         time.Duration
-	Offences, Waiting int
+// Admission names what a call with Once was given: the admission that it asked for, or an
+// earlier call's.
+func (c *Call) Admission() uint64 {
+	if c.Detail != nil && c.Detail.Admission != 0 {
+		return c.Detail.Admission
+	}
+	return c.More.Admission
 }

@@ -43,8 +43,8 @@ func (s *Store) Do(ctx context.Context, c *Call) error {
 	switch c.Op {
 	case OpWait:
 		return s.wait(ctx, c)
-	case OpLocks:
-		return s.locks(c)
+	case OpLocks, OpKeys, OpTop:
+		return s.list(c)
 	}
 	id := s.ID(c)
 	sh, now := s.enter(c.Partition, c.Policy.NeedsWall)
@@ -53,13 +53,13 @@ func (s *Store) Do(ctx context.Context, c *Call) error {
 	case s.roles[c.Partition] == notHeld:
 		err = ErrNotHeld
 	case len(sh.lines) == 0:
-		err = sh.run(c, id, now)
+		err = sh.answer(c, id, now)
 	default:
 		err = sh.runBesideLine(c, id, now)
 	}
 	s.leave(sh)
 	if err == nil && c.Verdict.Imposed > 0 && s.cfg.OnLock != nil {
-		s.cfg.OnLock(Lock{c.Policy.Name, c.Key, c.Verdict.Imposed}, c.Policy.DryRun)
+		s.cfg.OnLock(Lock{c.Policy.Name, c.Key, c.Verdict.Imposed, c.Op == OpAllow}, c.Policy.DryRun)
 	}
 	return err
 }

@@ -1,36 +1,113 @@
 package store
 
 import (
-	"slices"
 	"strings"
+	"time"
 
+	"github.com/ringfence/ringfence/internal/least"
 	"github.com/ringfence/ringfence/internal/partition"
 	"github.com/ringfence/ringfence/internal/rule"
 )
 
-// LocksPage is the most locks in one Result.
-const LocksPage = 256
+const (
+	// LocksPage is the most locks in one Result.
+	LocksPage = 256
+	// KeysPage is the most keys in one Result. It is twice a partition's share of a million.
+	KeysPage = 512
+	// keysPageBytes ends a page of long keys or many limits sooner, so that it holds up
+	// no decision on its way.
+	keysPageBytes = 64 << 10
+)
 
-func (s *Store) locks(c *Call) error {
-	p, policy := c.Partition, c.Policy.Name
-	if p < 0 || p >= partition.Count {
-		return rule.Invalid("partition", "%d must be from 0 to %d", p, partition.Count-1)
+// Listed is one key of a list.
+type Listed struct {
+	Key  string
+	Rank int64 // OpTop: what it has used of the limit
+	Status
+}
+
+// Bytes is about how much room the key takes on the wire.
+func (l *Listed) Bytes() int { return len(l.Key) + l.Status.Bytes() }
+
+// found is a key that a list may show. Its state is good while the shard is locked.
+type found struct {
+	key   string
+	state *rule.State
+	rank  int64
+}
+
+// list answers a call with one page of its partition: the keys of its policy's name that
+// come after its Key. The shard is locked for that page alone.
+func (s *Store) list(c *Call) error {
+	if c.Partition < 0 || c.Partition >= partition.Count {
+		return rule.Invalid("partition", "%d must be from 0 to %d", c.Partition, partition.Count-1)
 	}
-	var locks []Lock
-	sh, now := s.enter(p, false)
-	isHeld := s.roles[p] != notHeld
-	if isHeld && sh.ranks[lockedByPenalty]+sh.ranks[lockedByHand] > 0 {
-		for e := range s.parts[p].all() {
-			if d := e.state.LockedFor(now); d > 0 && e.policy() == policy && e.key() > c.Key {
-				locks = append(locks, Lock{policy, e.key(), d})
-			}
-		}
-	}
-	s.leave(sh)
-	if !isHeld {
+	sh, now := s.enter(c.Partition, true)
+	defer s.leave(sh)
+	if s.roles[c.Partition] == notHeld {
 		return ErrNotHeld
 	}
-	slices.SortFunc(locks, func(a, b Lock) int { return strings.Compare(a.Key, b.Key) })
-	c.Detail = &Detail{Locks: locks[:min(len(locks), LocksPage)]}
+	if c.Op == OpLocks {
+		c.Detail = sh.listLocks(c, now)
+	} else {
+		c.Detail = sh.listKeys(c, now)
+	}
 	return nil
+}
+
+// page gives the first n keys after c.Key whose rank is at least floor, and reports
+// whether there are more.
+func (sh *shard) page(c *Call, n int, floor int64, rank func(*rule.State) int64) ([]found, bool) {
+	page := least.New(n, func(a, b found) int { return strings.Compare(a.key, b.key) })
+	for e := range sh.store.parts[c.Partition].all() {
+		if r := rank(&e.state); r >= floor && e.policy() == c.Policy.Name && e.key() > c.Key {
+			page.Add(found{e.key(), &e.state, r})
+		}
+	}
+	return page.Sorted()
+}
+
+func (sh *shard) listLocks(c *Call, now rule.Now) *Detail {
+	d := &Detail{}
+	if sh.ranks[lockedByPenalty]+sh.ranks[lockedByHand] == 0 {
+		return d
+	}
+	page, _ := sh.page(c, LocksPage, 1, func(state *rule.State) int64 { return int64(state.LockedFor(now)) })
+	for _, f := range page {
+		d.Locks = append(d.Locks, Lock{Policy: c.Policy.Name, Key: f.key, For: time.Duration(f.rank)})
+	}
+	return d
+}
+
+func (sh *shard) listKeys(c *Call, now rule.Now) *Detail {
+	floor, rank := int64(0), func(state *rule.State) int64 {
+		if state.Matters(now) {
+			return 0
+		}
+		return -1
+	}
+	if c.Op == OpTop {
+		floor, rank = max(c.More.Amount, 1), func(state *rule.State) int64 { return usedOf(c.More.Limits, state, now) }
+	}
+	page, truncated := sh.page(c, KeysPage, floor, rank)
+	d, bytes := &Detail{Keys: make([]Listed, 0, len(page)), Truncated: truncated}, 0
+	for _, f := range page {
+		if bytes >= keysPageBytes {
+			d.Truncated = true
+			break
+		}
+		l := Listed{f.key, f.rank, status(c.Policy, f.state, now)}
+		if len(sh.lines) > 0 {
+			if line := sh.lines[sh.store.identifyText(c.Policy.Name, f.key)]; line != nil {
+				l.Waiting = line.Len()
+			}
+		}
+		d.Keys, bytes = append(d.Keys, l), bytes+l.Bytes()
+	}
+	return d
+}
+
+// usedOf is what a key has used of the one limit of p.
+func usedOf(p *rule.Policy, state *rule.State, now rule.Now) int64 {
+	return state.Usage(p.Meters[0], now).Used
 }

@@ -20,6 +20,7 @@ type shard struct {
 	store  *Store
 	lru    *simplelru.LRU[*entry, struct{}] // the order of eviction
 	lines  map[ID]*waitLine
+	memos  memos
 
 	nextSweep time.Duration
 	sweepPart int

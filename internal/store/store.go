@@ -45,6 +45,7 @@ type Config struct {
 type Lock struct {
 	Policy, Key string
 	For         time.Duration
+	Earned      bool // told to OnLock: it is a penalty
 }
 
 // Store is safe for concurrent use.

@@ -74,7 +74,7 @@ func TestOnLock(t *testing.T) {
 	for _, d := range []time.Duration{time.Second, time.Hour} {
 		r.do(Call{Op: OpLock, Key: "k", For: d})
 	}
-	if want := []Lock{{"test", "k", time.Minute}, {"test", "k", time.Hour}}; !slices.Equal(got, want) {
+	if want := []Lock{{"test", "k", time.Minute, true}, {"test", "k", time.Hour, false}}; !slices.Equal(got, want) {
 		t.Errorf("announced %v, want %v", got, want)
 	}
 }

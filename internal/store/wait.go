@@ -37,6 +37,7 @@ const (
 type Waiter struct {
 	policy *rule.Policy
 	ask    rule.Ask
+	more   *More
 	notify func(Result, error)
 	line   *waitLine
 	place  *line.Place[*Waiter]
@@ -96,7 +97,7 @@ func (s *Store) Join(c *Call, notify func(Result, error)) *Waiter {
 		notify(Result{}, ErrNotHeld)
 		return nil
 	}
-	w := &Waiter{policy: p, ask: rule.Ask{Cost: c.Ask.Cost, Slot: c.Ask.Slot, Harmless: true}, notify: notify}
+	w := &Waiter{policy: p, ask: rule.Ask{Cost: c.Ask.Cost, Slot: c.Ask.Slot, Harmless: true}, more: c.More, notify: notify}
 	first := w.call(id, c.Key)
 	first.Class, first.For = c.Class, c.For
 	if err := sh.tryAtOnce(&first, id, now); err != nil || first.Verdict.Reason != rule.Limited || first.Refusal != NotRefused {
@@ -120,7 +121,7 @@ func (s *Store) Join(c *Call, notify func(Result, error)) *Waiter {
 
 // call is one attempt to admit the waiter.
 func (w *Waiter) call(id ID, key string) Call {
-	return Call{Op: OpWait, Policy: w.policy, Key: key, Hash: id.Placement, Partition: id.Partition(), Ask: w.ask}
+	return Call{Op: OpWait, Policy: w.policy, Key: key, Hash: id.Placement, Partition: id.Partition(), Ask: w.ask, More: w.more}
 }
 
 // tryAtOnce admits a newcomer who need not wait, and refuses one who should not.
@@ -137,7 +138,7 @@ func (sh *shard) tryAtOnce(c *Call, id ID, now rule.Now) error {
 		}
 		c.Ask.Behind, classes, due = true, l.Classes(), now.Until(l.due)
 	}
-	if err := sh.run(c, id, now); err != nil || c.Verdict.Reason != rule.Limited {
+	if err := sh.answer(c, id, now); err != nil || c.Verdict.Reason != rule.Limited {
 		return err
 	}
 	c.Verdict.RetryAfter = max(c.Verdict.RetryAfter, due)
@@ -194,7 +195,7 @@ func (s *Store) EndWaits() {
 	}
 }
 
-// runBesideLine is run for a key that may have a line. A caller who will not wait does
+// runBesideLine is answer for a key that may have a line. A caller who will not wait does
 // not pass those who do, and any other change may bring their turn.
 func (sh *shard) runBesideLine(c *Call, id ID, now rule.Now) error {
 	if c.Op == OpAllow {
@@ -202,18 +203,18 @@ func (sh *shard) runBesideLine(c *Call, id ID, now rule.Now) error {
 	}
 	l := sh.lines[id]
 	if l == nil {
-		return sh.run(c, id, now)
+		return sh.answer(c, id, now)
 	}
 	ask := c.Ask
 	if c.Ask.Behind = true; l.charges(c.Policy) {
 		c.Ask.Ahead = l.Cost()
 	}
-	err := sh.run(c, id, now)
+	err := sh.answer(c, id, now)
 	c.Ask = ask
 	if c.Verdict.Reason == rule.Limited {
 		c.Verdict.RetryAfter = max(c.Verdict.RetryAfter, now.Until(l.due))
 	}
-	if c.Op == OpStatus {
+	if c.Op == OpStatus && err == nil {
 		c.Detail.Status.Waiting = l.Len()
 	}
 	if c.Verdict.Changed {
@@ -235,7 +236,7 @@ func (sh *shard) serve(l *waitLine, now rule.Now) {
 		}
 		w.ask.Late = now.Mono - min(l.due, now.Mono)
 		c := w.call(l.id, l.key)
-		err := sh.run(&c, l.id, now)
+		err := sh.answer(&c, l.id, now)
 		if err == nil && c.Verdict.Reason == rule.Limited {
 			l.due = now.After(c.Verdict.RetryAfter)
 			sh.wakeAfter(l, c.Verdict.RetryAfter)

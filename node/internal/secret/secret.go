@@ -41,6 +41,7 @@ type Keys struct {
 
 type material struct {
 	gossip   [][]byte
+	tickets  [][]byte
 	identity tls.Certificate
 	trusted  *x509.CertPool
 }
@@ -77,6 +78,10 @@ func (m *material) add(cluster, secret string) error {
 	if err != nil {
 		return err
 	}
+	ticketKey, err := expand(secret, "ticket", cluster)
+	if err != nil {
+		return err
+	}
 	seed, err := expand(secret, "peer", cluster)
 	if err != nil {
 		return err
@@ -88,7 +93,7 @@ func (m *material) add(cluster, secret string) error {
 	if len(m.gossip) == 0 {
 		m.identity = identity
 	}
-	m.gossip = append(m.gossip, gossipKey)
+	m.gossip, m.tickets = append(m.gossip, gossipKey), append(m.tickets, ticketKey)
 	m.trusted.AddCert(authority)
 	return nil
 }
@@ -107,6 +112,10 @@ func (k *Keys) Gossip() [][]byte {
 	}
 	return keys
 }
+
+// Tickets returns the keys that sign tickets, one for each secret, in order. The caller
+// must not change them.
+func (k *Keys) Tickets() [][]byte { return k.material().tickets }
 
 // Format hides the keys from fmt, whatever the verb.
 func (Keys) Format(f fmt.State, _ rune) { fmt.Fprint(f, redacted) }

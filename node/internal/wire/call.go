@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"slices"
 	"time"
 
 	"github.com/ringfence/ringfence/internal/rule"
@@ -20,6 +21,45 @@ func WriteCall(m *pb.Call, id uint64, c *store.Call) {
 	}
 	m.ReceiptCost, m.ReceiptSlot = c.Receipt.Cost, c.Receipt.Slot
 	m.ReceiptStamp, m.ReceiptBacklog = int64(c.Receipt.Stamp), int64(c.Receipt.Backlog)
+	if c.More != nil {
+		writeMore(m, c)
+	}
+}
+
+func writeMore(m *pb.Call, c *store.Call) {
+	more := pb.CallMore{Admission: c.More.Admission, Amount: c.More.Amount}
+	if c.IsOnce() {
+		more.Once = c.More.Once[:]
+	}
+	if c.More.Limits != nil {
+		more.Limits = writeLimits(c.More.Limits.Limits)
+	}
+	m.More = slices.Grow(m.More, more.SizeVT())[:more.SizeVT()]
+	_, _ = more.MarshalToSizedBufferVT(m.More)
+}
+
+func readMore(encoded []byte, c *store.Call) error {
+	if len(encoded) == 0 && !c.Op.TakesMore() {
+		return nil
+	}
+	var m pb.CallMore
+	if err := m.UnmarshalVTUnsafe(encoded); err != nil {
+		return rule.Invalid("call", "%v", err)
+	}
+	c.More = &store.More{Admission: m.Admission, Amount: m.Amount}
+	if n := copy(c.More.Once[:], m.Once); n != len(m.Once) || n != 0 && n != len(c.More.Once) {
+		return rule.Invalid("call", "its id is not %d bytes long", len(c.More.Once))
+	}
+	if len(m.Limits) > 0 {
+		limits, err := readLimits(m.Limits)
+		if err != nil {
+			return err
+		}
+		if c.More.Limits, err = rule.NewPolicy(rule.Terms{Name: c.Policy.Name, Limits: limits}); err != nil {
+			return err
+		}
+	}
+	return c.CheckMore()
 }
 
 // CallReader reads the calls of one stream. The zero value is ready.
@@ -53,7 +93,7 @@ func ReadCall(m *pb.Call, p *rule.Policy, c *store.Call) error {
 	if !c.Op.Lists() {
 		c.Address(p, c.Key)
 	}
-	return nil
+	return readMore(m.More, c)
 }
 
 func readReceipt(cost, stamp, backlog int64, slot uint64) rule.Receipt {

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"slices"
@@ -33,6 +34,9 @@ func NewPolicy(p *rule.Policy) *Policy {
 		MaxLock:    int64(p.Penalty.Max),
 		Forgive:    int64(p.Penalty.Forgive),
 	}
+	if p.Durable {
+		m.More = marshal(&pb.PolicyMore{Durable: true})
+	}
 	for i := range p.Limits {
 		m.Limits = append(m.Limits, writeLimit(&p.Limits[i]))
 	}
@@ -47,7 +51,8 @@ func readPolicy(encoded []byte) (*rule.Policy, error) {
 		return nil, rule.Invalid("policy", "%d bytes is over the limit of %d", len(encoded), maxPolicyBytes)
 	}
 	var m pb.Policy
-	if err := m.UnmarshalVT(encoded); err != nil {
+	var more pb.PolicyMore
+	if err := cmp.Or(m.UnmarshalVT(encoded), more.UnmarshalVT(m.More)); err != nil {
 		return nil, rule.Invalid("policy", "%v", err)
 	}
 	t := rule.Terms{
@@ -57,6 +62,7 @@ func readPolicy(encoded []byte) (*rule.Policy, error) {
 		Fallback:   rule.Fallback(toByte(m.Fallback)),
 		Lease:      m.Lease,
 		DryRun:     m.DryRun,
+		Durable:    more.Durable,
 		Penalty: rule.Penalty{
 			Lock:    time.Duration(m.Lock),
 			Grace:   toInt(m.Grace),
@@ -83,6 +89,29 @@ func readLimit(m *pb.Limit) rule.Limit {
 		Kind: rule.Kind(toByte(m.Kind)), Unit: rule.Unit(toByte(m.Unit)),
 		N: m.N, Per: time.Duration(m.Per), Burst: m.Burst, Zone: string(m.Zone),
 	}
+}
+
+func writeLimits(limits []rule.Limit) (encoded [][]byte) {
+	for i := range limits {
+		encoded = append(encoded, marshal(writeLimit(&limits[i])))
+	}
+	return encoded
+}
+
+func readLimits(encoded [][]byte) ([]rule.Limit, error) {
+	if len(encoded) > rule.MaxCounters {
+		return nil, rule.Invalid("limits", "%d is too many", len(encoded))
+	}
+	limits := make([]rule.Limit, len(encoded))
+	for i := range limits {
+		var m pb.Limit
+		err := m.UnmarshalVTUnsafe(encoded[i])
+		limits[i] = readLimit(&m)
+		if err = cmp.Or(err, limits[i].Check()); err != nil {
+			return nil, rule.Invalid("limits", "%v", err)
+		}
+	}
+	return limits, nil
 }
 
 // toByte and toInt saturate, so that a value out of range cannot wrap into a valid one.

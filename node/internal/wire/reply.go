@@ -6,15 +6,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ringfence/ringfence/internal/backend"
 	"github.com/ringfence/ringfence/internal/rule"
 	"github.com/ringfence/ringfence/internal/store"
 	"github.com/ringfence/ringfence/node/internal/wire/pb"
 )
 
-const (
-	maxDetail   = 512
-	listedBytes = 128 // what an item of a list is reckoned at, besides its key
-)
+const maxDetail = 512
 
 // NotHere is the answer of a member that does not hold the partition.
 type NotHere struct {
@@ -23,16 +21,34 @@ type NotHere struct {
 
 func (NotHere) Error() string { return store.ErrNotHeld.Error() }
 
-// WriteFailure fills m, which is empty, with a NotHere, store.ErrMoved or bad input.
+// failures are the errors that a ReplyMore names. An earlier one may wrap a later.
+var failures = []struct {
+	err     error
+	code    pb.ReplyMore_Failure
+	outcome pb.Reply_Outcome // what a member of the first release is to make of it
+}{
+	{store.ErrFull, pb.ReplyMore_FULL, pb.Reply_INVALID},
+	{backend.ErrInDoubt, pb.ReplyMore_IN_DOUBT, pb.Reply_INVALID},
+	{backend.ErrUnavailable, pb.ReplyMore_UNAVAILABLE, pb.Reply_NOT_HERE},
+}
+
+// WriteFailure fills m, which is empty, with a NotHere, store.ErrMoved, one of the
+// failures, or bad input.
 func WriteFailure(m *pb.Reply, id uint64, err error) {
-	m.Id = id
+	m.Id, m.Outcome = id, pb.Reply_INVALID
+	for _, f := range failures {
+		if errors.Is(err, f.err) {
+			m.Outcome, m.More = f.outcome, marshal(&pb.ReplyMore{Failure: f.code})
+			break
+		}
+	}
 	if notHere, ok := errors.AsType[NotHere](err); ok {
 		m.Outcome, m.Detail = pb.Reply_NOT_HERE, append(m.Detail, notHere.Try...)
 	} else if errors.Is(err, store.ErrMoved) {
 		m.Outcome = pb.Reply_MOVED
-	} else {
+	} else if m.Outcome == pb.Reply_INVALID {
 		cause := strings.TrimPrefix(err.Error(), rule.ErrInvalid.Error()+" ")
-		m.Outcome, m.Detail = pb.Reply_INVALID, append(m.Detail, cause[:min(len(cause), maxDetail)]...)
+		m.Detail = append(m.Detail, cause[:min(len(cause), maxDetail)]...)
 	}
 }
 
@@ -47,37 +63,22 @@ func WriteReply(m *pb.Reply, id uint64, r *store.Result) {
 	m.ReceiptStamp, m.ReceiptBacklog = int64(v.Receipt.Stamp), int64(v.Receipt.Backlog)
 	m.Leased, m.LeasedFor = v.Leased, int64(v.LeasedFor)
 	if r.Detail != nil {
-		writeDetail(m, r.Detail)
-	}
-}
-
-// DetailBytes is about how much d adds to a reply. d may be nil.
-func DetailBytes(d *store.Detail) (n int) {
-	if d == nil {
-		return 0
-	}
-	for _, l := range d.Locks {
-		n += listedBytes + len(l.Key)
-	}
-	return n
-}
-
-func writeDetail(m *pb.Reply, d *store.Detail) {
-	if st := d.Status; st != nil {
-		m.Status = &pb.Status{LockedFor: int64(st.LockedFor), Offences: uint32(st.Offences), Waiting: uint32(st.Waiting)}
-		for _, u := range st.Usage {
-			m.Status.Usage = append(m.Status.Usage,
-				&pb.Usage{Used: u.Used, Remaining: u.Remaining, Window: int64(u.Window), ResetAfter: int64(u.ResetAfter)})
-		}
-	}
-	for _, l := range d.Locks {
-		m.Locks = append(m.Locks, &pb.Lock{Key: []byte(l.Key), LockedFor: int64(l.For)})
+		writeDetail(m, r)
 	}
 }
 
 // ReadReply writes into c its answer, or gives the failure that was written.
 // If m cannot be an answer to c, the error is ErrMalformed.
 func ReadReply(m *pb.Reply, c *store.Call) error {
+	var more pb.ReplyMore
+	if err := more.UnmarshalVTUnsafe(m.More); err != nil {
+		return malformed("a reply's details: %v", err)
+	}
+	for _, f := range failures {
+		if more.Failure == f.code {
+			return f.err
+		}
+	}
 	switch m.Outcome {
 	case pb.Reply_DONE:
 	case pb.Reply_NOT_HERE:
@@ -89,19 +90,16 @@ func ReadReply(m *pb.Reply, c *store.Call) error {
 	default:
 		return malformed("the outcome %d is unknown", m.Outcome)
 	}
-	p, r := c.Policy, &c.Result
-	*r = store.Result{}
-	switch c.Op {
-	case store.OpAllow, store.OpWait:
-		return readVerdict(m, p, c, r)
-	case store.OpStatus:
-		r.Detail = &store.Detail{}
-		return readStatus(m.Status, p, r.Detail)
-	case store.OpLocks:
-		r.Detail = &store.Detail{}
-		return readLocks(m.Locks, p, c.Key, r.Detail)
+	c.Result = store.Result{}
+	if c.Op == store.OpAllow || c.Op == store.OpWait {
+		if err := readVerdict(m, c.Policy, c, &c.Result); err != nil {
+			return err
+		}
 	}
-	return nil
+	if len(m.More) == 0 && c.Op != store.OpStatus && !c.Op.Lists() {
+		return nil
+	}
+	return readDetail(m, &more, c)
 }
 
 func readVerdict(m *pb.Reply, p *rule.Policy, c *store.Call, r *store.Result) error {
@@ -129,30 +127,4 @@ func readVerdict(m *pb.Reply, p *rule.Policy, c *store.Call, r *store.Result) er
 
 func readUsage(used, remaining, window, resetAfter int64) rule.Usage {
 	return rule.Usage{Used: used, Remaining: remaining, Window: time.Duration(window), ResetAfter: time.Duration(resetAfter)}
-}
-
-func readStatus(m *pb.Status, p *rule.Policy, r *store.Detail) error {
-	if m == nil || len(m.Usage) != len(p.Meters) || m.LockedFor < 0 {
-		return malformed("a status does not match its policy")
-	}
-	r.Status = &store.Status{LockedFor: time.Duration(m.LockedFor), Offences: int(m.Offences), Waiting: int(m.Waiting)}
-	for _, u := range m.Usage {
-		r.Status.Usage = append(r.Status.Usage, readUsage(u.Used, u.Remaining, u.Window, u.ResetAfter))
-	}
-	return nil
-}
-
-// readLocks insists on rising keys, so that paging always ends.
-func readLocks(locks []*pb.Lock, p *rule.Policy, after string, r *store.Detail) error {
-	if len(locks) > store.LocksPage {
-		return malformed("a page has %d locks", len(locks))
-	}
-	for _, l := range locks {
-		key := string(l.Key)
-		if key <= after || len(key) > rule.MaxKeyBytes || l.LockedFor <= 0 {
-			return malformed("a page of locks is out of order, or holds one that cannot be")
-		}
-		r.Locks, after = append(r.Locks, store.Lock{Policy: p.Name, Key: key, For: time.Duration(l.LockedFor)}), key
-	}
-	return nil
 }

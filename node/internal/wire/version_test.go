@@ -89,7 +89,7 @@ func checkEntries(t *testing.T, entries []byte) {
 	b.Import(samplePartition(), entries)
 	b.Hold(samplePartition())
 	status := func() *store.Status { return b.do(p, store.Call{Op: store.OpStatus}).Detail.Status }
-	same(t, "status", status(), &store.Status{LockedFor: time.Hour - 10*time.Second, Offences: 1, Usage: []rule.Usage{
+	same(t, "status", status(), &store.Status{LockedFor: time.Hour - 10*time.Second, LockedByHand: true, Offences: 1, Usage: []rule.Usage{
 		{Used: 3, Remaining: 7, Window: time.Minute, ResetAfter: 50 * time.Second},
 		{Used: 3, Remaining: 17, Window: 24 * time.Hour, ResetAfter: 10 * time.Hour},
 		{Used: 3, Remaining: 27, Window: time.Hour, ResetAfter: time.Hour - 10*time.Second},

@@ -1,4 +1,4 @@
-// Package pb is generated from ringfence_peer.proto. Regenerating it needs buf on the PATH.
+// Package pb is generated from the .proto files beside it. Regenerating it needs buf on the PATH.
 package pb
 
 //go:generate buf generate

@@ -1,0 +1,142 @@
+package limiter
+
+import (
+	"bytes"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/asn1"
+	"encoding/base64"
+	"slices"
+	"time"
+
+	"github.com/ringfence/ringfence/internal/backend"
+	"github.com/ringfence/ringfence/internal/rule"
+)
+
+const (
+	ticketVersion = 1
+	// maxTicketBytes is above what 16 checks with the longest keys and limits come to.
+	maxTicketBytes = 96 << 10
+	signatureBytes = 16
+)
+
+// ticket is an admission in DER. Its text is the URL-safe base64 of a signature and that.
+// Members of different releases read each other's, so only optional fields may be added.
+type ticket struct {
+	Version int
+	Charges []ticketCharge
+}
+
+// ticketCharge has as much of its policy as Settle and Release need.
+type ticketCharge struct {
+	Policy, Key                           []byte
+	Limits                                [][]byte // as text
+	Durable                               bool
+	Source                                int
+	Admission, Cost, Stamp, Backlog, Slot int64
+}
+
+// Ticket gives an admission as URL-safe text, which [Resume] turns back into one on any
+// member. It is signed, but not encrypted: its reader can see the policy and the key.
+//
+// It is "" for a denial, for an AllowAll of nothing, and for one whose checks are on
+// backends that would refuse each other's tickets.
+func (d Decision) Ticket() string {
+	t, key := ticket{Version: ticketVersion}, []byte(nil)
+	for i, c := range d.charges() {
+		if c.limiter == nil {
+			return ""
+		}
+		signer := c.limiter.ticketKeys()[0]
+		if i > 0 && !bytes.Equal(signer, key) {
+			return ""
+		}
+		t.Charges, key = append(t.Charges, c.written()), signer
+	}
+	if len(t.Charges) == 0 {
+		return ""
+	}
+	body, _ := asn1.Marshal(t) // every value of these types has an encoding
+	return base64.RawURLEncoding.EncodeToString(append(sign(key, body), body...))
+}
+
+func (c *charge) written() ticketCharge {
+	p, r := c.limiter.policy, &c.receipt
+	t := ticketCharge{
+		Policy: []byte(p.Name), Key: []byte(c.key), Durable: p.Durable, Source: int(c.source), Admission: int64(c.admission),
+		Cost: r.Cost, Stamp: int64(r.Stamp), Backlog: int64(r.Backlog), Slot: int64(r.Slot),
+	}
+	for _, l := range p.Limits {
+		t.Limits = append(t.Limits, []byte(l.String()))
+	}
+	return t
+}
+
+func sign(key, body []byte) []byte {
+	mac := hmac.New(sha256.New, key)
+	mac.Write(body)
+	return mac.Sum(nil)[:signatureBytes]
+}
+
+// Resume turns a ticket back into an admission, to Settle or Release. The Decision has no
+// Usage. A ticket that was altered, or is another cluster's, is [ErrInvalid]. Where the
+// cluster has Secrets, none can be forged.
+func Resume(b Backend, ticket string) (Decision, error) {
+	keys, err := ticketKeysOf(b)
+	if err != nil {
+		return Decision{}, err
+	}
+	t, err := readTicket(ticket, keys())
+	if err != nil {
+		return Decision{}, err
+	}
+	decisions := make([]Decision, len(t.Charges))
+	for i := range decisions {
+		if decisions[i], err = t.Charges[i].resume(b); err != nil {
+			return Decision{}, rule.Invalid("ticket", "check %d: %v", i+1, err)
+		}
+	}
+	if len(decisions) == 1 {
+		return decisions[0], nil
+	}
+	return summarize(decisions), nil
+}
+
+func readTicket(text string, keys [][]byte) (t ticket, err error) {
+	if len(text) > maxTicketBytes {
+		return t, rule.Invalid("ticket", "%d bytes is over the limit of %d", len(text), maxTicketBytes)
+	}
+	raw, err := base64.RawURLEncoding.Strict().DecodeString(text)
+	signed := func(key []byte) bool { return hmac.Equal(raw[:signatureBytes], sign(key, raw[signatureBytes:])) }
+	if err != nil || len(raw) < signatureBytes || !slices.ContainsFunc(keys, signed) {
+		return t, rule.Invalid("ticket", "it was altered or cut short, or was not made by this cluster")
+	}
+	rest, err := asn1.Unmarshal(raw[signatureBytes:], &t)
+	if err != nil || len(rest) > 0 || t.Version != ticketVersion || len(t.Charges) == 0 || len(t.Charges) > maxChecks {
+		return t, rule.Invalid("ticket", "it is not in a form that this release knows")
+	}
+	return t, nil
+}
+
+// resume checks every field, because without Secrets anyone can sign a ticket.
+func (t *ticketCharge) resume(b Backend) (d Decision, err error) {
+	p := Policy{Name: string(t.Policy), Durable: t.Durable, Limits: make([]Limit, len(t.Limits))}
+	for i, text := range t.Limits {
+		if p.Limits[i], err = ParseLimit(string(text)); err != nil {
+			return d, err
+		}
+	}
+	l, err := New(b, p)
+	if err != nil {
+		return d, err
+	}
+	if min(t.Cost, t.Backlog, int64(t.Source)) < 0 || t.Source > int(backend.FallbackRule) {
+		return d, rule.Invalid("receipt", "it has a figure that cannot be")
+	}
+	d = Decision{Allowed: true, Degraded: t.Source != int(backend.Holder), Policy: p.Name, limits: &l.policy.Limits}
+	d.charge = charge{
+		limiter: l, key: string(t.Key), admission: uint64(t.Admission), source: backend.Source(t.Source),
+		receipt: rule.Receipt{Cost: t.Cost, Stamp: time.Duration(t.Stamp), Backlog: time.Duration(t.Backlog), Slot: uint64(t.Slot)},
+	}
+	return d, rule.CheckKey(d.charge.key)
+}

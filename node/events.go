@@ -1,0 +1,122 @@
+package node
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/ringfence/ringfence/internal/store"
+	"github.com/ringfence/ringfence/limiter"
+)
+
+const (
+	keptEvents     = 200
+	maxCallerBytes = 256
+)
+
+// Event is a lock that a key earned, or a change that was made to it by hand. The key's
+// holder tells of the first, and the member through which it was made of the second.
+type Event struct {
+	Kind        EventKind
+	Policy, Key string
+	At          time.Time
+	For         time.Duration // of a lock, a pause or a key's own limits; it may be limiter.Forever
+	Detail      string        // the limits and figures of the change, for a person to read
+	Caller      string        // from [WithCaller]
+}
+
+// EventKind says what happened.
+type EventKind string
+
+// The kinds of Event. But for the first, each is a call of the limiter's method of that name.
+const (
+	EventPenalty     EventKind = "penalty" // a lock was earned
+	EventLock        EventKind = "lock"
+	EventUnlock      EventKind = "unlock"
+	EventReset       EventKind = "reset"
+	EventSetLimits   EventKind = "set_limits"
+	EventClearLimits EventKind = "clear_limits"
+	EventSetUsed     EventKind = "set_used"
+	EventGrant       EventKind = "grant"
+	EventPause       EventKind = "pause"
+)
+
+var eventKinds = map[store.Op]EventKind{
+	store.OpLock:   EventLock,
+	store.OpUnlock: EventUnlock,
+	store.OpReset:  EventReset,
+}
+
+type callerKey struct{}
+
+// WithCaller names who makes the changes that are made with the returned context, such as
+// a client's address or a user. Their Events carry the first 256 bytes.
+func WithCaller(ctx context.Context, caller string) context.Context {
+	return context.WithValue(ctx, callerKey{}, strings.Clone(caller[:min(len(caller), maxCallerBytes)]))
+}
+
+// events tells the host's hooks what happens, and keeps the latest for Survey.
+type events struct {
+	onLock  *reporter[limiter.LockedKey]
+	onEvent *reporter[Event]
+
+	mu     sync.Mutex
+	latest []Event // a ring, once it is full
+	oldest int
+}
+
+func newEvents(cfg Config) *events {
+	return &events{
+		onLock:  newReporter("OnLock", "locks", cfg.OnLock, cfg.Logger),
+		onEvent: newReporter("OnEvent", "events", cfg.OnEvent, cfg.Logger),
+	}
+}
+
+// locked hears from a store of a lock that began or grew.
+func (e *events) locked(l store.Lock, dryRun bool) {
+	if dryRun {
+		return
+	}
+	key := strings.Clone(l.Key) // it may be a view of a network buffer
+	e.onLock.report(limiter.LockedKey{Policy: l.Policy, Key: key, LockedFor: l.For})
+	if l.Earned {
+		e.add(Event{Kind: EventPenalty, Policy: l.Policy, Key: key, For: l.For})
+	}
+}
+
+// changed hears of a call that was made through this member, and succeeded.
+func (e *events) changed(ctx context.Context, c *store.Call) {
+	if kind, ok := eventKinds[c.Op]; ok {
+		caller, _ := ctx.Value(callerKey{}).(string)
+		e.add(Event{Kind: kind, Policy: c.Policy.Name, Key: strings.Clone(c.Key), For: c.For, Caller: caller})
+	}
+}
+
+func (e *events) add(event Event) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	event.At = time.Now()
+	if len(e.latest) < keptEvents {
+		e.latest = append(e.latest, event)
+	} else {
+		e.latest[e.oldest], e.oldest = event, (e.oldest+1)%keptEvents
+	}
+	e.onEvent.report(event)
+}
+
+// recentEvents gives this member's latest events, oldest first.
+func (n *Node) recentEvents() []Event {
+	e := n.events
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return slices.Concat(e.latest[e.oldest:], e.latest[:e.oldest])
+}
+
+func (e *events) stop() {
+	var stopping sync.WaitGroup
+	stopping.Go(e.onLock.stop)
+	stopping.Go(e.onEvent.stop)
+	stopping.Wait()
+}
