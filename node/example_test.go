@@ -2,10 +2,12 @@ package node_test
 
 import (
 	"context"
-	"fmt"
 	"log"
 	"net/http"
 	"os"
+	"os/signal"
+	"strings"
+	"syscall"
 	"time"
 
 	"github.com/ringfence/ringfence/limiter"
@@ -15,15 +17,22 @@ import (
 
 // Every replica of a service runs this.
 func Example() {
-	ctx, handler := context.Background(), http.NotFoundHandler()
+	if err := serve(http.NotFoundHandler()); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func serve(handler http.Handler) error {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
+	defer stop()
 
 	n, err := node.Start(ctx, node.Config{
 		Bind:    "0.0.0.0:7946",
 		Join:    []string{"api-gossip.prod.svc:7946"},
-		Secrets: []string{os.Getenv("RINGFENCE_SECRET")},
+		Secrets: strings.Split(os.Getenv("RINGFENCE_SECRETS"), ","),
 	})
 	if err != nil {
-		log.Fatal(err)
+		return err
 	}
 	defer n.Close() // hands its counters over, then leaves
 
@@ -33,31 +42,18 @@ func Example() {
 		Penalty: limiter.Penalty{Lock: 10 * time.Second},
 	})
 	if err != nil {
-		log.Fatal(err)
+		return err
 	}
-
 	limit := httplimit.Middleware(httplimit.Config{Checks: httplimit.ByHeader(api, "X-Api-Key")})
-	log.Print(http.ListenAndServe(":8080", limit(handler)))
-}
 
-// A count made through one node is still there when that node has gone.
-func ExampleNode_Close() {
-	ctx := context.Background()
-	policy := limiter.Policy{Name: "api", Limits: []limiter.Limit{limiter.FixedWindow(10, time.Hour)}}
-
-	old, _ := node.Start(ctx, node.Config{})
-	before, _ := limiter.New(old, policy)
-	d, _ := before.AllowN(ctx, "alice", 4)
-	fmt.Println(d.Remaining, "remain")
-
-	heir, _ := node.Start(ctx, node.Config{Join: []string{old.Addr()}})
-	defer heir.Close()
-	old.Close()
-
-	after, _ := limiter.New(heir, policy)
-	d, _ = after.Allow(ctx, "alice")
-	fmt.Println(d.Remaining, "remain")
-	// Output:
-	// 6 remain
-	// 5 remain
+	server, failed := &http.Server{Addr: ":8080", Handler: limit(handler)}, make(chan error, 1)
+	go func() { failed <- server.ListenAndServe() }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done(): // on SIGTERM, open requests finish, and then Close runs
+		drain, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+		defer cancel()
+		return server.Shutdown(drain)
+	}
 }

@@ -121,7 +121,7 @@ func Run(ctx context.Context, o Options) (err error) {
 }
 
 func nodeConfigOf(c config.Cluster, log *slog.Logger) (node.Config, error) {
-	secrets, err := config.Secrets(c.SecretsFile)
+	secrets, err := c.Secrets()
 	return node.Config{
 		Bind:        c.Bind,
 		Advertise:   c.Advertise,
