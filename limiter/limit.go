@@ -7,7 +7,7 @@ import (
 )
 
 // Limit is one quota and the way to count it. Limits are comparable, and [New]
-// checks them. Two with the same algorithm, period and zone count the same usage.
+// checks them. Two with the same algorithm, period, zone and windows count the same usage.
 type Limit struct{ spec rule.Limit }
 
 // Unit is a period of the calendar.
@@ -63,6 +63,60 @@ func Concurrent(n int64, ttl time.Duration) Limit {
 	return Limit{rule.Limit{Kind: rule.Concurrent, N: n, Per: ttl}}
 }
 
+// From starts a Calendar's windows at anchor, to the second, on the clock of the limit's
+// zone. A month from January 31 turns on February 28, and then on March 31. The windows
+// run back before anchor too. [New] refuses it on any other algorithm.
+func (l Limit) From(anchor time.Time) Limit { return Limit{l.spec.Anchored(anchor)} }
+
+// Algorithm is the way that a limit counts.
+type Algorithm uint8
+
+// The algorithms, each named for the function that makes it. The zero Limit has none.
+const (
+	AlgorithmFixedWindow   = Algorithm(rule.Fixed)
+	AlgorithmCalendar      = Algorithm(rule.Calendar)
+	AlgorithmSlidingWindow = Algorithm(rule.Sliding)
+	AlgorithmTokenBucket   = Algorithm(rule.Token)
+	AlgorithmLeakyBucket   = Algorithm(rule.Leaky)
+	AlgorithmConcurrent    = Algorithm(rule.Concurrent)
+)
+
+// String is the algorithm's name, such as "fixed_window".
+func (a Algorithm) String() string {
+	if a < AlgorithmFixedWindow || a > AlgorithmConcurrent {
+		return "unknown algorithm"
+	}
+	return [...]string{"fixed_window", "calendar", "sliding_window", "token_bucket", "leaky_bucket", "concurrent"}[a-1]
+}
+
+// Algorithm is the way that l counts.
+func (l Limit) Algorithm() Algorithm { return Algorithm(l.spec.Kind) }
+
+// Quota is the most that can be used at one time: the limit's n, or a TokenBucket's burst.
+func (l Limit) Quota() int64 { return l.spec.Quota() }
+
+// Rate is the limit's n. It differs from Quota only for a TokenBucket.
+func (l Limit) Rate() int64 { return l.spec.N }
+
+// Period is the limit's per, or a Concurrent's ttl. For a Calendar it is the unit's usual
+// length, with 30 days for a month; [Usage] has the true length of the current window.
+func (l Limit) Period() time.Duration { return max(l.spec.Per, l.spec.Unit.Nominal()) }
+
+// Unit is a Calendar's unit, and 0 for any other limit.
+func (l Limit) Unit() Unit { return Unit(l.spec.Unit) }
+
+// Zone names a Calendar's zone, such as "UTC", "Europe/Paris", "UTC+05:30" or "Local".
+// It is "" for any other limit.
+func (l Limit) Zone() string {
+	if l.spec.Kind == rule.Calendar && l.spec.Zone == "" {
+		return "UTC"
+	}
+	return l.spec.Zone
+}
+
+// Anchor is what [Limit.From] set, or the zero Time.
+func (l Limit) Anchor() time.Time { return l.spec.Anchor() }
+
 // ParseLimit reads a limit, whatever its letter case and spacing:
 //
 //	100/min                         FixedWindow; also "100 per minute"
@@ -72,7 +126,10 @@ func Concurrent(n int64, ttl time.Duration) Limit {
 //	10/s paced                      LeakyBucket
 //	1000/day calendar Europe/Paris  Calendar; UTC without a zone
 //	100000/month                    Calendar, as months and years always are
+//	100000/month from 2026-01-31    Calendar with From; a time of day may follow
 //	8 concurrent ttl 30s            Concurrent
+//
+// It also reads "10r/s", "100 requests/minute", "60 rpm", "1k/day", "1,000/day" and "0.5/s".
 func ParseLimit(text string) (Limit, error) {
 	spec, err := rule.Parse(text)
 	return Limit{spec}, err

@@ -3,6 +3,7 @@ package limiter_test
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"math"
 	"strings"
 	"testing"
@@ -45,6 +46,23 @@ func spellings(t testing.TB) map[limiter.Limit][]string {
 		limiter.Calendar(1, limiter.Week, nil):               {"1/week calendar"},
 		limiter.Calendar(1, limiter.Hour, fixedZone(-12600)): {"1/hour calendar UTC-03:30", "1/h calendar utc-03:30"},
 
+		limiter.FixedWindow(10, time.Second):         {"10/s", "10r/s", "10 req/s", "10 RPS", "10qps", "10 requests per second", "10 req / s", "010/s", "10.0/s"},
+		limiter.FixedWindow(60, time.Minute):         {"60/min", "60 rpm", "60r/m", "60 requests/minute"},
+		limiter.FixedWindow(1000, day):               {"1000/day", "1k/day", "1K req/day", "1,000/day", "1_000/day", "1k rpd"},
+		limiter.FixedWindow(1, 2*time.Second):        {"1/2s", "0.5/s", ".5 rps", "0.500/s"},
+		limiter.TokenBucket(3, 2*time.Second, 1500):  {"3/2s burst 1500", "1.5r/s burst 1.5k"},
+		limiter.Calendar(1e6, limiter.Month, nil):    {"1000000/month", "1M/month", "1,000,000 tokens/month", "1m/month UTC"},
+		limiter.Calendar(1000, limiter.Day, nil):     {"1000/day calendar", "1000/day UTC"},
+		limiter.Calendar(5, limiter.Day, time.Local): {"5/day calendar Local", "5/day local"},
+
+		limiter.Calendar(9, limiter.Month, nil).From(time.Date(2026, 1, 31, 0, 0, 0, 5, time.UTC)): {
+			"9/month from 2026-01-31", "9/month calendar FROM 2026-01-31 00:00",
+		},
+		daily("Europe/Paris").From(time.Date(2026, 1, 31, 8, 30, 0, 0, time.UTC)): {
+			"1/day calendar Europe/Paris from 2026-01-31 09:30", "1 per day from 2026-01-31T09:30:00 europe/paris",
+		},
+		daily("UTC").From(time.Unix(1, 0)): {"1/day calendar from 1970-01-01 00:00:01"},
+
 		daily("Europe/Paris"):           {"1/day calendar Europe/Paris", "1 per day CALENDAR europe/paris"},
 		daily("America/New_York"):       {"1/day calendar America/New_York", "1/DAY CALENDAR AMERICA/NEW_YORK"},
 		daily("America/Port-au-Prince"): {"1/day calendar America/Port-au-Prince", "1/day calendar america/port-au-prince"},
@@ -72,30 +90,48 @@ func TestParseLimit(t *testing.T) {
 // misspellings gives bad texts, and what the error must say of each.
 func misspellings() map[string]string {
 	return map[string]string{
-		"":                             "quota is missing",
-		"100":                          "period must follow",
-		"100/":                         "period",
-		"-1/s":                         "negative",
-		"1.5/s":                        "whole number",
-		"1,000/s":                      "whole number",
-		"9223372036854775808/s":        "does not fit",
-		"1/0s":                         "must be positive",
-		"1/-5s":                        "must be positive",
-		"1/99999999999d":               "100 years",
-		"1/99999999999999999999s":      "cannot be read",
-		"1/fortnight":                  `"fortnight"`,
-		"1/2 months":                   "no fixed length",
-		"1/month sliding":              "always a calendar",
-		"1/s smooth":                   `"smooth"`,
-		"1/s sliding paced":            "unexpected",
-		"1/s burst":                    "burst is missing",
-		"1/s burst 0":                  "at least 1",
-		"1/10s calendar":               "one second, minute",
-		"1/day calendar Mars/Olympus":  "Mars/Olympus",
-		"8 concurrent":                 "need a ttl",
-		"8 concurrent ttl month":       "ttl must be",
-		"10001 concurrent ttl 1s":      "10000",
-		strings.Repeat("1", 300) + "/": "256",
+		"":                                  "quota is missing",
+		"100":                               "period must follow",
+		"100/":                              "period",
+		"-1/s":                              "negative",
+		"1,5/s":                             "1.5",
+		"1,00/s":                            "ambiguous",
+		"0,500/s":                           "ambiguous",
+		"1.000/day":                         "write thousands as 1000",
+		"5-M":                               `"5/minute"`,
+		"k/s":                               "must be a number",
+		"1e3/s":                             "must be a number",
+		"10 MB/s":                           "period must follow",
+		"0.5/month":                         "whole number",
+		"1/s burst 1.5":                     "whole number",
+		"1.5 concurrent ttl 1s":             "whole number",
+		"9999999999999999M/s":               "does not fit",
+		"1/10s UTC":                         "one second, minute",
+		"1/day Europe/Pariss":               "time zone",
+		"1/month from":                      "takes a date",
+		"1/month from 2026-02-30":           "date that exists",
+		"1/month from 31/01/2026":           "2026-01-31",
+		"1/month from 2026-01-31T09:30:00Z": "limit's zone",
+		"1/month from 0000-01-31":           "years 1 to 9999",
+		"1/s sliding from 2026-01-31":       "unexpected",
+		"9223372036854775808/s":             "does not fit",
+		"1/0s":                              "must be positive",
+		"1/-5s":                             "must be positive",
+		"1/99999999999d":                    "100 years",
+		"1/99999999999999999999s":           "cannot be read",
+		"1/fortnight":                       `"fortnight"`,
+		"1/2 months":                        "no fixed length",
+		"1/month sliding":                   "always a calendar",
+		"1/s smooth":                        `"smooth"`,
+		"1/s sliding paced":                 "unexpected",
+		"1/s burst":                         "burst is missing",
+		"1/s burst 0":                       "at least 1",
+		"1/10s calendar":                    "one second, minute",
+		"1/day calendar Mars/Olympus":       "Mars/Olympus",
+		"8 concurrent":                      "need a ttl",
+		"8 concurrent ttl month":            "ttl must be",
+		"10001 concurrent ttl 1s":           "10000",
+		strings.Repeat("1", 300) + "/":      "256",
 	}
 }
 
@@ -158,5 +194,31 @@ func TestUnitsAreNamedAsParseLimitReadsThem(t *testing.T) {
 		if got, err := limiter.ParseLimit("1/" + unit.String() + " calendar"); err != nil || got != limiter.Calendar(1, unit, nil) {
 			t.Errorf("%v reads as %v, %v", unit, got, err)
 		}
+	}
+}
+
+func TestAccessors(t *testing.T) {
+	for text, want := range map[string]string{
+		"5/10s":                "fixed_window 5 5 10s 0 ",
+		"5/min sliding":        "sliding_window 5 5 1m0s 0 ",
+		"5/s burst 20":         "token_bucket 20 5 1s 0 ",
+		"5/s paced":            "leaky_bucket 5 5 1s 0 ",
+		"5 concurrent ttl 30s": "concurrent 5 5 30s 0 ",
+		"5/month":              "calendar 5 5 720h0m0s 6 UTC",
+		"5/day Local":          "calendar 5 5 24h0m0s 4 Local",
+	} {
+		l, _ := limiter.ParseLimit(text)
+		got := fmt.Sprintf("%v %d %d %v %d %s", l.Algorithm(), l.Quota(), l.Rate(), l.Period(), l.Unit(), l.Zone())
+		if got != want || !l.Anchor().IsZero() {
+			t.Errorf("%s: %q from %v, want %q", text, got, l.Anchor(), want)
+		}
+	}
+	anchor := time.Date(2026, time.July, 31, 23, 30, 5, 0, time.UTC)
+	if got := limiter.Calendar(1, limiter.Month, zone(t, "Asia/Tokyo")).From(anchor).Anchor(); !got.Equal(anchor) {
+		t.Errorf("Anchor() = %v, want %v", got, anchor)
+	}
+	policy := limiter.Policy{Name: "p", Limits: []limiter.Limit{limiter.FixedWindow(1, day).From(anchor)}}
+	if _, err := limiter.New(limiter.NewLocal(limiter.LocalConfig{}), policy); !errors.Is(err, limiter.ErrInvalid) {
+		t.Errorf("an anchored FixedWindow gives %v", err)
 	}
 }

@@ -29,6 +29,10 @@ func TestCalendarWindows(t *testing.T) {
 		// Midnight comes twice.
 		{"1000/day calendar America/Havana", "2024-11-02T23:30:00-04:00", "2024-11-03T00:00:00-04:00", day},
 		{"1000/day calendar America/Havana", "2024-11-03T00:30:00-04:00", "2024-11-04T00:00:00-05:00", 25 * time.Hour},
+		{"1000/month from 2026-01-31", "2026-02-01T00:00:00Z", "2026-02-28T00:00:00Z", 28 * day},
+		{"1000/month from 2026-01-31", "2026-02-28T00:00:00Z", "2026-03-31T00:00:00Z", 31 * day},
+		{"1000/year from 2024-02-29 12:00", "2027-03-01T00:00:00Z", "2028-02-29T12:00:00Z", 366 * day},
+		{"1000/h from 2030-01-01 00:15", "2027-03-01T07:10:00Z", "2027-03-01T07:15:00Z", time.Hour},
 		// A whole day is skipped.
 		{"1000/day calendar Pacific/Apia", "2011-12-29T12:00:00-10:00", "2011-12-31T00:00:00+14:00", day},
 	} {

@@ -22,7 +22,7 @@ func (d *Decoder) Read(body []byte, written time.Duration, s *State) error {
 	*s = State{Origin: written + time.Duration(r.uint64())}
 	for len(r.rest) > 0 {
 		switch tag := r.rest[0]; {
-		case tag >= byte(Fixed) && tag <= byte(Concurrent):
+		case tag >= byte(Fixed) && tag <= tagAnchored:
 			d.readCounter(&r, s)
 		case tag == tagRecord:
 			r.byte()
@@ -40,7 +40,11 @@ func (d *Decoder) Read(body []byte, written time.Duration, s *State) error {
 // readLimit gives nil after an error.
 func (d *Decoder) readLimit(r *reader) *Limit {
 	start := r.rest
-	l := Limit{Kind: Kind(r.byte()), N: r.number()}
+	l := Limit{Kind: Kind(r.byte())}
+	if l.Kind == tagAnchored {
+		l.Kind, l.From = Calendar, r.number()
+	}
+	l.N = r.number()
 	var zone []byte
 	switch l.Kind {
 	case Calendar:

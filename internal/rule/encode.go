@@ -10,7 +10,8 @@ import (
 // new takes a new tag. Numbers are varints. Instants count from the time of writing.
 const (
 	// The tags 1 to 6 are a counter, by the Kind of its limit.
-	tagRecord = 16
+	tagAnchored = 7 // a counter of a Calendar limit with an anchor
+	tagRecord   = 16
 )
 
 // longAgo is an age beyond anything that can still matter, and safe to do arithmetic on.
@@ -55,7 +56,12 @@ func (c *Counter) append(buf []byte, now Now) []byte {
 }
 
 func (l *Limit) append(buf []byte) []byte {
-	buf = appendNumber(append(buf, byte(l.Kind)), l.N)
+	if l.From == 0 {
+		buf = append(buf, byte(l.Kind))
+	} else {
+		buf = appendNumber(append(buf, tagAnchored), l.From)
+	}
+	buf = appendNumber(buf, l.N)
 	switch l.Kind {
 	case Calendar:
 		return append(appendNumber(append(buf, byte(l.Unit)), len(l.Zone)), l.Zone...)

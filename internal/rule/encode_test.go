@@ -42,7 +42,7 @@ func (k *key) load(from stored) *State {
 }
 
 func busyKey(t failer) *key {
-	k := newKey(t, "9/h", "9/day calendar Europe/Paris", "9/h sliding", "9/h burst 9", "1000000/1500ms paced",
+	k := newKey(t, "9/h", "9/day calendar Europe/Paris", "9/month from 2026-01-31", "9/h sliding", "9/h burst 9", "1000000/1500ms paced",
 		"9 concurrent ttl 1h", "9 concurrent ttl 20min").penalty(Penalty{Lock: time.Minute})
 	for range 9 {
 		k.after(4*time.Minute + 1).pass(1)

@@ -27,6 +27,7 @@ type Limit struct {
 	Per   time.Duration // the period, or a slot's ttl
 	Burst int64         // Token
 	Zone  string        // Calendar, as ZoneName spells it
+	From  int64         // Calendar: the clock reading that its windows are counted from
 }
 
 // Quota is the most that can be used at one time, and so the largest cost.
@@ -40,7 +41,11 @@ func (l *Limit) Quota() int64 {
 // sharesCounter reports whether two limits count the same usage, as one limit
 // does in two tiers.
 func (l *Limit) sharesCounter(o *Limit) bool {
-	return l == o || l.Kind == o.Kind && l.Per == o.Per && l.Unit == o.Unit && l.Zone == o.Zone
+	return l == o || l.samePeriod(o) && (l.From == o.From || l.phase() == o.phase())
+}
+
+func (l *Limit) samePeriod(o *Limit) bool {
+	return l.Kind == o.Kind && l.Per == o.Per && l.Unit == o.Unit && l.Zone == o.Zone
 }
 
 // Check says what is wrong with a limit, leaving aside whether its zone exists.
@@ -62,6 +67,8 @@ func (l *Limit) Check() error {
 		return fmt.Errorf("the period %v is over the limit of 100 years", l.Per)
 	case l.Unit != 0 || l.Zone != "":
 		return errors.New("only a calendar limit has a unit or a zone")
+	case l.From != 0:
+		return errors.New("only a calendar limit can start from a date")
 	}
 	return nil
 }
@@ -70,6 +77,8 @@ func (l *Limit) checkCalendar() error {
 	switch {
 	case l.Unit < Second || l.Unit > Year || l.Per != 0:
 		return fmt.Errorf("the calendar unit %d is none of Second to Year", l.Unit)
+	case l.From < 0 || l.From > maxReading:
+		return errors.New("the date that it starts from must be in the years 1 to 9999")
 	case len(l.Zone) > maxNameBytes:
 		return fmt.Errorf("the zone's name is over the limit of %d bytes", maxNameBytes)
 	}

@@ -3,6 +3,7 @@ package rule
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -24,9 +25,9 @@ func (l Limit) String() string {
 		return fmt.Sprintf("%d concurrent ttl %d%s", l.N, count, unit)
 	case Calendar:
 		if l.Unit >= Month && l.Zone == "" {
-			return fmt.Sprintf("%d/%s", l.N, l.Unit)
+			return fmt.Sprintf("%d/%s", l.N, l.Unit) + l.anchorText()
 		}
-		return strings.TrimSpace(fmt.Sprintf("%d/%s calendar %s", l.N, l.Unit, l.Zone))
+		return strings.TrimSpace(fmt.Sprintf("%d/%s calendar %s", l.N, l.Unit, l.Zone)) + l.anchorText()
 	}
 	return ""
 }
@@ -84,13 +85,11 @@ func Parse(text string) (Limit, error) {
 	if len(text) > MaxLimitText {
 		return Limit{}, Invalid("limit", "%d bytes of text is over the limit of %d", len(text), MaxLimitText)
 	}
-	// Only the first slash is ours: any other belongs to a zone.
-	head, tail, slashed := strings.Cut(text, "/")
-	w := words(strings.Fields(text))
-	if slashed && len(strings.Fields(head)) <= 1 {
-		w = strings.Fields(head + " per " + tail)
+	var l Limit
+	w, err := splitLimit(text)
+	if err == nil {
+		l, err = w.limit()
 	}
-	l, err := w.limit()
 	if err == nil && len(w) > 0 {
 		err = fmt.Errorf("%q is unexpected here", w[0])
 	}
@@ -117,13 +116,23 @@ func (w *words) next() string {
 }
 
 func (w *words) limit() (l Limit, err error) {
-	if l.N, err = w.number("quota"); err != nil {
+	var over int64
+	if l.N, over, err = readAmount("quota", w.next()); err != nil {
 		return l, err
 	}
 	switch w.next() {
 	case "per":
-		return w.rate(l)
+		if l, err = w.rate(l); err == nil && over > 1 && l.Kind == Calendar {
+			err = errors.New("the quota of a calendar window must be a whole number")
+		}
+		if l.Per > 0 {
+			l.Per = times(over, l.Per) // half a request a second is one in two seconds
+		}
+		return l, err
 	case "concurrent":
+		if over > 1 {
+			return l, errors.New("slots must be a whole number")
+		}
 		if w.next() != "ttl" {
 			return l, errors.New(`slots need a ttl, as in "8 concurrent ttl 30s"`)
 		}
@@ -141,10 +150,10 @@ func (w *words) rate(l Limit) (_ Limit, err error) {
 	if l.Per, unit, err = w.period(); err != nil {
 		return l, err
 	}
-	style := w.next()
-	if style == "calendar" || style == "" && unit >= Month {
+	if w.beginsCalendar() || len(*w) == 0 && unit >= Month {
 		return w.calendar(l.N, unit)
 	}
+	style := w.next()
 	switch style {
 	case "":
 		l.Kind = Fixed
@@ -156,7 +165,7 @@ func (w *words) rate(l Limit) (_ Limit, err error) {
 		l.Kind = Token
 		l.Burst, err = w.number("burst")
 	default:
-		return l, fmt.Errorf("%q is none of sliding, burst, paced and calendar", style)
+		return l, fmt.Errorf("%q is none of sliding, burst, paced, calendar and from, nor a known time zone", style)
 	}
 	if unit >= Month {
 		return l, fmt.Errorf("a %s is always a calendar window: for %q, give the period in days", unit, style)
@@ -164,30 +173,56 @@ func (w *words) rate(l Limit) (_ Limit, err error) {
 	return l, err
 }
 
+// take passes over the next word if it is this one.
+func (w *words) take(word string) bool {
+	if len(*w) == 0 || !strings.EqualFold((*w)[0], word) {
+		return false
+	}
+	w.next()
+	return true
+}
+
+// beginsCalendar takes the word "calendar", which a zone or a date makes needless.
+func (w *words) beginsCalendar() bool {
+	if w.take("calendar") {
+		return true
+	}
+	if len(*w) == 0 || slices.Contains([]string{"sliding", "paced", "burst"}, strings.ToLower((*w)[0])) {
+		return false
+	}
+	_, err := readZone((*w)[0])
+	return err == nil || strings.EqualFold((*w)[0], "from")
+}
+
+// calendar reads a zone and a date to start from, each optional, in either order.
 func (w *words) calendar(n int64, unit Unit) (l Limit, err error) {
 	if unit == 0 {
 		return l, errors.New("a calendar window is one second, minute, hour, day, week, month or year")
 	}
 	l = Limit{Kind: Calendar, N: n, Unit: unit}
-	if len(*w) > 0 {
-		l.Zone, err = readZone((*w)[0])
-		w.next()
+	for zoned, anchored := false, false; err == nil && len(*w) > 0; {
+		switch {
+		case !anchored && w.take("from"):
+			l.From, err = w.anchor()
+			anchored = true
+		case !zoned:
+			l.Zone, err = readZone((*w)[0])
+			zoned = true
+			w.next()
+		default:
+			return l, nil
+		}
 	}
 	return l, err
 }
 
 func (w *words) number(what string) (int64, error) {
 	word := w.next()
-	n, err := strconv.ParseInt(word, 10, 64)
-	switch {
-	case word == "":
-		return 0, fmt.Errorf("the %s is missing", what)
-	case errors.Is(err, strconv.ErrRange):
-		return 0, fmt.Errorf("the %s %s does not fit in 63 bits", what, word)
-	case err != nil:
-		return 0, fmt.Errorf("the %s %q must be a whole number, in digits alone", what, word)
+	n, over, err := readAmount(what, word)
+	if err == nil && over > 1 {
+		err = fmt.Errorf("the %s %q must be a whole number", what, word)
 	}
-	return n, nil
+	return n, err
 }
 
 // period reads "min", "10s", "10 seconds" or "1m30s". The Unit is set when the

@@ -3,6 +3,8 @@ package rule
 import (
 	"fmt"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 	_ "time/tzdata" // any member may be asked to count in any zone, even with no zone files
 	"unicode"
@@ -11,10 +13,14 @@ import (
 const offsetLayout = "UTC-07:00"
 
 // ZoneName is the name under which a zone travels: "" for UTC, "UTC+05:30" for
-// a fixed offset, whatever it calls itself, and otherwise its own.
+// a fixed offset, whatever it calls itself, and otherwise its own. The
+// machine's zone is "Local" wherever the machine is, so that members share one counter.
 func ZoneName(zone *time.Location) string {
 	if zone == nil {
 		return ""
+	}
+	if zone == time.Local {
+		return "Local"
 	}
 	t := time.Unix(0, 0).In(zone)
 	if start, end := t.ZoneBounds(); !start.IsZero() || !end.IsZero() {
@@ -26,7 +32,37 @@ func ZoneName(zone *time.Location) string {
 	return t.Format(offsetLayout)
 }
 
+// maxZones is above the number of zones and offsets that there are.
+const maxZones = 4096
+
+// zones keeps each zone's rules once for the process. They never change, take kilobytes,
+// and are read from a file, which no key with limits of its own should pay for.
+var zones struct {
+	byName sync.Map
+	count  atomic.Int32
+}
+
 func loadZone(name string) (*time.Location, error) {
+	if zone, ok := zones.byName.Load(name); ok {
+		return zone.(*time.Location), nil
+	}
+	zone, err := findZone(name)
+	if err == nil && name != "Local" && zones.count.Load() < maxZones {
+		zones.count.Add(1)
+		zones.byName.Store(strings.Clone(name), zone)
+	}
+	return zone, err
+}
+
+// location is the limit's zone, or UTC if that is unknown.
+func (l *Limit) location() *time.Location {
+	if zone, err := loadZone(l.Zone); err == nil {
+		return zone
+	}
+	return time.UTC
+}
+
+func findZone(name string) (*time.Location, error) {
 	if t, err := time.Parse(offsetLayout, name); err == nil {
 		_, offset := t.Zone()
 		return time.FixedZone(name, offset), nil
