@@ -11,6 +11,9 @@ http:
       rule: PathPrefix(`/`)
       middlewares: [ringfence]
       service: app
+    preflight:
+      rule: Method(`OPTIONS`) && HeaderRegexp(`Access-Control-Request-Method`, `.`)
+      service: app
   services:
     app:
       loadBalancer:

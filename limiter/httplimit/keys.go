@@ -17,7 +17,7 @@ func ByIP(l *limiter.Limiter, trustedProxies ...netip.Prefix) func(*http.Request
 // that is missing or blank. A request with two different values is denied as TooCostly,
 // because servers differ on which one they read.
 //
-// The value of Host is the name alone, in lower case.
+// The header Host is read as by [Host].
 //
 // Every new value has a quota of its own, so authenticate it, or limit by address too.
 func ByHeader(l *limiter.Limiter, name string, trustedProxies ...netip.Prefix) func(*http.Request) []limiter.Check {
@@ -33,6 +33,9 @@ func ByHeader(l *limiter.Limiter, name string, trustedProxies ...netip.Prefix) f
 func ClientIP(r *http.Request, trustedProxies ...netip.Prefix) string {
 	return Proxies{Trusted: trustedProxies}.ClientIP(r)
 }
+
+// Host is the name in a request's Host header, in lower case, with no port or final dot.
+func Host(r *http.Request) string { return client.Host(r.Host) }
 
 // Proxies is for trusted proxies that name the client in another header than X-Forwarded-For.
 type Proxies struct {
@@ -58,7 +61,7 @@ func (p Proxies) ByHeader(l *limiter.Limiter, name string) func(*http.Request) [
 	return func(r *http.Request) []limiter.Check {
 		values := r.Header[name]
 		if name == "Host" { // net/http moves it out of the map
-			values = []string{client.Host(r.Host)}
+			values = []string{Host(r)}
 		}
 		if checks := client.ByValue(l, values); checks != nil {
 			return checks

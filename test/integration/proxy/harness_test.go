@@ -176,6 +176,10 @@ func send(from net.Addr, url, body string, headers ...string) (response, error) 
 	if body != "" {
 		method = http.MethodPost
 	}
+	return sendAs(method, from, url, body, headers...)
+}
+
+func sendAs(method string, from net.Addr, url, body string, headers ...string) (response, error) {
 	req, err := http.NewRequest(method, "http://"+url, strings.NewReader(body))
 	if err != nil {
 		return response{}, err
@@ -184,6 +188,7 @@ func send(from net.Addr, url, body string, headers ...string) (response, error) 
 		name, value, _ := strings.Cut(h, ": ")
 		req.Header.Add(name, value)
 	}
+	req.Host = req.Header.Get("Host")
 	transport := &http.Transport{DialContext: (&net.Dialer{LocalAddr: from}).DialContext, DisableKeepAlives: true}
 	resp, err := (&http.Client{Timeout: patience, Transport: transport}).Do(req)
 	if err != nil {

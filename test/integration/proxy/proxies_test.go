@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -44,6 +45,12 @@ func traefik() proxyKind {
 	}}
 }
 
+func envoy() proxyKind {
+	return proxyKind{"envoy", "envoy.yaml", func(_ *testing.T, sample, _ string) []string {
+		return []string{"-c", sample, "--disable-hot-restart", "--concurrency", "1", "--log-level", "warn"}
+	}}
+}
+
 func caddy() proxyKind {
 	return proxyKind{"caddy", "Caddyfile", func(t *testing.T, sample, _ string) []string {
 		conf := "{\nadmin off\nauto_https off\npersist_config off\ndefault_bind " + proxyHost + "\n}\nimport " + sample + "\n"
@@ -75,15 +82,31 @@ func (k proxyKind) run(t *testing.T, daemons []daemon, edits ...string) proxy {
 		if r.URL.Path == "/private" {
 			w.WriteHeader(http.StatusForbidden)
 		}
+		if tokens := r.URL.Query().Get("tokens"); tokens != "" {
+			w.Header().Set("X-Tokens-Used", tokens)
+		}
 		fmt.Fprintf(w, "the app got %q", body)
 	}))
 	t.Cleanup(app.Close)
 
-	edits = append(edits, "127.0.0.1:8000", p.addr, "127.0.0.1:3000", app.Listener.Addr().String())
-	for i, port := range []string{"8080", "8180", "8280"} {
-		edits = append(edits, "127.0.0.1:"+port, daemons[i%len(daemons)].http)
+	sample := read(t, root+"/examples/"+k.sample)
+	for edit := range slices.Chunk(edits, 2) {
+		wantText(t, sample, edit[0])
+		sample = strings.Replace(sample, edit[0], edit[1], 1)
 	}
-	sample := strings.NewReplacer(edits...).Replace(read(t, root+"/examples/"+k.sample))
+	addrs := []string{"127.0.0.1:8000", p.addr, "127.0.0.1:3000", app.Listener.Addr().String()}
+	_, port, _ := net.SplitHostPort(p.addr)
+	addrs = append(addrs, "//:8000", "//:"+port)
+	for i, port := range []string{"80", "81", "82"} {
+		d := daemons[i%len(daemons)]
+		addrs = append(addrs, "127.0.0.1:"+port+"80", d.http, "127.0.0.1:"+port+"81", d.grpc)
+	}
+	if k.program == "envoy" {
+		for i, addr := range addrs {
+			addrs[i] = strings.Replace(addr, ":", ", port_value: ", 1)
+		}
+	}
+	sample = strings.NewReplacer(addrs...).Replace(sample)
 	start(t, nil, path, k.args(t, write(t, filepath.Join(t.TempDir(), k.sample), sample), p.addr)...)
 	poll.Until(t, k.program, func() bool {
 		r, _ := send(nil, p.addr, "", "X-Api-Key: probe")
@@ -117,7 +140,7 @@ policies:
   api:
     limits: [3/h]
     tiers: {gold: {limits: [5/h]}, brief: {limits: [1/2s]}}
-    keys: {acme: gold, hasty: brief}
+    keys: {acme: gold, hasty: brief, gold.example: gold}
 `
 
 func eachProxy(t *testing.T, test func(*testing.T, proxyKind, []daemon)) {
@@ -202,8 +225,8 @@ func TestAClientsQueryCannotNameTheHeader(t *testing.T) {
 
 func TestTheManualShowsTheSamples(t *testing.T) {
 	for sample, page := range map[string]string{
-		"ringfence.yaml": "daemon.md", "alerts.yaml": "monitoring.md",
-		"nginx.conf": "proxies.md", "traefik.yaml": "proxies.md", "Caddyfile": "proxies.md",
+		"ringfence.yaml": "configuration.md", "alerts.yaml": "monitoring.md",
+		"envoy-ringfence.yaml": "envoy.md", "nginx.conf": "proxies.md", "traefik.yaml": "proxies.md", "Caddyfile": "proxies.md",
 	} {
 		if !strings.Contains(read(t, root+"/docs/"+page), read(t, root+"/examples/"+sample)) {
 			t.Errorf("docs/%s does not show examples/%s as it is", page, sample)

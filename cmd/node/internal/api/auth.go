@@ -2,7 +2,6 @@ package api
 
 import (
 	"net/http"
-	"net/netip"
 	"strconv"
 	"strings"
 	"time"
@@ -29,13 +28,18 @@ func (s *decisions) auth(w http.ResponseWriter, r *http.Request) error {
 	if deny != "" && deny != "403" && deny != "429" {
 		return rest.BadRequest("deny must be 403 or 429")
 	}
+	// Traefik names the client's host only here. nginx, which asks for 403, passes this header on unchecked.
+	if host := r.Header.Get("X-Forwarded-Host"); host != "" && deny != "403" {
+		r.Host = host
+	}
 	set := s.live.Current()
-	tier, err := pick(set, r.PathValue("policy"), "", tierKey(r, header, set.TrustedProxies))
+	proxies := httplimit.Proxies{Trusted: set.TrustedProxies, Header: set.ProxyHeader}
+	tier, err := pick(set, r.PathValue("policy"), "", tierKey(r, header, proxies))
 	if err != nil {
 		return err
 	}
 	start := time.Now()
-	d, err := limiter.AllowAll(r.Context(), httplimit.ByHeader(tier.Limiter, header, set.TrustedProxies...)(r)...)
+	d, err := limiter.AllowAll(r.Context(), proxies.ByHeader(tier.Limiter, header)(r)...)
 	s.observe("auth", time.Since(start))
 	if err != nil {
 		return err
@@ -88,10 +92,10 @@ func firstParameter(query, name string) string {
 
 // tierKey is what to look up in a policy's keys: the header's value or, without one,
 // the client's address. A value that poses as an address gets no address's tier.
-func tierKey(r *http.Request, header string, trusted []netip.Prefix) string {
+func tierKey(r *http.Request, header string, proxies httplimit.Proxies) string {
 	values := r.Header.Values(header)
 	if strings.EqualFold(header, "Host") {
-		values = []string{r.Host}
+		values = []string{httplimit.Host(r)}
 	}
 	for _, value := range values {
 		if value = strings.TrimSpace(value); value == "" {
@@ -102,5 +106,5 @@ func tierKey(r *http.Request, header string, trusted []netip.Prefix) string {
 		}
 		return value
 	}
-	return httplimit.ClientIP(r, trusted...)
+	return proxies.ClientIP(r)
 }

@@ -29,6 +29,7 @@ func (c validateCommand) Run(in invocation) error {
 		t.field(s.Field, s.Value)
 	}
 	t.field("trusted_proxies", list(cfg.TrustedProxies))
+	t.field("proxy_header", cfg.ProxyHeader)
 	t.field("headers", nameOf(config.HeaderStyles(), cfg.Headers))
 	for _, p := range cfg.Policies {
 		t.row()

@@ -56,6 +56,7 @@ type Rules struct {
 	Policies       []Policy // in the file's order
 	Envoy          []EnvoyRule
 	TrustedProxies []netip.Prefix
+	ProxyHeader    string // "": X-Forwarded-For
 	Headers        httplimit.HeaderStyle
 	Warnings       []Warning // in the file's order
 }

@@ -2,10 +2,13 @@ package config
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"path/filepath"
 	"slices"
 	"time"
+
+	"golang.org/x/net/http/httpguts"
 
 	"github.com/ringfence/ringfence/limiter/httplimit"
 )
@@ -70,6 +73,7 @@ func parse(dir string, data []byte) (*Config, error) {
 		"tls":              c.TLS.reader(file),
 		"shutdown_delay":   one(&c.ShutdownDelay, duration(0, maxDelay)),
 		"trusted_proxies":  many(&c.TrustedProxies, maxTrustedProxies, network),
+		"proxy_header":     one(&c.ProxyHeader, headerName),
 		"headers":          one(&c.Headers, choice(HeaderStyles())),
 		"policies":         c.readPolicies,
 		"envoy":            c.readEnvoy,
@@ -85,6 +89,13 @@ func parse(dir string, data []byte) (*Config, error) {
 		return nil, err
 	}
 	return c, nil
+}
+
+func headerName(s string) (string, error) {
+	if !httpguts.ValidHeaderFieldName(s) {
+		return "", fmt.Errorf("%.64q is not the name of one header, such as Forwarded or X-Real-IP", s)
+	}
+	return text(maxNameBytes)(s)
 }
 
 // HeaderStyles gives the values of the field "headers".

@@ -1,6 +1,7 @@
 package envoy
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"net/url"
@@ -40,7 +41,7 @@ func claimsOf(set *policies.Set, req *request) ([]claim, error) {
 			continue
 		}
 		c.key, c.cost, c.refund = keyOf(c.rule, d.entries), req.cost(d), d.negative
-		tier, err := set.Pick(c.rule.Policy, c.rule.Tier, c.key)
+		tier, err := pick(set, c.rule, c.key)
 		if err != nil {
 			return nil, err
 		}
@@ -60,6 +61,14 @@ func match(rules []config.EnvoyRule, domain string, entries []entry) *config.Env
 		}
 	}
 	return nil
+}
+
+// pick gives a network's tier only to an address that Envoy saw. Any other value may be a client's own text.
+func pick(set *policies.Set, rule *config.EnvoyRule, key string) (policies.Tier, error) {
+	if slices.ContainsFunc(rule.Descriptor, func(e config.Entry) bool { return e.Name == "remote_address" && e.Open() && !e.Shared }) {
+		return set.Pick(rule.Policy, rule.Tier, key)
+	}
+	return set.Pick(rule.Policy, cmp.Or(rule.Tier, set.ListedTier(rule.Policy, key)), "")
 }
 
 // keyOf is the one value that the rule leaves open, so that an access key is the same

@@ -84,6 +84,9 @@ type Tier struct {
 	Name string // "" for the policy itself
 }
 
+// ListedTier names the tier that a policy gives to key itself, leaving networks aside.
+func (s *Set) ListedTier(name, key string) string { return s.byName[name].keys.keys[key] }
+
 // Pick gives the tier that is named or else the key's own.
 func (s *Set) Pick(name, tier, key string) (Tier, error) {
 	p, ok := s.byName[name]

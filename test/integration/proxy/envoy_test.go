@@ -1,0 +1,86 @@
+//go:build unix
+
+package proxy_test
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/ringfence/ringfence/internal/poll"
+)
+
+// envoyConfig is the sample for the daemons behind Envoy, edited by pairs of old and new.
+func envoyConfig(t *testing.T, edits ...string) string {
+	edits = append(edits, "cluster:\n  join: [127.0.0.1:7946]\n", "")
+	return configFile(t, strings.NewReplacer(edits...).Replace(read(t, root+"/examples/envoy-ringfence.yaml")))
+}
+
+func TestEnvoy(t *testing.T) {
+	daemons := serve(t, 3, envoyConfig(t, "100/min", "5/h"))
+	p := envoy().run(t, daemons)
+	settle(t, daemons)
+
+	t.Run("limits requests", func(t *testing.T) {
+		p, since := proxy{t, p.addr}, time.Now()
+		for _, key := range []string{"alice", "not-\xff-UTF-8", strings.Repeat("k", 4000)} {
+			for left := 4; left >= 0; left-- {
+				r := p.want(200, "/", "a body", "X-Api-Key: "+key)
+				wantText(t, fmt.Sprint(r.body, r.header.Values("X-RateLimit-Remaining")), fmt.Sprintf(`the app got "a body"[%d]`, left))
+			}
+			wantRetryAfter(t, p.want(429, "/", "", "X-Api-Key: "+key), time.Hour, since)
+		}
+		daemons[1].wantUsed(t, "api", "alice", 5)
+	})
+
+	t.Run("outlives its daemons", func(t *testing.T) {
+		p := proxy{t, p.addr}
+		for i, d := range daemons[:2] {
+			d.signal(syscall.SIGTERM)
+			check(t, d.wait())
+			for key := range 6 {
+				p.want(200, "/", "", fmt.Sprint("X-Api-Key: key", i, key))
+			}
+			p.want(429, "/", "", "X-Api-Key: alice")
+		}
+		daemons[2].signal(syscall.SIGKILL)
+		_ = daemons[2].wait()
+		p.want(503, "/", "", "X-Api-Key: carol")
+	})
+}
+
+func TestEnvoyChargesNoPreflight(t *testing.T) {
+	envoy().run(t, serve(t, 1, envoyConfig(t, "100/s burst 200", "3/h"))).wantFreePreflights()
+}
+
+func TestEnvoyBehindALoadBalancer(t *testing.T) {
+	daemons := serve(t, 1, envoyConfig(t, "100/s burst 200", "3/h"))
+	envoy().run(t, daemons, documented(t, "envoy.md", "xff_num_trusted_hops: 0", "xff_num_trusted_hops: 1")...).wantClientsApart()
+}
+
+func TestEnvoyWithACheckToken(t *testing.T) {
+	daemons := serve(t, 1, envoyConfig(t, "100/min", "1/h"), "RINGFENCE_CHECK_TOKEN=THE-CHECK-TOKEN-HERE")
+	metadata := documented(t, "envoy.md", "initial_metadata: [{key: authorization, value: Bearer THE-CHECK-TOKEN-HERE}]")[0]
+	p := envoy().run(t, daemons, "envoy_grpc:", metadata+"\n"+strings.Repeat(" ", 26)+"envoy_grpc:")
+	p.want(200, "/", "", "X-Api-Key: alice")
+	p.want(429, "/", "", "X-Api-Key: alice")
+}
+
+func TestEnvoyStopsAskingAFrozenDaemon(t *testing.T) {
+	t.Parallel()
+	path := envoyConfig(t)
+	daemons := append(serve(t, 1, path), serve(t, 1, path)...)
+	p := envoy().run(t, daemons)
+	daemons[1].signal(syscall.SIGSTOP)
+	poll.Until(t, "six answers in a row", func() bool {
+		for range 6 {
+			if call(t, p.addr, "").status != http.StatusOK {
+				return false
+			}
+		}
+		return true
+	})
+}
