@@ -26,9 +26,8 @@ func AllowAll(ctx context.Context, checks ...Check) (d Decision, err error) {
 	case 0:
 		return Decision{Allowed: true}, nil
 	case 1:
-		var c store.Call
-		checks[0].aim(&c, store.OpAllow)
-		err = checks[0].limiter.admit(ctx, &c, &d)
+		s := step{Check: checks[0], decision: &d}
+		err = s.take(ctx)
 		return d, err
 	}
 	decisions, steps := make([]Decision, len(checks)), make([]step, len(checks))

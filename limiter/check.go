@@ -44,8 +44,7 @@ func (c *Check) check() error {
 
 // aim fills an empty call.
 func (c *Check) aim(call *store.Call, op store.Op) {
-	call.Op, call.Ask.Cost, call.Ask.Slot = op, c.cost, c.limiter.newSlot()
-	call.Address(c.limiter.policy, c.key)
+	c.limiter.aim(call, op, c.key, c.cost)
 	if c.once {
 		call.More = &store.More{Once: call.OnceID(c.id), Admission: newIdentity()}
 	}

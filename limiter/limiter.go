@@ -63,23 +63,39 @@ func (l *Limiter) AllowN(ctx context.Context, key string, cost int64) (d Decisio
 	return d, err
 }
 
-// decide fills d in place, since each copy of a Decision shows in the cost of a call.
+// decide fills d in place, and does without [Limiter.call], since each copy of a Decision
+// or a Call shows in the cost of a request.
 func (l *Limiter) decide(ctx context.Context, key string, cost int64, d *Decision) error {
 	if err := checkRequest(ctx, key, cost); err != nil {
 		return err
 	}
-	var c store.Call
-	c.Op, c.Ask.Cost, c.Ask.Slot = store.OpAllow, cost, l.newSlot()
-	c.Address(l.policy, key)
-	return l.admit(ctx, &c, d)
-}
-
-func (l *Limiter) admit(ctx context.Context, c *store.Call, d *Decision) error {
-	source, err := l.call(ctx, c, backend.Holder)
+	if l.backend.Store != nil {
+		var c store.Call
+		l.aim(&c, store.OpAllow, key, cost)
+		err := l.backend.Store.Do(ctx, &c)
+		if err == nil {
+			l.describe(d, &c, backend.Holder)
+		}
+		return err
+	}
+	c := spareCalls.Get().(*store.Call)
+	*c = store.Call{}
+	l.aim(c, store.OpAllow, key, cost)
+	source, err := l.backend.Node.Do(ctx, c, backend.Holder)
 	if err == nil {
 		l.describe(d, c, source)
 	}
+	spareCalls.Put(c)
 	return err
+}
+
+// aim fills an empty call that asks for an admission.
+func (l *Limiter) aim(c *store.Call, op store.Op, key string, cost int64) {
+	c.Op, c.Ask.Cost = op, cost
+	if l.policy.HasSlots {
+		c.Ask.Slot = newIdentity()
+	}
+	c.Address(l.policy, key)
 }
 
 // spareCalls spares a node's calls an allocation: what goes through an interface cannot
@@ -108,12 +124,4 @@ func checkRequest(ctx context.Context, key string, cost int64) error {
 		return err
 	}
 	return ctx.Err()
-}
-
-// newSlot names the Concurrent slots of one request, or is 0 if it takes none.
-func (l *Limiter) newSlot() uint64 {
-	if !l.policy.HasSlots {
-		return 0
-	}
-	return newIdentity()
 }

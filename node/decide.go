@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/ringfence/ringfence/internal/backend"
@@ -28,70 +29,75 @@ func (n *Node) bind(p *rule.Policy) backend.Binding {
 
 // Do makes a call here if its key is held here, and otherwise at the key's holder.
 func (d *decider) Do(ctx context.Context, c *store.Call, at backend.Source) (source backend.Source, err error) {
-	if c.Op != store.OpAllow {
+	switch {
+	case c.Op != store.OpAllow:
 		return at, d.manage(ctx, c, at)
-	}
-	if d.closing.Load() {
+	case d.closing.Load():
 		return at, backend.ErrClosed
-	}
-	err = store.ErrNotHeld
-	if at != backend.Holder {
+	case at != backend.Holder:
 		source, err = d.fallBack(ctx, c)
-	} else if d.directory.Holds(c.Partition) {
-		err = d.store.Do(ctx, c)
+	case d.policy.Lease || !d.directory.Holds(c.Partition):
+		source, err = d.allowAnywhere(ctx, c)
+	default:
+		if err = d.store.Do(ctx, c); err != nil && errors.Is(err, store.ErrNotHeld) {
+			source, err = d.allowAnywhere(ctx, c)
+		}
 	}
-	if err != nil && errors.Is(err, store.ErrNotHeld) {
-		source, err = d.allowElsewhere(ctx, c)
-	}
-	if err == nil && c.Probe == 0 {
-		d.tally[c.Verdict.Reason].Add(1)
+	if err == nil {
+		countDecision(&d.tally[c.Verdict.Reason], c)
 	}
 	return source, err
 }
 
-// allowElsewhere answers from memory if it may, then from the holder, then by Fallback.
-func (d *decider) allowElsewhere(ctx context.Context, c *store.Call) (backend.Source, error) {
-	q := shortcut.Question{Key: store.Key{ID: d.store.ID(c), Text: c.Key}, Policy: d.policy, Ask: c.Ask, At: d.now()}
+func countDecision(counter *atomic.Int64, c *store.Call) {
+	if c.Probe == 0 {
+		counter.Add(1)
+	}
+}
+
+// allowAnywhere answers from memory if it may, then from the holder, then by Fallback.
+func (d *decider) allowAnywhere(ctx context.Context, c *store.Call) (backend.Source, error) {
+	q := shortcut.Question{Call: c, ID: d.store.ID(c), Policy: d.policy, At: d.now()}
 	// A call with Once may have been admitted already, which only the holder knows.
-	plain, decisions := c.More == nil, int64(1)
-	if c.Probe > 0 {
-		decisions = 0
-	}
-	if plain && d.denials.Recall(&q, &c.Verdict) {
-		d.counters.remembered.Add(decisions)
+	plain := c.More == nil
+	if plain && d.policy.Lease && d.leases.Spend(&q) {
+		countDecision(&d.counters.leased, c)
 		return backend.Holder, nil
 	}
-	if plain && d.policy.Lease && d.leases.Spend(&q, &c.Verdict) {
-		d.counters.leased.Add(decisions)
+	here := d.directory.Holds(c.Partition)
+	if plain && !here && d.denials.Recall(&q) {
+		countDecision(&d.counters.remembered, c)
 		return backend.Holder, nil
+	}
+	if plain && d.policy.Lease {
+		c.Ask.Lease = d.leases.Want(&q, here)
 	}
 
 	d.routing.Add(1)
 	defer d.routing.Add(-1)
-	c.Ask.Lease = q.Ask.Lease
 	err := d.route(ctx, d.policy, c, q.At)
 	if err != nil {
 		c.Result = store.Result{}
 	}
-	if c.Ask.Lease = 0; q.Ask.Lease > 0 {
-		d.leases.Fill(&q, &c.Verdict)
+	if c.Ask.Lease > 0 {
+		d.leases.Fill(&q)
+		c.Ask.Lease = 0
 	}
-	// Counting a Durable call here as well could count it twice.
-	if errors.Is(err, backend.ErrUnavailable) && !(d.policy.Durable && errors.Is(err, backend.ErrInDoubt)) {
-		return d.fallBack(ctx, c)
-	}
-	if err == nil && c.Probe == 0 {
+	switch {
+	case err == nil && !here && c.Probe == 0:
 		answered := d.now()
-		d.denials.Remember(&q, &c.Verdict, answered)
+		d.denials.Remember(&q, answered)
 		d.counters.latency.observe(answered - q.At)
+	case d.policy.Durable && errors.Is(err, backend.ErrInDoubt):
+	// Counting it here as well could count it twice.
+	case errors.Is(err, backend.ErrUnavailable):
+		return d.fallBack(ctx, c)
 	}
 	return backend.Holder, err
 }
 
 func (d *decider) fallBack(ctx context.Context, c *store.Call) (backend.Source, error) {
-	if c.Probe == 0 {
-		d.counters.fallbacks.Add(1)
-	}
+	countDecision(&d.counters.fallbacks, c)
 	c.Verdict = rule.Verdict{Meter: rule.NoMeter}
 	switch d.policy.Fallback {
 	case rule.FallbackLocal:

@@ -33,7 +33,7 @@ type denial struct {
 	subject
 	cost    int64
 	heardAt time.Duration
-	verdict rule.Verdict
+	result  store.Result
 }
 
 func (d *Denials) place(id store.ID) (*gate, *denial) {
@@ -41,35 +41,37 @@ func (d *Denials) place(id store.ID) (*gate, *denial) {
 	return &d.gates[i], &d.places[i]
 }
 
-// Recall writes the remembered answer to the very same question, if there is one.
-func (d *Denials) Recall(q *Question, v *rule.Verdict) bool {
-	g, place := d.place(q.Key.ID)
+// Recall writes the remembered answer to the very same question, if there is one. For a
+// probe, that is the charge that it looks ahead of.
+func (d *Denials) Recall(q *Question) bool {
+	g, place := d.place(q.ID)
 	q.epoch = g.epoch.Load()
 	if int64(q.At) >= g.until.Load() {
 		return false
 	}
 	place.mu.Lock()
 	defer place.mu.Unlock()
-	if int64(q.At) >= g.until.Load() || !place.is(q) || place.cost != q.Ask.Cost {
+	if int64(q.At) >= g.until.Load() || !place.is(q) || place.cost != max(q.Call.Ask.Cost, q.Call.Probe) {
 		return false
 	}
-	*v = place.verdict
-	age := q.At - place.heardAt
+	q.Call.Result = place.result
+	v, age := &q.Call.Verdict, q.At-place.heardAt
 	v.RetryAfter, v.Usage.ResetAfter = aged(v.RetryAfter, age), aged(v.Usage.ResetAfter, age)
 	return true
 }
 
 // Remember keeps the answer to a question that Recall missed, if the holder said that
 // it stands. A Harmless one is not kept, as the same denial of an Allow could be an offence.
-func (d *Denials) Remember(q *Question, v *rule.Verdict, now time.Duration) {
-	if v.Reason == rule.OK || v.Stands == 0 || q.Ask.Harmless {
+func (d *Denials) Remember(q *Question, now time.Duration) {
+	v := &q.Call.Verdict
+	if v.Reason == rule.OK || v.Stands == 0 || q.Call.Ask.Harmless {
 		return
 	}
-	g, place := d.place(q.Key.ID)
+	g, place := d.place(q.ID)
 	place.mu.Lock()
 	defer place.mu.Unlock()
 	if g.epoch.Load() == q.epoch {
-		place.subject, place.cost, place.heardAt, place.verdict = subject{q.Key.ID, q.Policy}, q.Ask.Cost, now, *v
+		place.subject, place.cost, place.heardAt, place.result = subject{q.ID, q.Policy}, q.Call.Ask.Cost, now, q.Call.Result
 		g.until.Store(int64(q.At + min(v.Stands, maxRemembered)))
 	}
 }

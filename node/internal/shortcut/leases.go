@@ -15,9 +15,11 @@ const (
 	leasePlaces = 1024
 	// A key is hot once it has had hotCalls within demandWindow. Each lease then asks for
 	// twice what was called for since the last, so leases grow and shrink with demand.
-	hotCalls     = 4
-	demandWindow = 2 * rule.MaxLease
-	maxDemand    = 1 << 61
+	hotCalls = 4
+	// On the key's own holder a lease saves no network, only contention for the key's lock.
+	hotCallsAtHolder = 2000
+	demandWindow     = 2 * rule.MaxLease
+	maxDemand        = 1 << 61
 )
 
 // Leases holds budget that holders have charged already, for this member to spend.
@@ -26,118 +28,145 @@ type Leases struct {
 	// GiveBack has unspent budget returned. It must not block.
 	GiveBack func(*wire.Policy, store.Call)
 
-	unspent atomic.Int64 // places with something left
-	places  [leasePlaces]lease
+	open   atomic.Int64 // places with a lease
+	places [leasePlaces]place
 }
 
-type lease struct {
+// place has one key's lease, and measures the demand for the next.
+type place struct {
+	lease atomic.Pointer[lease] // written under mu
+
 	mu sync.Mutex
 	subject
-
-	calls, demand int64 // since demandSince
+	calls, demand int64 // since demandSince, besides what the lease served
 	demandSince   time.Duration
 	filling       bool // one caller is fetching a lease; the others ask only for themselves
+}
 
+// lease never changes but for left, so that spending takes no lock.
+type lease struct {
+	subject
 	key       string
-	left      int64
 	at, until time.Duration
-	verdict   rule.Verdict // that came with it
+	result    store.Result // that came with it
+
+	_    [64]byte // every core writes left, and reads the rest
+	left atomic.Int64
+	_    [56]byte
 }
 
-func (l *Leases) lock(id store.ID) *lease {
-	place := &l.places[id.Secret%leasePlaces]
-	place.mu.Lock()
-	return place
-}
+func (l *Leases) place(id store.ID) *place { return &l.places[id.Secret%leasePlaces] }
 
-// Spend admits a question from a lease, if it can. If not it may set q.Ask.Lease, and
-// the caller must then pass the outcome to Fill.
-func (l *Leases) Spend(q *Question, v *rule.Verdict) bool {
-	place := l.lock(q.Key.ID)
-	defer place.mu.Unlock()
-	if !place.is(q) {
-		if place.filling || place.left > 0 {
+// Spend admits a question from a lease, if it can.
+func (l *Leases) Spend(q *Question) bool {
+	held := l.place(q.ID).lease.Load()
+	if held == nil || q.At >= held.until || !held.is(q) {
+		return false
+	}
+	for cost := q.Call.Ask.Cost; ; {
+		left := held.left.Load()
+		if left < max(cost, 1) {
 			return false
 		}
-		place.subject, place.calls, place.demand, place.demandSince = subject{q.Key.ID, q.Policy}, 0, 0, q.At
+		if held.left.CompareAndSwap(left, left-cost) {
+			held.describe(q, left-cost)
+			return true
+		}
 	}
-	cost := q.Ask.Cost
-	if q.At-place.demandSince > demandWindow {
-		place.calls, place.demand, place.demandSince = 0, 0, q.At
-	}
-	place.calls, place.demand = place.calls+1, min(place.demand+min(cost, maxDemand), maxDemand)
-
-	if q.At < place.until && place.left >= max(cost, 1) {
-		l.setLeft(place, place.left-cost)
-		place.describe(cost, q.At, v)
-		return true
-	}
-	if !place.filling && place.calls >= hotCalls && cost > 0 {
-		l.end(place)
-		q.Ask.Lease, place.filling = 2*place.demand, true
-		place.calls, place.demand, place.demandSince = 0, 0, q.At
-	}
-	return false
 }
 
-// Fill keeps the lease in v, if it has one, and leaves v as the caller's own share.
-func (l *Leases) Fill(q *Question, v *rule.Verdict) {
-	place := l.lock(q.Key.ID)
-	defer place.mu.Unlock()
-	place.filling = false
-	if v.Leased == 0 {
+// Want notes a question that Spend could not admit, and says how large a lease to ask for
+// with it. Unless that is 0, the caller must pass the outcome to Fill.
+func (l *Leases) Want(q *Question, atHolder bool) int64 {
+	p, cost := l.place(q.ID), q.Call.Ask.Cost
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	held := p.lease.Load()
+	if !p.is(q) && (p.filling || held != nil && held.left.Load() > 0) {
+		return 0
+	}
+	if !p.is(q) || q.At-p.demandSince > demandWindow {
+		l.end(p)
+		p.subject, p.calls, p.demand, p.demandSince = subject{q.ID, q.Policy}, 0, 0, q.At
+	}
+	p.count(1, cost)
+	// A lease may have arrived since Spend looked.
+	if held = p.lease.Load(); held != nil && q.At < held.until && held.left.Load() >= cost {
+		return 0
+	}
+	l.end(p)
+	if p.filling || cost == 0 || p.calls < hotCalls || atHolder && p.calls < hotCallsAtHolder {
+		return 0
+	}
+	want := 2 * p.demand
+	p.filling, p.calls, p.demand, p.demandSince = true, 0, 0, q.At
+	return want
+}
+
+func (p *place) count(calls, units int64) {
+	p.calls = min(p.calls+min(calls, maxDemand), maxDemand)
+	p.demand = min(p.demand+min(units, maxDemand), maxDemand)
+}
+
+// Fill keeps the lease in the call's answer, if it has one, and leaves that as the
+// caller's own share.
+func (l *Leases) Fill(q *Question) {
+	p, v := l.place(q.ID), &q.Call.Verdict
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.filling = false; v.Leased == 0 {
 		return
 	}
-	place.key, place.verdict = strings.Clone(q.Key.Text), *v
-	place.at, place.until = q.At, q.At+v.LeasedFor
-	l.setLeft(place, v.Leased)
-	place.describe(q.Ask.Cost, q.At, v)
+	held := &lease{subject: p.subject, key: strings.Clone(q.Call.Key), at: q.At, until: q.At + v.LeasedFor, result: q.Call.Result}
+	held.left.Store(v.Leased)
+	held.describe(q, v.Leased)
+	p.lease.Store(held)
+	l.open.Add(1)
 }
 
 // describe counts what is left of the lease as remaining.
-func (p *lease) describe(cost int64, now time.Duration, v *rule.Verdict) {
-	*v = p.verdict
-	v.Receipt.Cost = cost
-	v.Usage.Used, v.Usage.Remaining = max(v.Usage.Used-p.left, 0), v.Usage.Remaining+p.left
-	v.Usage.ResetAfter = aged(v.Usage.ResetAfter, now-p.at)
+func (held *lease) describe(q *Question, left int64) {
+	q.Call.Result = held.result
+	v := &q.Call.Verdict
+	v.Receipt.Cost = q.Call.Ask.Cost
+	v.Usage.Used, v.Usage.Remaining = max(v.Usage.Used-left, 0), v.Usage.Remaining+left
+	v.Usage.ResetAfter = aged(v.Usage.ResetAfter, q.At-held.at)
 }
 
-func (l *Leases) setLeft(place *lease, left int64) {
-	switch {
-	case place.left == 0 && left > 0:
-		l.unspent.Add(1)
-	case place.left > 0 && left == 0:
-		l.unspent.Add(-1)
+// end gives back what is left of a place's lease, and counts the rest as demand. mu is held.
+func (l *Leases) end(p *place) {
+	held := p.lease.Swap(nil)
+	if held == nil {
+		return
 	}
-	place.left = left
-}
-
-func (l *Leases) end(place *lease) {
-	if place.left > 0 {
-		receipt := place.verdict.Receipt
-		receipt.Cost = place.left
-		l.GiveBack(place.policy, store.Call{Op: store.OpGiveBack, Key: place.key, Receipt: receipt})
-		l.setLeft(place, 0)
+	l.open.Add(-1)
+	receipt := held.result.Verdict.Receipt
+	receipt.Cost = held.left.Swap(0)
+	spent := held.result.Verdict.Leased - receipt.Cost
+	p.count(spent, spent)
+	if receipt.Cost > 0 {
+		l.GiveBack(held.policy, store.Call{Op: store.OpGiveBack, Key: held.key, Receipt: receipt})
 	}
 }
 
 // End gives a key's lease back now.
 func (l *Leases) End(id store.ID) {
-	place := l.lock(id)
-	defer place.mu.Unlock()
-	if place.id == id {
-		l.end(place)
+	p := l.place(id)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.id == id {
+		l.end(p)
 	}
 }
 
 // Expire gives back what is left of the leases that have run out.
 func (l *Leases) Expire(now time.Duration) {
-	for i := 0; i < leasePlaces && l.unspent.Load() > 0; i++ {
-		place := &l.places[i]
-		place.mu.Lock()
-		if now >= place.until {
-			l.end(place)
+	for i := 0; i < leasePlaces && l.open.Load() > 0; i++ {
+		p := &l.places[i]
+		p.mu.Lock()
+		if held := p.lease.Load(); held != nil && now >= held.until {
+			l.end(p)
 		}
-		place.mu.Unlock()
+		p.mu.Unlock()
 	}
 }

@@ -16,9 +16,9 @@ import (
 
 // Question is one Allow on its way to a holder.
 type Question struct {
-	Key    store.Key
+	Call   *store.Call // which an answer is written into
+	ID     store.ID
 	Policy *wire.Policy
-	Ask    rule.Ask
 	At     time.Duration // before it was sent, so that what counts from here ends early
 
 	epoch uint64 // of its place among the denials, when it was asked
@@ -31,7 +31,7 @@ type subject struct {
 }
 
 func (s subject) is(q *Question) bool {
-	return s.id == q.Key.ID && s.policy != nil && (s.policy == q.Policy || bytes.Equal(s.policy.Encoded, q.Policy.Encoded))
+	return s.id == q.ID && s.policy != nil && (s.policy == q.Policy || bytes.Equal(s.policy.Encoded, q.Policy.Encoded))
 }
 
 // aged is what is left of d after some time.

@@ -22,22 +22,22 @@ func tier(quota int64) *wire.Policy {
 }
 
 func question(at time.Duration) *shortcut.Question {
-	return &shortcut.Question{Key: store.Key{ID: store.ID{Secret: 1}, Text: "k"}, Policy: tier(10), Ask: rule.Ask{Cost: 1}, At: at}
+	return &shortcut.Question{Call: &store.Call{Key: "k", Ask: rule.Ask{Cost: 1}}, ID: store.ID{Secret: 1}, Policy: tier(10), At: at}
 }
 
-func denial(stands time.Duration) *rule.Verdict {
-	return &rule.Verdict{Reason: rule.Limited, RetryAfter: stands, Stands: stands}
+func denied(q *shortcut.Question, stands time.Duration) *shortcut.Question {
+	q.Call.Verdict = rule.Verdict{Reason: rule.Limited, RetryAfter: stands, Stands: stands}
+	return q
 }
 
 func TestADenialLastsForItsRetryAfterOr250ms(t *testing.T) {
 	for stands, until := range map[time.Duration]time.Duration{40 * ms: 40 * ms, time.Hour: 250 * ms} {
 		var denials shortcut.Denials
-		var v rule.Verdict
-		denials.Remember(question(0), denial(stands), 2*ms)
-		if !denials.Recall(question(until-1), &v) || v.RetryAfter != stands-(until-1-2*ms) {
-			t.Errorf("just before %v: %+v", until, v)
+		denials.Remember(denied(question(0), stands), 2*ms)
+		if q := question(until - 1); !denials.Recall(q) || q.Call.Verdict.RetryAfter != stands-(until-1-2*ms) {
+			t.Errorf("just before %v: %+v", until, q.Call.Verdict)
 		}
-		if denials.Recall(question(until), &v) {
+		if denials.Recall(question(until)) {
 			t.Errorf("it is still remembered at %v", until)
 		}
 	}
@@ -45,14 +45,14 @@ func TestADenialLastsForItsRetryAfterOr250ms(t *testing.T) {
 
 func TestADenialAnswersOnlyTheSameQuestion(t *testing.T) {
 	var denials shortcut.Denials
-	denials.Remember(question(0), denial(time.Hour), 0)
+	denials.Remember(denied(question(0), time.Hour), 0)
 	for other, change := range map[string]func(*shortcut.Question){
-		"cost":             func(q *shortcut.Question) { q.Ask.Cost = 2 },
+		"cost":             func(q *shortcut.Question) { q.Call.Ask.Cost = 2 },
 		"tier":             func(q *shortcut.Question) { q.Policy = tier(100) },
-		"key in its place": func(q *shortcut.Question) { q.Key.Placement++ },
+		"key in its place": func(q *shortcut.Question) { q.ID.Placement++ },
 	} {
 		q := question(ms)
-		if change(q); denials.Recall(q, &rule.Verdict{}) {
+		if change(q); denials.Recall(q) {
 			t.Errorf("it answered another %s", other)
 		}
 	}
@@ -61,10 +61,10 @@ func TestADenialAnswersOnlyTheSameQuestion(t *testing.T) {
 func TestADenialThatCrossesAnUnlockIsNotRemembered(t *testing.T) {
 	var denials shortcut.Denials
 	q := question(0)
-	denials.Recall(q, &rule.Verdict{})
-	denials.Forget(q.Key.ID)
-	denials.Remember(q, denial(time.Hour), ms)
-	if denials.Recall(question(2*ms), &rule.Verdict{}) {
+	denials.Recall(q)
+	denials.Forget(q.ID)
+	denials.Remember(denied(q, time.Hour), ms)
+	if denials.Recall(question(2 * ms)) {
 		t.Error("it was remembered")
 	}
 }
@@ -84,11 +84,11 @@ func newLessee() *lessee {
 // allow makes some calls at one instant, and counts those that needed no holder.
 func (l *lessee) allow(calls int, at time.Duration) (local int) {
 	for range calls {
-		if q := question(at); l.Spend(q, &rule.Verdict{}) {
+		if q := question(at); l.Spend(q) {
 			local++
-		} else if q.Ask.Lease > 0 {
-			l.asked = append(l.asked, q.Ask.Lease)
-			l.Fill(q, &rule.Verdict{Leased: q.Ask.Lease, LeasedFor: rule.MaxLease})
+		} else if want := l.Want(q, false); want > 0 {
+			l.asked, q.Call.Verdict = append(l.asked, want), rule.Verdict{Leased: want, LeasedFor: rule.MaxLease}
+			l.Fill(q)
 		}
 	}
 	return local
