@@ -17,6 +17,7 @@ type charge struct {
 	admission uint64 // 0 if nothing counted it
 	receipt   rule.Receipt
 	source    backend.Source
+	resumed   bool // it came from a ticket
 }
 
 // charges gives one charge for each check of an admission.
@@ -55,7 +56,7 @@ func (d Decision) Settle(ctx context.Context, costs ...int64) error {
 	var errs []error
 	for i, c := range charges {
 		if c.admission != 0 {
-			call := store.Call{Op: store.OpSettle, Ask: rule.Ask{Cost: costs[i]}, More: &store.More{Admission: c.admission}}
+			call := store.Call{Op: store.OpSettle, Ask: rule.Ask{Cost: costs[i]}, More: &store.More{Admission: c.admission, Resumed: c.resumed}}
 			errs = append(errs, c.correct(ctx, &call))
 		}
 	}

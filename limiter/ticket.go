@@ -135,7 +135,7 @@ func (t *ticketCharge) resume(b Backend) (d Decision, err error) {
 	}
 	d = Decision{Allowed: true, Degraded: t.Source != int(backend.Holder), Policy: p.Name, limits: &l.policy.Limits}
 	d.charge = charge{
-		limiter: l, key: string(t.Key), admission: uint64(t.Admission), source: backend.Source(t.Source),
+		limiter: l, key: string(t.Key), admission: uint64(t.Admission), source: backend.Source(t.Source), resumed: true,
 		receipt: rule.Receipt{Cost: t.Cost, Stamp: time.Duration(t.Stamp), Backlog: time.Duration(t.Backlog), Slot: uint64(t.Slot)},
 	}
 	return d, rule.CheckKey(d.charge.key)

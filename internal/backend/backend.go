@@ -17,6 +17,8 @@ var (
 	ErrClosed      = errors.New("ringfence: node closed")
 	// ErrInDoubt is the ErrUnavailable of a call that may have had its effect.
 	ErrInDoubt = fmt.Errorf("%w in time, so the call may or may not have been counted", ErrUnavailable)
+	// ErrUpgrade refuses a call that the key's holder could not make in full. Nothing was sent.
+	ErrUpgrade = fmt.Errorf("ringfence: %w: the key's holder is of an older release; finish the upgrade first", errors.ErrUnsupported)
 )
 
 // Source is what made a decision, and so where its charge lies.

@@ -62,6 +62,7 @@ func Run(t *testing.T, start func(*testing.T) []limiter.Backend) {
 		"ExhaustedKeySparesItsSiblings": exhaustedKeySparesItsSiblings,
 		"Keys":                          keys,
 		"Top":                           top,
+		"AnchoredWindows":               anchoredWindows,
 
 		"BadInput":             badInput,
 		"EndedContext":         endedContext,

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"slices"
 	"time"
 
 	"github.com/ringfence/ringfence/internal/partition"
@@ -24,6 +25,12 @@ const (
 	OpLocks
 	OpKeys
 	OpTop
+	OpCharge
+	OpSetLimits
+	OpClearLimits
+	OpSetUsed
+	OpGrant
+	OpPause
 	opEnd
 )
 
@@ -31,6 +38,7 @@ const (
 type traits struct {
 	repeatable bool // running it twice does no harm
 	inVersion1 bool // members of the first release know it
+	takesMore  bool // it cannot do without a More
 	oneLimit   bool // its More names one limit
 	listing    bool // it reads a partition, not one key
 }
@@ -49,7 +57,14 @@ var operations = [opEnd]traits{
 	OpUnlock:   {inVersion1: true},
 	OpLocks:    {inVersion1: true, repeatable: true, listing: true},
 	OpKeys:     {repeatable: true, listing: true},
-	OpTop:      {repeatable: true, listing: true, oneLimit: true},
+	OpTop:      {repeatable: true, listing: true, takesMore: true, oneLimit: true},
+
+	OpCharge:      {takesMore: true},
+	OpSetLimits:   {takesMore: true},
+	OpClearLimits: {},
+	OpSetUsed:     {takesMore: true, oneLimit: true},
+	OpGrant:       {takesMore: true, oneLimit: true},
+	OpPause:       {repeatable: true},
 }
 
 // Known reports whether this release has the operation.
@@ -60,7 +75,7 @@ func (op Op) Known() bool { return op >= OpAllow && op < opEnd }
 func (op Op) Lists() bool { return op.Known() && operations[op].listing }
 
 // TakesMore reports whether the operation cannot do without a More.
-func (op Op) TakesMore() bool { return operations[op].oneLimit }
+func (op Op) TakesMore() bool { return operations[op].takesMore }
 
 // Call is one operation and its answer. The same value goes from the limiter to the
 // store, on this member or on the key's holder.
@@ -72,7 +87,7 @@ type Call struct {
 	Partition int
 	Ask       rule.Ask      // OpAllow and OpWait; OpSettle's true cost
 	Class     string        // OpWait
-	For       time.Duration // OpLock's length; OpWait's deadline, or 0
+	For       time.Duration // how long OpLock, OpPause and OpSetLimits last; OpWait's deadline, or 0
 	Receipt   rule.Receipt  // OpSettle, OpRelease and OpGiveBack
 	More      *More         // nil on a plain Allow
 	// Probe marks an OpAllow of cost 0 that looks ahead of a charge of this cost, and is no
@@ -85,8 +100,11 @@ type Call struct {
 type More struct {
 	Once      MemoID       // OpAllow, OpWait and OpGiveBack: the caller's id for the request, or zero
 	Admission uint64       // names the admission that a call with Once asks for or gives back, or that OpSettle corrects
-	Limits    *rule.Policy // OpTop's one limit
-	Amount    int64        // OpTop: the least that a listed key has used
+	Limits    *rule.Policy // OpSetLimits' limits; the one limit of OpTop, OpSetUsed and OpGrant
+	Amount    int64        // of OpCharge, OpSetUsed and OpGrant; for OpTop, the least that a listed key has used
+	// Resumed marks an OpSettle that came from a ticket, and so must be safe to repeat. It
+	// stays on the member that it was made on.
+	Resumed bool
 }
 
 // Address aims the call at one key of p.
@@ -105,6 +123,8 @@ func (c *Call) CheckMore() error {
 	switch m := c.More; {
 	case operations[c.Op].oneLimit && (m.Limits == nil || len(m.Limits.Limits) != 1):
 		return rule.Invalid("call", "it must name one limit")
+	case m.Amount < 0 && c.Op != OpCharge:
+		return rule.Invalid("call", "it has a negative amount")
 	case c.IsOnce() != (takesOnce && m.Admission != 0) || m.Admission != 0 && !takesOnce && c.Op != OpSettle:
 		return rule.Invalid("call", "its id and its admission do not suit its operation")
 	}
@@ -129,7 +149,8 @@ func (c *Call) Repeatable() bool {
 // NeedsUpgrade reports whether a member of the first release would refuse the call, or
 // would run it with a weaker meaning.
 func (c *Call) NeedsUpgrade() bool {
-	return !operations[c.Op].inVersion1 || c.Policy.Durable || c.IsOnce()
+	return !operations[c.Op].inVersion1 || c.Policy.Durable || c.IsOnce() || c.More != nil && c.More.Resumed ||
+		slices.ContainsFunc(c.Policy.Limits, func(l rule.Limit) bool { return l.From != 0 })
 }
 
 // GiveBack gives the call that undoes what this one was granted, and reports whether

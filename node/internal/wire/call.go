@@ -50,7 +50,7 @@ func readMore(encoded []byte, c *store.Call) error {
 	if n := copy(c.More.Once[:], m.Once); n != len(m.Once) || n != 0 && n != len(c.More.Once) {
 		return rule.Invalid("call", "its id is not %d bytes long", len(c.More.Once))
 	}
-	if len(m.Limits) > 0 {
+	if len(m.Limits) > 0 || c.Op == store.OpSetLimits {
 		limits, err := readLimits(m.Limits)
 		if err != nil {
 			return err

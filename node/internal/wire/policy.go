@@ -81,13 +81,22 @@ func readPolicy(encoded []byte) (*rule.Policy, error) {
 }
 
 func writeLimit(l *rule.Limit) *pb.Limit {
-	return &pb.Limit{Kind: uint32(l.Kind), N: l.N, Per: int64(l.Per), Burst: l.Burst, Unit: uint32(l.Unit), Zone: []byte(l.Zone)}
+	m := &pb.Limit{Kind: uint32(l.Kind), N: l.N, Per: int64(l.Per), Burst: l.Burst, Unit: uint32(l.Unit), Zone: []byte(l.Zone)}
+	if l.From != 0 {
+		m.More = marshal(&pb.LimitMore{From: l.From})
+	}
+	return m
 }
 
+// readLimit gives the zero Limit, which no check passes, for one that cannot be read.
 func readLimit(m *pb.Limit) rule.Limit {
+	var more pb.LimitMore
+	if more.UnmarshalVT(m.More) != nil {
+		return rule.Limit{}
+	}
 	return rule.Limit{
 		Kind: rule.Kind(toByte(m.Kind)), Unit: rule.Unit(toByte(m.Unit)),
-		N: m.N, Per: time.Duration(m.Per), Burst: m.Burst, Zone: string(m.Zone),
+		N: m.N, Per: time.Duration(m.Per), Burst: m.Burst, Zone: string(m.Zone), From: more.From,
 	}
 }
 
