@@ -14,14 +14,18 @@ import (
 	"unicode/utf8"
 )
 
-// MaxBodyBytes bounds a JSON body.
+// MaxBodyBytes bounds a JSON body, unless its type has a method MaxBytes.
 const MaxBodyBytes = 16 << 10
 
 // Decode reads a body of one JSON object over the defaults in into.
 func Decode[T any](w http.ResponseWriter, r *http.Request, into *T) error {
-	data, err := io.ReadAll(http.MaxBytesReader(w, r.Body, MaxBodyBytes))
+	most := int64(MaxBodyBytes)
+	if large, ok := any(into).(interface{ MaxBytes() int64 }); ok {
+		most = large.MaxBytes()
+	}
+	data, err := io.ReadAll(http.MaxBytesReader(w, r.Body, most))
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		return Refuse(http.StatusRequestEntityTooLarge, "the body is over the limit of %d bytes", MaxBodyBytes)
+		return Refuse(http.StatusRequestEntityTooLarge, "the body is over the limit of %d bytes", most)
 	} else if err != nil {
 		return BadRequest("reading the body: %v", err)
 	}
@@ -68,12 +72,23 @@ const fraction = "the fraction "
 // Whole is an integer, however JSON spells it: many languages write 1500 as 1500.0 or 1.5e3.
 type Whole int64
 
+// Or gives the number, or otherwise if the field was left out.
+func (n *Whole) Or(otherwise int64) int64 {
+	if n == nil {
+		return otherwise
+	}
+	return int64(*n)
+}
+
 // UnmarshalJSON refuses what an int64 cannot hold exactly.
 func (n *Whole) UnmarshalJSON(data []byte) error {
 	text := string(data)
 	if i, err := strconv.ParseInt(text, 10, 64); err == nil {
 		*n = Whole(i)
 		return nil
+	}
+	if text == "null" { // In a list, it would pass for 0.
+		return &json.UnmarshalTypeError{Value: text, Type: reflect.TypeFor[int64]()}
 	}
 	f, _, err := big.ParseFloat(text, 10, 256, big.ToZero)
 	if err != nil { // It is no number, and encoding/json has the words for what it is.

@@ -14,6 +14,7 @@ import (
 // Failure is the body of every error.
 type Failure struct {
 	Error string `json:"error" doc:"The cause, for a person to read."`
+	Code  string `json:"code,omitempty" enum:"unavailable,in_doubt,full,upgrade" doc:"With a 5xx. Only after in_doubt can the request have had its effect."`
 }
 
 // refusal is an error that chooses its status.
@@ -43,21 +44,35 @@ func (serve Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// Fail answers with err. One that is not the caller's fault is a 503.
+// Fail answers with err.
 func Fail(w http.ResponseWriter, err error) {
-	status, cause := http.StatusServiceUnavailable, err.Error()
+	status, failure := FailureOf(err)
+	Reply(w, status, failure)
+}
+
+// FailureOf gives the answer to err. A 503 means that another try, or another daemon, may do
+// better, so the faults that only an operator can mend have other statuses.
+func FailureOf(err error) (int, Failure) {
+	cause := strings.Replace(err.Error(), "ringfence: ", "", 1)
 	chosen, ok := errors.AsType[refusal](err)
 	switch {
+	case ok && chosen.status == http.StatusServiceUnavailable:
+		return chosen.status, Failure{cause, "unavailable"}
 	case ok:
-		status = chosen.status
+		return chosen.status, Failure{Error: cause}
 	case errors.Is(err, limiter.ErrInvalid):
-		status = http.StatusBadRequest
+		return http.StatusBadRequest, Failure{Error: cause}
+	case errors.Is(err, limiter.ErrFull):
+		return http.StatusInsufficientStorage, Failure{strings.Replace(cause, "MaxKeys", "MaxKeys, which is cluster.max_keys in a daemon", 1), "full"}
+	case errors.Is(err, errors.ErrUnsupported):
+		return http.StatusNotImplemented, Failure{cause, "upgrade"}
 	case errors.Is(err, context.Canceled):
 		cause = "the daemon is shutting down"
 	case errors.Is(err, context.DeadlineExceeded):
 		cause = "the cluster did not answer in time"
 	}
-	Reply(w, status, Failure{strings.Replace(cause, "ringfence: ", "", 1)})
+	// The call may have reached its holder, whatever went wrong afterwards.
+	return http.StatusServiceUnavailable, Failure{cause, "in_doubt"}
 }
 
 // Reply answers with body as JSON, which no cache may keep.

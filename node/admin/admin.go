@@ -38,7 +38,8 @@ type Config struct {
 	Warnings func() []string
 	Refused  func() error
 
-	// Logger gets a line for each change, with the caller's address. The default is none.
+	// Logger gets a line for each export and import. The default is none. A change of a key
+	// goes to the node's OnEvent, with the caller's address.
 	Logger *slog.Logger
 }
 

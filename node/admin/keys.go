@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/ringfence/ringfence/internal/notation"
 	"github.com/ringfence/ringfence/internal/rest/body"
 	"github.com/ringfence/ringfence/limiter"
+	"github.com/ringfence/ringfence/node"
 )
 
 func (s subject) describe(st limiter.Status) body.Status {
@@ -31,27 +31,19 @@ func (h *handler) look(r *http.Request, t body.TierTarget) (body.Status, error) 
 	return answer, err
 }
 
-// change applies one change to a key, logs it with its details, and says how the key then stands.
-func (h *handler) change(
-	r *http.Request, t body.TierTarget, apply func(context.Context, subject) error, details ...any,
-) (body.Status, error) {
+// change applies one change to a key in the caller's name, and says how the key then stands.
+func (h *handler) change(r *http.Request, t body.TierTarget, apply func(context.Context, subject) error) (body.Status, error) {
 	s, err := h.subject(t)
 	if err != nil {
 		return body.Status{}, err
 	}
-	if err := apply(r.Context(), s); err != nil {
+	ctx := node.WithCaller(r.Context(), r.RemoteAddr)
+	if err := apply(ctx, s); err != nil {
 		return body.Status{}, err
 	}
-	h.logChange(r, append([]any{"policy", s.policy, "key", notation.Key(s.key)}, details...)...)
-	answer, err := h.look(r, t)
-	if err != nil {
-		err = fmt.Errorf("the change was made, but the key could not be read afterwards: %w", err)
-	}
-	return answer, err
-}
-
-func (h *handler) logChange(r *http.Request, details ...any) {
-	h.Logger.Info("changed by hand", append([]any{"route", r.URL.Path, "caller", r.RemoteAddr}, details...)...)
+	answer, err := s.status(ctx)
+	answer.Warning = h.spellingWarning(ctx, t.Policy)
+	return answer.AfterChange(err), nil
 }
 
 func (h *handler) lock(r *http.Request, req body.LockRequest) (body.Status, error) {
@@ -59,27 +51,22 @@ func (h *handler) lock(r *http.Request, req body.LockRequest) (body.Status, erro
 	if err != nil {
 		return body.Status{}, err
 	}
-	return h.change(r, body.TierTarget{Target: req.Target}, func(ctx context.Context, s subject) error {
-		return s.Lock(ctx, s.key, d)
-	}, "duration", notation.Duration(d))
+	return h.change(r, body.TierTarget{Target: req.Target}, func(ctx context.Context, s subject) error { return s.Lock(ctx, s.key, d) })
 }
 
 func (h *handler) unlock(r *http.Request, t body.Target) (body.Status, error) {
-	penalized := false
+	outcome := "refused"
 	answer, err := h.change(r, body.TierTarget{Target: t}, func(ctx context.Context, s subject) error {
-		penalized = s.Policy().Penalty.Lock > 0
+		if s.Policy().Penalty.Lock > 0 {
+			outcome = "refused, and can lock it again"
+		}
 		return s.Unlock(ctx, s.key)
 	})
 	for _, u := range answer.Usage {
-		if u.Remaining > 0 || u.Used == 0 {
-			continue
+		if u.Remaining == 0 && u.Used > 0 {
+			answer.Warning = fmt.Sprintf(`the key has nothing left of %s, so its next call will be %s; "reset" also forgets its usage`, u.Limit, outcome)
+			break
 		}
-		outcome := "refused"
-		if penalized {
-			outcome = "refused, and can lock it again"
-		}
-		answer.Warning = fmt.Sprintf(`the key has nothing left of %s, so its next call will be %s; "reset" also forgets its usage`, u.Limit, outcome)
-		break
 	}
 	return answer, err
 }

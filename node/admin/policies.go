@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -132,4 +133,13 @@ func (h *handler) spellingWarning(_ context.Context, policy string) string {
 		return ""
 	}
 	return fmt.Sprintf("no member knows the policy %q, so check the spelling; the known ones are %s", policy, notation.Choices(maps.Keys(known)))
+}
+
+// unknownLimits is the error of a request that needs the limits of a policy that is not in the config.
+func (h *handler) unknownLimits(policy string) error {
+	var names []string
+	for _, p := range h.policies() {
+		names = append(names, p.name())
+	}
+	return rest.Refuse(http.StatusNotFound, "unknown policy %.128q; the config has %s", policy, notation.Choices(slices.Values(names)))
 }

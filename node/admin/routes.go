@@ -10,5 +10,6 @@ func (h *handler) routes() []rest.Route {
 		rest.Post("/v1/lock", "Refuse a key for a time. A longer lock is not shortened.", h.lock),
 		rest.Post("/v1/unlock", "End a key's lock and forget its offences. Its usage stays.", h.unlock),
 		rest.Post("/v1/reset", "Forget a key's usage, lock and offences.", h.reset),
+		rest.Get("/v1/keys", "List a page of a policy's keys, or those that have used most.", h.keys),
 	}, h.pageRoutes()...)
 }

@@ -21,6 +21,24 @@ type LockedKey struct {
 	Lock
 }
 
+// KeysQuery is the parameters of GET /v1/keys.
+type KeysQuery struct {
+	Policy string `query:"policy" required:"true" example:"api"`
+	Count  int    `query:"count" default:"100" minimum:"1" maximum:"1000" doc:"The most keys in a page."`
+	After  string `query:"after" doc:"The next of the page before."`
+	Top    int    `query:"top" minimum:"1" maximum:"1000" doc:"In place of a page, give this many keys that have used most of limit."`
+	Limit  string `query:"limit" doc:"With top: a limit of the policy or of a tier. It may be left out if the policy has just one."`
+}
+
+// Keys answers GET /v1/keys.
+type Keys struct {
+	Policy   string   `json:"policy"`
+	InConfig bool     `json:"in_config"`
+	Keys     []Status `json:"keys"`
+	Next     string   `json:"next,omitempty" doc:"Present if there are more keys: pass it as after."`
+	Warning  string   `json:"warning,omitempty" doc:"Present if no member knows the policy."`
+}
+
 // Members answers GET /v1/members.
 type Members struct {
 	Members []Member `json:"members"`

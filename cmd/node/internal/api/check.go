@@ -3,7 +3,9 @@ package api
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
+	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -20,6 +22,9 @@ const (
 	// MaxWaiters bounds the checks that stand in line at once. Each holds a connection,
 	// so this is well under a listener's bound on those.
 	MaxWaiters = 3072
+
+	idHeader   = "Idempotency-Key"
+	maxIDBytes = 1000
 )
 
 type decisions struct {
@@ -33,54 +38,119 @@ func (s *decisions) check(w http.ResponseWriter, r *http.Request) error {
 	if err := rest.Decode(w, r, &req); err != nil {
 		return err
 	}
-	key, err := req.Bytes()
+	id := r.Header.Get(idHeader)
+	if len(id) > maxIDBytes {
+		return rest.BadRequest("%s is over the limit of %d bytes", idHeader, maxIDBytes)
+	}
+	set, decide := s.live.Current(), s.checkOne
+	if req.Checks != nil {
+		decide = s.checkAll
+	}
+	d, err := decide(r.Context(), set, &req, id)
 	if err != nil {
 		return err
 	}
-	if req.WaitMS < 0 || int64(req.WaitMS) > MaxWait.Milliseconds() {
-		return rest.BadRequest(`"wait_ms" must be from 0 to the limit of %d`, MaxWait.Milliseconds())
+	answer := body.CheckAnswer{Decision: body.DecisionOf(d)}
+	if req.Ticket || d.NeedsRelease() {
+		answer.Ticket = d.Ticket()
 	}
-	set := s.live.Current()
-	tier, err := pick(set, req.Policy, req.Tier, key)
-	if err != nil {
-		return err
-	}
-	if req.Class != "" && tier.Policy().Weights[req.Class] == 0 {
-		return rest.BadRequest("unknown class %.128q: it is not in the weights of policy %q", req.Class, req.Policy)
-	}
-	var d limiter.Decision
-	if req.WaitMS > 0 {
-		d, err = s.wait(r.Context(), tier.Limiter, key, req)
-	} else {
-		start := time.Now()
-		d, err = tier.AllowN(r.Context(), key, req.Units())
-		s.observe("check", time.Since(start))
-	}
-	if err != nil {
-		return err
+	if req.Checks != nil {
+		for _, each := range d.Checks() {
+			answer.Checks = append(answer.Checks, body.PolicyDecision{Policy: each.Policy, Decision: body.DecisionOf(each)})
+		}
 	}
 	set.Headers.Write(w.Header(), d)
-	rest.Reply(w, httplimit.StatusCode(d), body.DecisionOf(d))
+	rest.Reply(w, httplimit.StatusCode(d), &answer)
 	return nil
 }
 
-// wait is Limiter.Wait, with every way of not getting a turn as a denial.
-func (s *decisions) wait(ctx context.Context, l *limiter.Limiter, key string, req body.CheckRequest) (limiter.Decision, error) {
-	defer s.waiters.Add(-1)
-	if s.waiters.Add(1) > MaxWaiters {
-		return limiter.Decision{}, rest.Refuse(http.StatusServiceUnavailable, "the daemon is at its limit of %d waiting checks", MaxWaiters)
+// resolve gives the limiter and the key that a request names.
+func resolve(set *policies.Set, t body.TierTarget) (policies.Tier, string, error) {
+	key, err := t.Bytes()
+	if err != nil {
+		return policies.Tier{}, "", err
 	}
-	inLine, cancel := context.WithTimeout(ctx, time.Duration(req.WaitMS)*time.Millisecond)
-	defer cancel()
-	d, err := l.Wait(inLine, key, req.Units(), req.Class)
+	tier, err := pick(set, t.Policy, t.Tier, key)
+	return tier, key, err
+}
+
+func once(c limiter.Check, id string) limiter.Check {
+	if id == "" {
+		return c
+	}
+	return c.Once(id)
+}
+
+func (s *decisions) checkOne(ctx context.Context, set *policies.Set, req *body.CheckRequest, id string) (limiter.Decision, error) {
+	one := req.One()
+	tier, key, err := resolve(set, one.TierTarget)
+	if err != nil {
+		return limiter.Decision{}, err
+	}
+	waitMS := req.WaitMS.Or(0)
+	if waitMS < 0 || waitMS > MaxWait.Milliseconds() {
+		return limiter.Decision{}, rest.BadRequest(`"wait_ms" must be from 0 to the limit of %d`, MaxWait.Milliseconds())
+	}
+	if req.Class != "" && tier.Policy().Weights[req.Class] == 0 {
+		return limiter.Decision{}, rest.BadRequest("unknown class %.128q: it is not in the weights of policy %q", req.Class, req.Policy)
+	}
+	c := once(tier.Check(key, one.Cost.Or(1)), id)
+	if waitMS == 0 {
+		return s.allow(ctx, c)
+	}
+	d, err := s.wait(ctx, c, req.Class, time.Duration(waitMS)*time.Millisecond)
 	switch {
 	case errors.Is(err, limiter.ErrDenied):
 		return d, nil
 	case errors.Is(err, context.DeadlineExceeded):
 		// A cost of 0 describes the key, and is no offence.
-		if d, err = l.AllowN(ctx, key, 0); d.Reason == limiter.OK {
+		if d, err = tier.AllowN(ctx, key, 0); d.Reason == limiter.OK {
 			d.Allowed, d.Reason = false, limiter.Limited
 		}
 	}
 	return d, err
+}
+
+func (s *decisions) checkAll(ctx context.Context, set *policies.Set, req *body.CheckRequest, id string) (limiter.Decision, error) {
+	switch {
+	case req.One() != body.Check{}:
+		return limiter.Decision{}, rest.BadRequest(`"checks" takes the place of "policy", "key", "cost" and "tier"`)
+	case req.WaitMS.Or(0) != 0 || req.Class != "":
+		return limiter.Decision{}, rest.BadRequest(`"wait_ms" and "class" are for one key, and cannot go with "checks"`)
+	case len(req.Checks) == 0:
+		return limiter.Decision{}, rest.BadRequest(`"checks" is empty`)
+	}
+	var checks []limiter.Check
+	earlier := map[[2]string]int{}
+	for i, c := range req.Checks {
+		tier, key, err := resolve(set, c.TierTarget)
+		if err != nil {
+			return limiter.Decision{}, fmt.Errorf("checks[%d]: %w", i, err)
+		}
+		// A key that is listed twice is charged twice, so its second check must not pass for a retry of the first.
+		ownID, name := id, [2]string{c.Policy, key}
+		if id != "" && earlier[name] > 0 {
+			ownID += "\n" + strconv.Itoa(earlier[name])
+		}
+		earlier[name]++
+		checks = append(checks, once(tier.Check(key, c.Cost.Or(1)), ownID))
+	}
+	return s.allow(ctx, checks...)
+}
+
+func (s *decisions) allow(ctx context.Context, checks ...limiter.Check) (limiter.Decision, error) {
+	start := time.Now()
+	d, err := limiter.AllowAll(ctx, checks...)
+	s.observe("check", time.Since(start))
+	return d, err
+}
+
+func (s *decisions) wait(ctx context.Context, c limiter.Check, class string, patience time.Duration) (limiter.Decision, error) {
+	defer s.waiters.Add(-1)
+	if s.waiters.Add(1) > MaxWaiters {
+		return limiter.Decision{}, rest.Refuse(http.StatusServiceUnavailable, "the daemon is at its limit of %d waiting checks", MaxWaiters)
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	return c.Wait(ctx, class)
 }

@@ -74,7 +74,7 @@ func TestBadChecks(t *testing.T) {
 	} {
 		d.check(body).want(400, cause)
 	}
-	d.check(`{"policy":"web","key":"k"}`).want(404, `{"error":"unknown policy \"web\"; the config has api, paced, strict"}`)
+	d.check(`{"policy":"web","key":"k"}`).want(404, `{"error":"unknown policy \"web\"; the config has api, jobs, paced, strict, tokens"}`)
 	d.check(start+strings.Repeat(" ", rest.MaxBodyBytes)+"}").want(413, "limit of 16384 bytes")
 	d.check("").want(405, "takes POST").wantHeader("Allow", "POST")
 	d.send(d.http, "/v1/unlock", start+"}").want(404, "the admin listener")

@@ -24,6 +24,8 @@ policies:
     keys: {acme: gold, 192.0.2.9: gold}
   strict: {limits: [1/min], penalty: {lock: 1h}}
   paced: {limits: [1/s paced], weights: {high: 100}}
+  tokens: {limits: [10000/day]}
+  jobs: {limits: [1 concurrent ttl 30s]}
 `
 
 // startNode gives a cluster of one, on loopback.

@@ -39,13 +39,13 @@ func (g *Gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case r.URL.Path == healthPath:
 	case next == nil:
-		rest.Reply(w, http.StatusServiceUnavailable, rest.Failure{Error: "the daemon is still joining its cluster"})
+		rest.Fail(w, rest.Refuse(http.StatusServiceUnavailable, "the daemon is still joining its cluster"))
 		return
 	case r.URL.Path != readyPath:
 		(*next).ServeHTTP(w, r)
 		return
 	case g.leaving.Load():
-		rest.Reply(w, http.StatusServiceUnavailable, rest.Failure{Error: "the daemon is leaving its cluster"})
+		rest.Fail(w, rest.Refuse(http.StatusServiceUnavailable, "the daemon is leaving its cluster"))
 		return
 	}
 	_, _ = io.WriteString(w, "ok\n")

@@ -10,14 +10,20 @@ import (
 
 // routes is what a service calls.
 func (s *decisions) routes() []rest.Route {
-	decision := reflect.TypeFor[body.Decision]()
+	answer := reflect.TypeFor[body.CheckAnswer]()
 	return []rest.Route{
 		{
 			Method: http.MethodPost, Path: "/v1/check", Need: rest.Write, Serve: s.check,
-			Summary: "Charge one key or several, if every limit has room.",
-			Body:    reflect.TypeFor[body.CheckRequest](), Answer: decision, Denial: decision,
+			Summary:    "Charge one key or several, if every limit has room.",
+			Parameters: reflect.TypeFor[checkHeaders](), Body: reflect.TypeFor[body.CheckRequest](), Answer: answer, Denial: answer,
 		},
+		rest.Post("/v1/settle", "State the true cost of an admission. The same figures again change nothing.", s.settle),
+		rest.Post("/v1/release", "Give an admission's concurrent slots back. It is safe to repeat.", s.release),
 	}
+}
+
+type checkHeaders struct {
+	ID string `header:"Idempotency-Key" maxLength:"1000" doc:"A later check of the same key with the same value gets the first's admission, free."`
 }
 
 // authParameters describes what auth reads, which it does by hand to withstand a client's own query.

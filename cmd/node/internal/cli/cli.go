@@ -40,6 +40,8 @@ type commands struct {
 	Lock    lockCommand    `cmd:"" group:"ask" help:"Refuse a key for a time. A longer lock is not shortened."`
 	Unlock  unlockCommand  `cmd:"" group:"ask" help:"End a key's lock and forget its offences. Its usage stays."`
 	Reset   resetCommand   `cmd:"" group:"ask" help:"Forget a key's usage, lock and offences."`
+	Keys    keysCommand    `cmd:"" group:"ask" help:"List the keys of a policy, with their usage."`
+	Top     topCommand     `cmd:"" group:"ask" help:"List the keys that have used most."`
 	Members membersCommand `cmd:"" group:"ask" help:"List the cluster's members and their shares of the ring."`
 }
 
@@ -89,8 +91,8 @@ func Run(args []string, stdout, stderr io.Writer) int {
 // withHelp points to the help of the command that was misused.
 func withHelp(err error) error {
 	command := "ringfence"
-	if misuse, ok := errors.AsType[*kong.ParseError](err); ok && misuse.Context != nil && misuse.Context.Selected() != nil {
-		command += " " + misuse.Context.Selected().Name
+	if fault, ok := errors.AsType[*kong.ParseError](err); ok && fault.Context != nil && fault.Context.Selected() != nil {
+		command += " " + fault.Context.Selected().Name
 	}
 	return fmt.Errorf(`%w; see "%s --help"`, err, command)
 }

@@ -34,6 +34,10 @@ type oneKey struct {
 
 func (k oneKey) target() body.Target { return body.Target{Policy: k.Policy, Key: k.Key.Key} }
 
+func (k oneKey) inTier(tier string) body.TierTarget {
+	return body.TierTarget{Target: k.target(), Tier: tier}
+}
+
 func (k oneKey) askStatus(in invocation, req request) error {
 	_, err := ask(in, k.Daemon, req, showStatus)
 	return err
@@ -46,7 +50,7 @@ type checkCommand struct {
 }
 
 func (c checkCommand) Run(in invocation) error {
-	req := post("/v1/check", body.Check{TierTarget: body.TierTarget{Target: c.One.target(), Tier: c.Tier}, Cost: new(rest.Whole(c.Cost))})
+	req := post("/v1/check", body.Check{TierTarget: c.One.inTier(c.Tier), Cost: new(rest.Whole(c.Cost))})
 	d, err := ask(in, c.One.Daemon, req, showDecision)
 	if err == nil && !d.Allowed {
 		return errDenied
@@ -118,11 +122,16 @@ func showStatus(t *table, s body.Status) {
 		t.row("tier", s.Tier)
 	}
 	t.row("locked", cmp.Or(s.LockedFor, "no"))
+	if s.LockedByHand {
+		t.row("locked by", "hand")
+	}
+	t.field("paused", s.PausedFor)
+	t.field("own limits", s.OwnLimitsFor)
 	t.row("offences", strconv.Itoa(s.Offences))
 	t.row("waiting", strconv.Itoa(s.Waiting))
 	t.row()
 	switch {
-	case !s.InConfig:
+	case !s.InConfig && !s.OwnLimits:
 		t.row("This daemon's config has no such policy, so its limits and usage are not shown.")
 	case len(s.Usage) == 0:
 		t.row("No limits apply.")
@@ -131,6 +140,14 @@ func showStatus(t *table, s body.Status) {
 	}
 	for _, u := range s.Usage {
 		t.row(u.Limit, fmt.Sprint(u.Used), fmt.Sprint(u.Remaining), u.ResetAfter)
+	}
+	for _, u := range s.Usage {
+		if u.Granted != 0 {
+			t.row(fmt.Sprintf("%s has a grant of %d in this window.", u.Limit, u.Granted))
+		}
+		if u.Previous != 0 {
+			t.row(fmt.Sprintf("%s ended its last window with %d used.", u.Limit, u.Previous))
+		}
 	}
 }
 

@@ -113,12 +113,16 @@ func (d document) responses(route rest.Route) map[string]*huma.Response {
 		add(http.StatusOK, "Done.", map[string]*huma.MediaType{route.Gives: {}})
 	}
 	failure := d.schema(reflect.TypeFor[rest.Failure]())
-	add(http.StatusServiceUnavailable, "The cluster does not answer or is full, or the daemon is joining or stopping.", asJSON(failure))
+	add(http.StatusServiceUnavailable, "The cluster does not answer, or the daemon is joining or stopping.", asJSON(failure))
 	if route.Need != rest.Public {
 		add(http.StatusBadRequest, "Bad input. The error names the field.", asJSON(failure))
 		add(http.StatusUnauthorized, "The token is missing or wrong.", asJSON(failure))
 		add(http.StatusForbidden, "The token is read-only, or the origin or host is foreign.", asJSON(failure))
 		add(http.StatusNotFound, "The policy is unknown, or the route is on the other listener.", asJSON(failure))
+		add(http.StatusNotImplemented, "A member of the last release cannot make this call. Finish the upgrade.", asJSON(failure))
+	}
+	if route.Need == rest.Write {
+		add(http.StatusInsufficientStorage, "The key is new, and the store is full of keys that it may not forget.", asJSON(failure))
 	}
 	if route.Body != nil {
 		add(http.StatusRequestEntityTooLarge, "The body is too large.", asJSON(failure))

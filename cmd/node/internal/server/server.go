@@ -133,6 +133,7 @@ func nodeConfigOf(c config.Cluster, log *slog.Logger) (node.Config, error) {
 		MaxKeys:     c.MaxKeys,
 		PeerTimeout: c.PeerTimeout,
 		Logger:      log,
+		OnEvent:     logEvents(log),
 	}, err
 }
 

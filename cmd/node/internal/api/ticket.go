@@ -1,0 +1,38 @@
+package api
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/ringfence/ringfence/internal/rest"
+	"github.com/ringfence/ringfence/internal/rest/body"
+	"github.com/ringfence/ringfence/limiter"
+)
+
+func (s *decisions) resume(ticket string) (limiter.Decision, error) {
+	if ticket == "" {
+		return limiter.Decision{}, body.Required("ticket")
+	}
+	return limiter.Resume(s.live.Current().Backend, ticket)
+}
+
+func (s *decisions) settle(r *http.Request, req body.SettleRequest) (rest.None, error) {
+	d, err := s.resume(req.Ticket)
+	if err != nil {
+		return rest.None{}, err
+	}
+	var costs []int64
+	for _, cost := range req.Costs {
+		costs = append(costs, int64(cost))
+	}
+	// The cost is spent, whether or not the caller stays for the answer. The node's own deadline bounds the call.
+	return rest.None{}, d.Settle(context.WithoutCancel(r.Context()), costs...)
+}
+
+func (s *decisions) release(r *http.Request, req body.ReleaseRequest) (rest.None, error) {
+	d, err := s.resume(req.Ticket)
+	if err != nil {
+		return rest.None{}, err
+	}
+	return rest.None{}, d.Release(r.Context())
+}

@@ -1,0 +1,33 @@
+package rest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/ringfence/ringfence/limiter"
+)
+
+func TestEachErrorSaysWhetherToTryAgain(t *testing.T) {
+	for _, c := range []struct {
+		err         error
+		status      int
+		code, cause string
+	}{
+		{limiter.ErrInvalid, 400, "", "invalid"},
+		{Refuse(404, "no such"), 404, "", "no such"},
+		{Refuse(503, "busy"), 503, "unavailable", "busy"},
+		{limiter.ErrFull, 507, "full", "cluster.max_keys"},
+		{errors.ErrUnsupported, 501, "upgrade", "unsupported"},
+		{limiter.ErrUnavailable, 503, "in_doubt", "no member answered"},
+		{context.DeadlineExceeded, 503, "in_doubt", "in time"},
+		{context.Canceled, 503, "in_doubt", "shutting down"},
+	} {
+		status, f := FailureOf(fmt.Errorf("wrapped: %w", c.err))
+		if status != c.status || f.Code != c.code || !strings.Contains(f.Error, c.cause) || strings.Contains(f.Error, "ringfence:") {
+			t.Errorf("%v gave %d %+v, want %d %s with %q", c.err, status, f, c.status, c.code, c.cause)
+		}
+	}
+}
