@@ -105,3 +105,16 @@ func (c *Counter) refund(now Now, r Receipt, at time.Duration, units int64) {
 		c.refundSliding(now, at, units)
 	}
 }
+
+// lower takes units off the usage, whenever they were charged.
+func (c *Counter) lower(l *Limit, now Now, units int64) {
+	switch l.Kind {
+	case Fixed, Calendar:
+		c.refundWindow(c.Since, units)
+	case Token, Leaky:
+		a := c.level(l, now).minus(level{whole: units}, l.Per)
+		c.Used, c.Extra, c.Since = a.whole, a.part, now.Mono
+	case Sliding:
+		c.lowerSliding(now, units)
+	}
+}

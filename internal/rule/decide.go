@@ -27,16 +27,11 @@ type Ask struct {
 	Late time.Duration
 }
 
-// Usage is one limit's figures.
-type Usage struct {
-	Used, Remaining    int64
-	Window, ResetAfter time.Duration
-}
-
 // Verdict is the answer to an Ask.
 type Verdict struct {
 	Reason     Reason
 	Changed    bool // the state is not as it was
+	Own        bool // the key's own limits were in force, so Meter is one of them
 	Meter      int  // the limit that Usage describes, or NoMeter
 	Usage      Usage
 	RetryAfter time.Duration
@@ -51,28 +46,46 @@ type Verdict struct {
 // NoMeter is a Verdict's Meter when no limit has figures to give.
 const NoMeter = -1
 
-// Decide answers an Ask, and charges it to every limit of p or to none.
+// Decide answers an Ask, and charges it to every limit in force or to none.
 func (s *State) Decide(p *Policy, ask Ask, now Now, v *Verdict) error {
 	*v = Verdict{Meter: NoMeter}
-	if p.HasSlots && ask.Slot != 0 && s.repeats(p, ask, now, v) {
+	own := s.own(now)
+	if own == nil {
+		return s.decide(p, p.Meters, ask, now, v)
+	}
+	if v.Own = true; ask.Slot == 0 {
+		ask.Slot = s.nameSlot(own.meters, now)
+	}
+	err := s.decide(p, own.meters, ask, now, v)
+	s.endOwn(p, now.untilWall(own.until), max(ask.Cost, 1), now, v)
+	return err
+}
+
+func (s *State) decide(p *Policy, meters []*Meter, ask Ask, now Now, v *Verdict) error {
+	if (p.HasSlots || v.Own) && ask.Slot != 0 && s.repeats(meters, ask, now, v) {
 		return nil
 	}
 	cost := max(ask.Cost, 1)
-	s.weigh(p, 0, cost, now, v)
+	s.weigh(meters, 0, cost, now, v)
 	overLimit := v.Reason == Limited
-	if ask.Behind && v.Reason != TooCostly && len(p.Meters) > 0 {
-		s.weigh(p, ask.Ahead, cost, now, v)
+	if ask.Behind && v.Reason != TooCostly && len(meters) > 0 {
+		s.weigh(meters, ask.Ahead, cost, now, v)
 		v.Reason = Limited
 	}
 
-	switch locked := s.LockedFor(now); {
+	switch locked, paused := s.LockedFor(now), s.PausedFor(now); {
 	case locked > 0:
-		v.Reason, v.RetryAfter, v.Stands = Locked, max(v.RetryAfter, locked), locked
+		v.Reason, v.RetryAfter, v.Stands = Locked, max(v.RetryAfter, locked, paused), locked
+	case paused > 0 && v.Reason != TooCostly:
+		v.Reason, v.RetryAfter, v.Soonest = Limited, max(v.RetryAfter, paused), max(v.Soonest, paused)
+		if !ask.Behind {
+			v.Stands = paused
+		}
 	case v.Reason == OK && ask.Cost > 0:
-		if !s.makeRoom(p, now) {
+		if !s.makeRoom(meters, now) {
 			return errTooManyCounters
 		}
-		s.admit(p, ask, now, v)
+		s.admit(p, meters, ask, now, v)
 	case overLimit && p.Penalty.Lock > 0 && ask.Cost > 0:
 		// Even a harmless denial does not stand: the next to ask may be offending.
 		if !ask.Harmless {
@@ -82,18 +95,24 @@ func (s *State) Decide(p *Policy, ask Ask, now Now, v *Verdict) error {
 	case v.Reason != OK && !ask.Behind && v.Soonest == v.RetryAfter:
 		v.Stands = v.RetryAfter
 	}
-	s.describe(p, now, v)
+	s.describe(meters, now, v)
 	return nil
 }
 
 // weigh finds the limit that keeps cost waiting longest, if any does.
-func (s *State) weigh(p *Policy, ahead, cost int64, now Now, v *Verdict) {
-	for i, m := range p.Meters {
-		if cost > m.Quota() {
+func (s *State) weigh(meters []*Meter, ahead, cost int64, now Now, v *Verdict) {
+	for i, m := range meters {
+		var wait time.Duration
+		possible := cost <= m.Quota()
+		if s.managed() != nil && s.hasGrant(m, now) {
+			wait, possible = s.waitGranted(m, now, ahead, cost)
+		} else if possible {
+			wait = s.Find(&m.Limit).wait(m, now, ahead, cost)
+		}
+		if !possible {
 			v.Reason, v.Meter, v.RetryAfter, v.Soonest = TooCostly, i, Forever, Forever
 			return
 		}
-		wait := s.Find(&m.Limit).wait(m, now, ahead, cost)
 		if wait > v.RetryAfter {
 			v.Reason, v.Meter, v.RetryAfter = Limited, i, wait
 		}
@@ -103,16 +122,22 @@ func (s *State) weigh(p *Policy, ahead, cost int64, now Now, v *Verdict) {
 	}
 }
 
-func (s *State) admit(p *Policy, ask Ask, now Now, v *Verdict) {
+func (s *State) admit(p *Policy, meters []*Meter, ask Ask, now Now, v *Verdict) {
 	if ask.Lease > 0 {
-		v.Leased = min(ask.Lease, s.spare(p, ask.Cost, now))
+		v.Leased = min(ask.Lease, s.spare(p, meters, ask.Cost, now))
 	}
-	v.Changed = len(p.Meters) > 0
+	v.Changed = len(meters) > 0
 	v.Receipt = Receipt{Cost: ask.Cost + v.Leased, Stamp: now.Mono - s.Origin, Slot: ask.Slot}
-	for _, m := range p.Meters {
+	for _, m := range meters {
+		if m.Kind == Calendar && s.usesLedger(p, m, now) {
+			v.Receipt.Wall = max(v.Receipt.Wall, s.post(s.currentLedger(m, now), m, v.Receipt.Cost, now))
+			continue
+		}
 		c := s.counterFor(m)
 		if m.Kind != Token && m.Kind != Leaky {
-			c.charge(m, now, v.Receipt.Cost, ask.Slot)
+			if c.charge(m, now, v.Receipt.Cost, ask.Slot); s.managed() != nil {
+				s.joinGrant(c, now)
+			}
 			continue
 		}
 		at := now
@@ -126,8 +151,9 @@ func (s *State) admit(p *Policy, ask Ask, now Now, v *Verdict) {
 			v.Receipt.Backlog = max(backlog, 1)
 		}
 	}
+	s.dateReceipt(&v.Receipt, now)
 	if v.Leased > 0 {
-		v.LeasedFor = s.coverLease(p, now)
+		v.LeasedFor = s.coverLease(meters, now)
 	}
 }
 
@@ -139,15 +165,18 @@ func (s *State) counterFor(m *Meter) *Counter {
 }
 
 // repeats admits an Ask that holds its slots already: its answer was lost on the way.
-func (s *State) repeats(p *Policy, ask Ask, now Now, v *Verdict) bool {
-	for _, m := range p.Meters {
+func (s *State) repeats(meters []*Meter, ask Ask, now Now, v *Verdict) bool {
+	for _, m := range meters {
 		c := s.Find(&m.Limit)
 		if m.Kind != Concurrent || c == nil {
 			continue
 		}
 		if held, ok := c.slot(ask.Slot, now); ok {
 			v.Receipt = Receipt{Cost: ask.Cost, Stamp: held.At - s.Origin, Slot: ask.Slot}
-			s.describe(p, now, v)
+			if len(s.ledgers()) > 0 {
+				v.Receipt.Wall = now.Wall - int64(now.Mono-held.At)
+			}
+			s.describe(meters, now, v)
 			return true
 		}
 	}
@@ -155,25 +184,14 @@ func (s *State) repeats(p *Policy, ask Ask, now Now, v *Verdict) bool {
 }
 
 // describe gives the usage of the limit that denied, else of the one with least remaining.
-func (s *State) describe(p *Policy, now Now, v *Verdict) {
+func (s *State) describe(meters []*Meter, now Now, v *Verdict) {
 	if v.Meter != NoMeter {
-		v.Usage = s.Usage(p.Meters[v.Meter], now)
+		v.Usage = s.Usage(meters[v.Meter], now)
 		return
 	}
-	for i, m := range p.Meters {
+	for i, m := range meters {
 		if u := s.Usage(m, now); i == 0 || u.Remaining < v.Usage.Remaining {
 			v.Meter, v.Usage = i, u
 		}
 	}
-}
-
-// Usage reads one limit.
-func (s *State) Usage(m *Meter, now Now) Usage {
-	g := s.Find(&m.Limit).read(&m.Limit, now)
-	u := Usage{Used: g.used, Remaining: g.remaining, Window: m.Per, ResetAfter: g.resetAfter}
-	if m.Kind == Calendar {
-		start, end := m.calendarSpan(now.Wall)
-		u.Window, u.ResetAfter = time.Duration(end-start), max(u.ResetAfter, time.Duration(end-now.Wall))
-	}
-	return u
 }

@@ -12,7 +12,8 @@ const maxInterned = 1 << 15
 // Decoder reads what [State.Append] wrote. The states that it gives share their
 // limits. The zero value is ready, for one goroutine at a time.
 type Decoder struct {
-	limits map[string]*Limit // by their stored form
+	limits map[string]*Limit  // by their stored form
+	plans  map[string]*Policy // own limits, likewise
 }
 
 // Read replaces s with the state in body, which was written at the instant written on
@@ -27,6 +28,8 @@ func (d *Decoder) Read(body []byte, written time.Duration, s *State) error {
 		case tag == tagRecord:
 			r.byte()
 			s.SetRecord(r.record())
+		case tag >= tagLedger && tag <= tagLockStamp:
+			d.readDated(r.byte(), &r, s)
 		default:
 			r.fail("its section %d is unknown: a newer release may have written it", tag)
 		}
@@ -34,6 +37,7 @@ func (d *Decoder) Read(body []byte, written time.Duration, s *State) error {
 	if r.err != nil {
 		*s = State{}
 	}
+	s.restoreTotals(r.written)
 	return r.err
 }
 

@@ -7,11 +7,18 @@ import (
 
 // A state is stored as its Origin, in 8 bytes, and then a run of sections that each
 // begin with a tag. Disks keep this form, so a tag never changes its meaning: what is
-// new takes a new tag. Numbers are varints. Instants count from the time of writing.
+// new takes a new tag. Numbers are varints. Instants count from the time of writing,
+// and wall-clock times are in Unix nanoseconds.
 const (
 	// The tags 1 to 6 are a counter, by the Kind of its limit.
-	tagAnchored = 7 // a counter of a Calendar limit with an anchor
-	tagRecord   = 16
+	tagAnchored  = 7 // a counter of a Calendar limit with an anchor
+	tagRecord    = 16
+	tagLedger    = 17
+	tagOwnLimits = 18
+	tagGrant     = 19
+	tagTombstone = 20
+	tagPause     = 21
+	tagLockStamp = 22
 )
 
 // longAgo is an age beyond anything that can still matter, and safe to do arithmetic on.
@@ -22,12 +29,15 @@ const longAgo = 2 * MaxPeriod
 func (s *State) Append(buf []byte, now Now) []byte {
 	buf = binary.LittleEndian.AppendUint64(buf, uint64(s.Origin-now.Mono))
 	for i := range s.Len() {
-		if c := s.At(i); c.Live(now) {
+		if c := s.At(i); c.Live(now) && !s.showsTotal(c, now) {
 			buf = c.append(buf, now)
 		}
 	}
 	if r, ok := s.Record(now); ok {
 		buf = r.append(buf, now)
+	}
+	if s.NeedsWall() {
+		buf = s.appendDated(buf, now)
 	}
 	return buf
 }

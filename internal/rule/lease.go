@@ -14,22 +14,22 @@ const (
 )
 
 // spare is the most that may be leased along with cost.
-func (s *State) spare(p *Policy, cost int64, now Now) int64 {
+func (s *State) spare(p *Policy, meters []*Meter, cost int64, now Now) int64 {
 	least := int64(math.MaxInt64)
-	for _, m := range p.Meters {
-		if m.Kind == Leaky || m.Kind == Concurrent {
+	for _, m := range meters {
+		if m.Kind == Leaky || m.Kind == Concurrent || s.usesLedger(p, m, now) {
 			return 0
 		}
 		least = min(least, s.Find(&m.Limit).read(&m.Limit, now).remaining)
 	}
-	return (least - cost) / leaseShare
+	return max(least-cost, 0) / leaseShare
 }
 
 // coverLease says how long units charged just now may be spent for: never past
 // the window that counts them. A sliding window dates them at that end.
-func (s *State) coverLease(p *Policy, now Now) time.Duration {
+func (s *State) coverLease(meters []*Meter, now Now) time.Duration {
 	life := MaxLease
-	for _, m := range p.Meters {
+	for _, m := range meters {
 		switch c := s.Find(&m.Limit); m.Kind {
 		case Fixed, Calendar:
 			_, left := c.readWindow(now)

@@ -89,8 +89,9 @@ func (l *Limit) checkCalendar() error {
 type Meter struct {
 	Limit
 	zone *time.Location
-	// stored is the Limit that counters point at. A Calendar's is a copy, so that a key
-	// does not keep the kilobytes of its zone's rules alive.
+	// stored is the Limit that counters point at. A Calendar's is a copy, so that a key does not
+	// keep the kilobytes of its zone's rules alive. A window's quota is at least 1, as every reader
+	// of a counter demands: a window of 0 is charged too, once it has a grant.
 	stored *Limit
 }
 
@@ -99,11 +100,13 @@ func newMeter(l Limit) (*Meter, error) {
 		return nil, err
 	}
 	m := &Meter{Limit: l}
+	if m.stored = &m.Limit; l.Kind == Calendar || l.Kind == Fixed && l.N == 0 {
+		m.stored = new(l)
+		m.stored.N = max(l.N, 1)
+	}
 	if l.Kind != Calendar {
-		m.stored = &m.Limit
 		return m, nil
 	}
-	m.stored = new(l)
 	var err error
 	m.zone, err = loadZone(l.Zone)
 	return m, err

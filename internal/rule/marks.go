@@ -126,3 +126,16 @@ func (c *Counter) refundSliding(now Now, at time.Duration, units int64) {
 	}
 	c.SetMarks(marks)
 }
+
+// lowerSliding takes from the newest marks first.
+func (c *Counter) lowerSliding(now Now, units int64) {
+	marks := c.compact(now)
+	for len(marks) > 0 && marks[len(marks)-1].Units <= units {
+		units, marks = units-marks[len(marks)-1].Units, marks[:len(marks)-1]
+		c.Since = now.Mono - c.Limit.Per // the mark before is closed: begin a new one
+	}
+	if len(marks) > 0 {
+		marks[len(marks)-1].Units -= units
+	}
+	c.SetMarks(marks)
+}

@@ -8,40 +8,110 @@ import (
 // MaxHolders bounds the marks of a Concurrent limit. Merging can take it past its quota.
 const MaxHolders = 2 * maxSlots
 
-// Merge folds in another state of the same key, kept apart during a split, and
-// takes over its memory. Of each limit the side with more used stands, and on a tie
-// the one that lasts longer; so do the later lock, the higher count of offences, and
-// the slots of both.
+// Merge folds in another state of the same key, kept apart during a split, and takes over
+// its memory. First each side loses what an operator has since erased on the other. Then
+// ledgers and grants add up, and the later own limits stand. Of any other limit the side with
+// more used stands, and on a tie the one that lasts longer; so do the later lock and pause,
+// the higher count of offences, and the slots of both.
 //
-// At one instant, and within MaxCounters and MaxHolders, it obeys these laws, which
-// make the outcome independent of the order in which members meet again:
+// At one instant, and within the bounds on counters, holders, terms and grants, it obeys these
+// laws, which make the outcome independent of the order in which members meet again:
 //
 //	commutative   a+b = b+a
 //	associative   (a+b)+c = a+(b+c)
 //	idempotent    a+a = a
 //	identity      a+nothing = a
-//	monotone      a+b has no less usage, lock or offences than a, or than b
+//	monotone      with no write or refund, a+b has no less usage, lock or offences than a or b
 //
-// Origin is outside the laws: it stays the receiver's.
+// Origin is outside the laws: it stays the receiver's. So is the order in one case. An ordinary
+// counter, a lock or a pause that began after a write survives it; if it first meets one from
+// before the write, on a side that has not heard of it either, they share one fate.
 func (s *State) Merge(other *State, now Now) {
-	s.dropSpent(now)
+	s.meet(other, now)
 	for i := range other.Len() {
-		theirs := other.At(i)
-		switch ours := s.Find(theirs.Limit); {
-		case !theirs.Live(now):
-		case ours == nil:
-			if s.Len() < MaxCounters {
-				s.Add(*theirs)
-			}
-		case ours.Limit.Kind == Concurrent:
-			ours.SetMarks(uniteSlots(ours.Marks(now), theirs.Marks(now)))
-		case compareUsage(ours, theirs, now) < 0:
-			*ours = *theirs
-		}
+		s.mergeCounter(other.At(i), now)
 	}
 	if theirs, ok := other.Record(now); ok {
-		s.mergeRecord(theirs, now)
+		stamp := max(s.lockStamp(now), other.lockStamp(now))
+		if s.mergeRecord(theirs, now); stamp != 0 {
+			s.makeManaged().lockStamp = stamp
+		}
 	}
+	s.mergePause(other, now)
+	s.mergeDated(other, now)
+}
+
+// MergeLedger is a weaker Merge, for an old disk against a live holder. It takes ledgers, grants,
+// own limits and what operators erased or set. It leaves out ordinary usage, which may since
+// have been refunded, and locks and pauses, which may since have been lifted.
+func (s *State) MergeLedger(other *State, now Now) {
+	s.meet(other, now)
+	for i := range other.Len() {
+		if c := other.At(i); other.writtenAt(wroteUsed, c.Limit, now) > s.usageWrittenAt(c.Limit, now) {
+			s.mergeCounter(c, now)
+		}
+	}
+	s.mergeDated(other, now)
+}
+
+// meet leaves on each side only what still counts. The totals of ledgers go, until mergeDated.
+func (s *State) meet(other *State, now Now) {
+	for _, side := range [...]*State{s, other} {
+		side.dropExpired(now)
+		for i := range side.Len() {
+			if c := side.At(i); side.showsTotal(c, now) {
+				c.Used = 0
+			}
+		}
+	}
+	s.obey(other, now)
+	other.obey(s, now)
+	s.dropSpent(now)
+}
+
+func (s *State) mergeCounter(theirs *Counter, now Now) {
+	switch ours := s.Find(theirs.Limit); {
+	case !theirs.Live(now):
+	case ours == nil:
+		if s.Len() < MaxCounters {
+			s.Add(*theirs)
+		}
+	case ours.Limit.Kind == Concurrent:
+		ours.SetMarks(uniteSlots(ours.Marks(now), theirs.Marks(now)))
+	case compareUsage(ours, theirs, now) < 0:
+		*ours = *theirs
+	}
+}
+
+func (s *State) mergeDated(other *State, now Now) {
+	if theirs := other.managed(); theirs != nil {
+		ours := s.makeManaged()
+		if theirs.own != nil && (ours.own == nil || compareOwn(ours.own, theirs.own) < 0) {
+			ours.own = theirs.own
+		}
+		ours.mergeGrants(theirs.grants)
+		for _, t := range theirs.tombstones {
+			s.addTombstone(t)
+		}
+	}
+	for _, theirs := range other.ledgers() {
+		if i := slices.IndexFunc(s.ledgers(), theirs.sameWindow); i >= 0 {
+			s.ledgers()[i].merge(&theirs)
+		} else {
+			s.addLedger(theirs)
+		}
+	}
+	all := s.ledgers()
+	for i := range all {
+		// A side on which the policy was not Durable has an ordinary counter.
+		if c := s.Find(all[i].limit); c != nil && c.Live(now) && c.Extra == all[i].end {
+			all[i].raise(c.Used, now)
+		}
+	}
+	for i := range all {
+		s.showTotal(all[i].limit, now)
+	}
+	s.dropExpired(now)
 }
 
 func (s *State) mergeRecord(theirs Record, now Now) {

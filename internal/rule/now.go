@@ -11,13 +11,13 @@ const Forever time.Duration = math.MaxInt64
 // Now is one reading of a member's clocks.
 type Now struct {
 	// Mono is the time since an arbitrary moment. Every instant that a State
-	// holds is on this scale, except the end of a calendar window.
+	// holds as a Duration is on this scale.
 	Mono time.Duration
-	// Wall is Unix time in nanoseconds. It may be left 0 for a policy with no
-	// Calendar limit: stored calendar windows then count as still open.
+	// Wall is Unix time in nanoseconds. It may be left 0 for a decision that neither
+	// its Policy nor its State needs it for: stored calendar windows then count as still open.
 	Wall int64
 	// Term names the unbroken run of holding in which the key is being changed. It is 0
-	// where a key has no copies, and so needs neither a ledger nor tombstones.
+	// where a key has no copies, and so needs no tombstones.
 	Term uint64
 }
 
@@ -59,4 +59,9 @@ func (now Now) Until(t time.Duration) time.Duration {
 		return 0
 	}
 	return t - now.Mono
+}
+
+// untilWall is Until for a wall-clock time.
+func (now Now) untilWall(t int64) time.Duration {
+	return Now{Mono: time.Duration(now.Wall)}.Until(time.Duration(t))
 }

@@ -84,11 +84,32 @@ func (s *State) Lock(p *Policy, d time.Duration, now Now) {
 		r.Until, r.Clear = until, clears
 	}
 	r.ByHand = true
+	if now.Term != 0 {
+		stamp := s.nextStamp(now)
+		s.makeManaged().lockStamp = stamp
+	}
 	s.SetRecord(r)
 }
 
+// lockStamp dates a lock that was set by hand. It is 0 for any other.
+func (s *State) lockStamp(now Now) int64 {
+	if r, _ := s.Record(now); r.ByHand && s.managed() != nil {
+		return s.managed().lockStamp
+	}
+	return 0
+}
+
 // Unlock forgets the lock and the record. Usage stays.
-func (s *State) Unlock() {
+func (s *State) Unlock(now Now) {
+	lasts := minTombstone
+	if r, ok := s.Record(now); ok {
+		lasts = max(lasts, now.Until(r.Clear))
+	}
+	s.bury(tombstone{kind: wroteUnlock, stamp: s.nextStamp(now)}, lasts, now)
+	s.forgetRecord()
+}
+
+func (s *State) forgetRecord() {
 	if s.rare != nil {
 		s.rare.recorded = false
 	}

@@ -82,7 +82,7 @@ func TestLockForever(t *testing.T) {
 		k.state.Lock(k.policy, Forever, k.now)
 		k.state.Lock(k.policy, sec, k.now)
 		k.after(year).deny(1, Locked, Forever)
-		k.state.Unlock()
+		k.state.Unlock(k.now)
 		k.pass(1)
 	}
 }

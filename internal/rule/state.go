@@ -20,6 +20,49 @@ type rare struct {
 	counters []Counter
 	record   Record
 	recorded bool
+	dated    *dated
+}
+
+// dated is what a key keeps by the wall clock.
+type dated struct {
+	ledgers []ledger
+	managed *managed
+}
+
+// managed is what operators have done to a key.
+type managed struct {
+	own        *ownLimits
+	grants     []grant
+	tombstones []tombstone
+	pause      pause
+	lockStamp  int64 // of the latest Lock
+}
+
+// NeedsWall reports whether Now.Wall must be read for this key, whatever the caller's policy.
+func (s *State) NeedsWall() bool { return s.rare != nil && s.rare.dated != nil }
+
+// managed is nil for a key that no operator has touched.
+func (s *State) managed() *managed {
+	if !s.NeedsWall() {
+		return nil
+	}
+	return s.rare.dated.managed
+}
+
+func (s *State) makeManaged() *managed {
+	d := s.makeDated()
+	if d.managed == nil {
+		d.managed = &managed{}
+	}
+	return d.managed
+}
+
+func (s *State) makeDated() *dated {
+	rare := s.makeRare()
+	if rare.dated == nil {
+		rare.dated = &dated{}
+	}
+	return rare.dated
 }
 
 func (s *State) makeRare() *rare {
@@ -69,41 +112,14 @@ func (s *State) Find(l *Limit) *Counter {
 	return nil
 }
 
-// Matters reports whether the state can still affect a decision.
-func (s *State) Matters(now Now) bool {
-	for i := range s.Len() {
-		if s.At(i).Live(now) {
-			return true
-		}
-	}
-	_, recorded := s.Record(now)
-	return recorded
-}
-
-// Lasts is how long the state will matter if nothing changes it. It may be Forever.
-func (s *State) Lasts(now Now) (d time.Duration) {
-	for i := range s.Len() {
-		d = max(d, s.At(i).lasts(now))
-	}
-	if r, ok := s.Record(now); ok {
-		d = max(d, now.Until(r.Clear))
-	}
-	return d
-}
-
-// Protected reports whether a full store must keep the state.
-func (s *State) Protected(now Now) bool {
-	return s.rare != nil && s.LockedFor(now) > 0
-}
-
-// makeRoom reports whether every limit of p can have a counter.
-func (s *State) makeRoom(p *Policy, now Now) bool {
-	if s.Len()+len(p.Meters) <= MaxCounters {
+// makeRoom reports whether every one of meters can have a counter.
+func (s *State) makeRoom(meters []*Meter, now Now) bool {
+	if s.Len()+len(meters) <= MaxCounters {
 		return true
 	}
 	s.dropSpent(now)
 	needed := s.Len()
-	for _, m := range p.Meters {
+	for _, m := range meters {
 		if s.Find(&m.Limit) == nil {
 			needed++
 		}

@@ -23,14 +23,19 @@ func (c *Counter) waitWindow(m *Meter, now Now, units int64) time.Duration {
 	if units <= room {
 		return 0
 	}
+	if used == 0 {
+		left = m.windowOpenedAt(now)
+	}
+	return m.waitBeyond(left, units-room)
+}
+
+// waitBeyond is how long units wait that do not fit in a window with so long left.
+func (m *Meter) waitBeyond(left time.Duration, units int64) time.Duration {
 	length := m.Per
 	if m.Kind == Calendar {
 		length = m.Unit.shortest()
 	}
-	if used == 0 {
-		left = m.windowOpenedAt(now)
-	}
-	return plus(left, times((units-room-1)/m.N, length))
+	return plus(left, times((units-1)/m.N, length))
 }
 
 // windowOpenedAt is how long a window would last if it opened now.

@@ -30,11 +30,11 @@ func (sh *shard) change(c *Call, state *rule.State, now rule.Now) error {
 		state.Release(c.Receipt.Slot, now)
 		return state.Settle(c.Policy, c.Receipt, 0, now)
 	case OpReset:
-		*state = sh.store.newState()
+		state.Reset(c.Policy, sh.store.newState().Origin, now)
 	case OpLock:
 		state.Lock(c.Policy, c.For, now)
 	case OpUnlock:
-		state.Unlock()
+		state.Unlock(now)
 	default:
 		return rule.Invalid("operation", "%d is unknown", c.Op)
 	}
