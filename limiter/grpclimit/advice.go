@@ -23,7 +23,7 @@ type advice struct {
 }
 
 func (a *advice) add(d limiter.Decision) {
-	if !report.HasLimit(d) {
+	if d = report.Shown(d); !report.HasLimit(d) {
 		return
 	}
 	md := make(metadata.MD, len(report.Names))

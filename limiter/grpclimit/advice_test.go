@@ -124,3 +124,15 @@ func TestPushback(t *testing.T) {
 		}
 	})
 }
+
+func TestMetadataDescribesTheQuotaAndNotTheCap(t *testing.T) {
+	bothKinds(t, func(t *testing.T, serve serve) {
+		slots, tokens := newLimiter(t, limiter.Concurrent(2, time.Hour)), newLimiter(t, limiter.FixedWindow(1000, time.Hour))
+		r := serve(grpclimit.Config{Checks: func(context.Context, string) []limiter.Check {
+			return []limiter.Check{slots.Check("k", 1), tokens.Check("k", 100)}
+		}}, nothing)(t.Context()).want(t, codes.OK)
+		if got := r.header.Get("x-ratelimit-remaining"); len(got) != 1 || got[0] != "900" {
+			t.Errorf("%q remain", got)
+		}
+	})
+}

@@ -90,3 +90,65 @@ func TestLockedClientHasNothingRemaining(t *testing.T) {
 			"Retry-After", "10", "X-RateLimit-Remaining", "0", "X-RateLimit-Reset", "10")
 	})
 }
+
+func TestIETFHeadersListEveryLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLimiter(t, limiter.FixedWindow(2, time.Second), limiter.FixedWindow(3, time.Hour), limiter.Calendar(9, limiter.Month, nil))
+		h := httplimit.Middleware(httplimit.Config{Checks: httplimit.ByIP(l), Headers: httplimit.HeadersIETF})(hello)
+		const policies = `"api 2/s";q=2;w=1, "api 3/h";q=3;w=3600, "api 9/month";q=9`
+		for _, step := range []struct {
+			after time.Duration
+			code  int
+			state string
+		}{
+			{0, 200, `"api 2/s";r=1;t=1`},
+			{0, 200, `"api 2/s";r=0;t=1`},
+			{0, 429, `"api 2/s";r=0;t=1`},
+			{time.Second, 200, `"api 3/h";r=0;t=3599`},
+			{0, 429, `"api 3/h";r=0;t=3599`},
+		} {
+			time.Sleep(step.after)
+			want(t, get(h, nil), step.code, "RateLimit-Policy", policies, "RateLimit", step.state)
+		}
+	})
+}
+
+func TestIETFHeadersListEachNameOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		large, small := hourly(t, 100), hourly(t, 5)
+		other := limiterOf(t, limiter.Policy{Name: "other", Limits: []limiter.Limit{limiter.FixedWindow(50, time.Minute)}})
+		h := httplimit.Middleware(httplimit.Config{Headers: httplimit.HeadersIETF, Checks: func(*http.Request) []limiter.Check {
+			return []limiter.Check{large.Check("a", 1), other.Check("a", 1), small.Check("b", 1), large.Check("c", 1), newLimiter(t).Check("d", 1)}
+		}})(hello)
+		want(t, get(h, nil), 200, "RateLimit-Policy", `"api";q=5;w=3600, "other";q=50;w=60`, "RateLimit", `"api";r=4;t=3600`)
+	})
+}
+
+func TestHeadersDescribeTheQuotaUnlessTheCapDenied(t *testing.T) {
+	byCost := func(l *limiter.Limiter, cost int64) func(*http.Request) []limiter.Check {
+		return func(*http.Request) []limiter.Check { return []limiter.Check{l.Check("k", cost)} }
+	}
+	for name, chain := range map[string]func(tokens, slots *limiter.Limiter) http.Handler{
+		"together": func(tokens, slots *limiter.Limiter) http.Handler {
+			return limited(func(*http.Request) []limiter.Check {
+				return []limiter.Check{slots.Check("k", 1), hourly(t, 9000).Check("k", 1), tokens.Check("k", 100)}
+			}, hello)
+		},
+		"the cap outside": func(tokens, slots *limiter.Limiter) http.Handler {
+			return limited(byCost(slots, 1), limited(byCost(tokens, 100), hello))
+		},
+		"the cap inside": func(tokens, slots *limiter.Limiter) http.Handler {
+			return limited(byCost(tokens, 100), limited(byCost(slots, 1), hello))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			slots := newLimiter(t, limiter.Concurrent(2, time.Hour))
+			h := chain(hourly(t, 1000), slots)
+			want(t, get(h, nil), 200, "X-RateLimit-Limit", "1000", "X-RateLimit-Remaining", "900")
+			if d, err := slots.AllowN(t.Context(), "k", 2); err != nil || !d.Allowed {
+				t.Fatal(d, err)
+			}
+			want(t, get(h, nil), 429, "X-RateLimit-Limit", "2", "X-RateLimit-Remaining", "0")
+		})
+	}
+}

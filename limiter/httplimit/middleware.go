@@ -28,10 +28,10 @@ type Config struct {
 // invalid check, such as one with an empty key, and 503 for any other error, as of a
 // closed node, a full store or an ended context.
 //
-// Middlewares nest. The headers then describe the denial, or else whichever has least
-// remaining. An inner denial does not undo an outer charge. If the handler adds
-// X-RateLimit headers, as a reverse proxy does its upstream's, only the set with least
-// remaining is sent.
+// Middlewares nest. The headers then describe the denial, or else the quota with least
+// remaining, ahead of any Concurrent cap. An inner denial does not undo an outer charge.
+// If the handler adds X-RateLimit headers, as a reverse proxy does its upstream's, only
+// the set with least remaining is sent.
 func Middleware(cfg Config) func(http.Handler) http.Handler {
 	if cfg.Reject == nil {
 		cfg.Reject = reject
@@ -95,12 +95,13 @@ type admission struct {
 
 // isTightest reports whether a has more to tell than the headers already set.
 func (a *admission) isTightest() bool {
+	shown := report.Shown(a.decision)
 	for o := a.outer; o != nil; o = o.outer {
-		if o.style == a.style && report.HasLimit(o.decision) && o.decision.Remaining < a.decision.Remaining {
+		if o.style == a.style && report.Outranks(report.Shown(o.decision), shown) {
 			return false
 		}
 	}
-	return report.HasLimit(a.decision)
+	return report.HasLimit(shown)
 }
 
 // FromContext gives a handler the Decision that admitted its request, to Settle the

@@ -27,6 +27,34 @@ func Values(d limiter.Decision) [len(Names)]string {
 	}
 }
 
+// Shown is the check of d to tell the client about. A Concurrent cap nearly always has least
+// remaining, and a client cannot plan by it, so it is shown only if it denied or is alone.
+func Shown(d limiter.Decision) limiter.Decision {
+	if d.Reason != limiter.OK || !IsCap(d.Limit) {
+		return d
+	}
+	for _, check := range d.Checks() {
+		if Outranks(check, d) {
+			d = check
+		}
+	}
+	return d
+}
+
+// Outranks reports whether the admission a has more to tell a client than b.
+func Outranks(a, b limiter.Decision) bool {
+	switch {
+	case !HasLimit(a) || !HasLimit(b):
+		return HasLimit(a)
+	case IsCap(a.Limit) != IsCap(b.Limit):
+		return IsCap(b.Limit)
+	}
+	return a.Remaining < b.Remaining
+}
+
+// IsCap reports whether l bounds the requests that are under way together.
+func IsCap(l limiter.Limit) bool { return l.Algorithm() == limiter.AlgorithmConcurrent }
+
 // HasLimit reports whether d describes a limit.
 func HasLimit(d limiter.Decision) bool { return d.Limit != limiter.Limit{} }
 
