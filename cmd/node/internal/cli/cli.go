@@ -32,6 +32,7 @@ type commands struct {
 	Demo     demoCommand     `cmd:"" help:"Watch three nodes share a limit through a restart and a crash."`
 	Serve    serveCommand    `cmd:"" help:"Run a node."`
 	Validate validateCommand `cmd:"" help:"Check a config file, and print it as understood."`
+	Convert  convertCommand  `cmd:"" help:"Print our config for that of another limiter."`
 	Version  versionCommand  `cmd:"" help:"Print the version."`
 
 	Check   checkCommand   `cmd:"" group:"ask" help:"Charge a key. Exits 0 if allowed, 1 if denied, 2 on an error."`
@@ -92,7 +93,7 @@ func Run(args []string, stdout, stderr io.Writer) int {
 func withHelp(err error) error {
 	command := "ringfence"
 	if fault, ok := errors.AsType[*kong.ParseError](err); ok && fault.Context != nil && fault.Context.Selected() != nil {
-		command += " " + fault.Context.Selected().Name
+		command += " " + fault.Context.Selected().Path()
 	}
 	return fmt.Errorf(`%w; see "%s --help"`, err, command)
 }

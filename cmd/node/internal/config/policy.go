@@ -15,10 +15,12 @@ import (
 // MaxKeyBytes is the longest key that package limiter takes.
 const MaxKeyBytes = 1024
 
+// MaxPolicies is as many as a node's Stats tell apart.
+const MaxPolicies = 256
+
 const (
-	maxPolicies = 256 // as many as a node's Stats tell apart
-	maxTiers    = 64
-	maxLimits   = 8
+	maxTiers  = 64
+	maxLimits = 8
 )
 
 // Policy is a policy, its tiers, and who is in them.
@@ -48,8 +50,8 @@ func (r *Rules) readPolicies(v *value) error {
 	if v.kind == null {
 		return nil
 	}
-	if len(v.pairs) > maxPolicies {
-		return v.pairs[maxPolicies].name.errorf("%d policies is over the limit of %d", len(v.pairs), maxPolicies)
+	if len(v.pairs) > MaxPolicies {
+		return v.pairs[MaxPolicies].name.errorf("%d policies is over the limit of %d", len(v.pairs), MaxPolicies)
 	}
 	r.Policies = []Policy{}
 	checker := limiter.NewLocal(limiter.LocalConfig{MaxKeys: 1})

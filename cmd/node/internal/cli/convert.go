@@ -1,0 +1,42 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/ringfence/ringfence/cmd/node/internal/config"
+	"github.com/ringfence/ringfence/cmd/node/internal/convert"
+	"github.com/ringfence/ringfence/internal/notation"
+)
+
+type convertCommand struct {
+	Envoy convertEnvoyCommand `cmd:"" help:"Print our config for that of envoyproxy/ratelimit, and name what cannot be carried over."`
+}
+
+type convertEnvoyCommand struct {
+	Files []string `arg:"" name:"file" help:"Its YAML files."`
+}
+
+func (c convertEnvoyCommand) Run(in invocation) error {
+	var files []*config.RatelimitFile
+	for _, path := range c.Files {
+		data, _, err := config.Read(path)
+		if err != nil {
+			return err
+		}
+		file, err := config.ParseRatelimit(path, data)
+		if err != nil {
+			return err
+		}
+		files = append(files, file)
+	}
+	text, notes, err := convert.Envoy(files)
+	if err != nil {
+		return err
+	}
+	for _, note := range notes {
+		fmt.Fprintln(in.stderr, "ringfence: warning:", notation.Printable(note.String()))
+	}
+	_, err = io.WriteString(in.stdout, text)
+	return err
+}
