@@ -103,6 +103,9 @@ func showPolicy(t *table, p limiter.Policy, indent string) {
 	if p.DryRun {
 		t.row(indent+"dry_run", "true")
 	}
+	if p.Durable {
+		t.row(indent+"durable", "true")
+	}
 }
 
 func describePenalty(p limiter.Penalty) string {

@@ -60,7 +60,7 @@ policies:
   api:
     keys: {007: gold, 10.1.0.0/16: gold}
     tiers:
-      gold: {limits: 9/s, penalty: {}, lease: false}
+      gold: {limits: [9/s, 3 concurrent ttl 1m], penalty: {}, lease: false, durable: true}
     limits: [1/s, 2/h]
     penalty: {lock: 1m, grace: 2, factor: 1.5, max: forever, forgive: 1d}
     weights: {high: 3}
@@ -80,7 +80,8 @@ func TestEveryField(t *testing.T) {
 		Weights: map[string]int{"high": 3}, MaxWaiting: 7, Fallback: limiter.FallbackAllow, Lease: true, DryRun: true,
 	}
 	gold := base
-	gold.Limits, gold.Penalty, gold.Lease = []limiter.Limit{limiter.FixedWindow(9, time.Second)}, limiter.Penalty{}, false
+	gold.Limits = []limiter.Limit{limiter.FixedWindow(9, time.Second), limiter.Concurrent(3, time.Minute)}
+	gold.Penalty, gold.Lease, gold.Durable = limiter.Penalty{}, false, true
 	shared := TLS{filepath.Join("conf", "cert.pem"), filepath.Join("conf", "key.pem"), filepath.Join("conf", "ca.pem")}
 	own := shared
 	own.CertFile = filepath.Join("conf", "admin.pem")
@@ -190,6 +191,8 @@ func TestErrorsGivePlaceAndCause(t *testing.T) {
 		{api + "    limits: [1,000/day]\n", `3:14: limits: limit "1": a period must follow`},
 		{api + "    limits: [1/s, 2/s]\n", `3:19: limits: "1/s" and "2/s" have one algorithm and period`},
 		{api + "    limits: [1/s paced]\n    tiers: {a: {lease: true}}\n", "3:14: limits: \"1/s paced\" cannot be spent ahead"},
+		{limited + "    lease: true\n    durable: true\n", "5:14: durable: leased units are spent before they are recorded"},
+		{limited + "    durable: true\n    tiers: {a: {lease: true}}\n", "4:14: durable: leased units"},
 		{limited + "    penalty: {lock: 10}\n", `4:21: lock: "10" is not a length of time`},
 		{limited + "    penalty: {lock: 1h, max: 1m}\n", "4:30: max: 1m0s is shorter than the first lock"},
 		{limited + "    penalty: {lock: 1h, factor: 0.5}\n", "4:33: factor: 0.5 must be a finite number of at least 1"},
@@ -252,6 +255,8 @@ func TestWarningsGivePlaceAndCause(t *testing.T) {
 		{tiered + "    keys: {10.0.0.0/8: a, 10.1.0.0/8: b}\n", `5:27: keys: "10.1.0.0/8" is the network 10.0.0.0/8, whose tier is set on line 5`},
 		{tiered + "    keys: {\"2001:db8::1\": a}\n", `5:12: keys: "2001:db8::1" matches no client in forward auth`},
 		{tiered + "    keys: &k {10.0.0.0/33: a}\n  web: {limits: [], tiers: {a: {}}, keys: *k}\n", "5:15: keys: "},
+		{"policies:\n  api:\n    limits: [1/s, 5/day calendar Local]\n    tiers: {a: {}}\n", `3:19: limits: "5/day calendar Local" turns in the zone of whichever member`},
+		{tiered + "  web: {limits: [1/day], tiers: {a: {limits: [1/s, 5/day local]}}}\n", `5:52: limits: "5/day calendar Local" turns`},
 	} {
 		got := mustParse(t, c.text).Warnings
 		if len(got) != 1 || !strings.HasPrefix(got[0].String(), "conf/r.yaml:"+c.want) {

@@ -78,6 +78,7 @@ func (r *Rules) readPolicy(checker limiter.Backend, name, v *value) (Policy, err
 	if err := base.check(checker, name); err != nil {
 		return Policy{}, err
 	}
+	r.warnOfLocalZones(base)
 	p := Policy{Policy: base.Policy, Keys: map[string]string{}}
 	err := entries(func(name, v *value) error {
 		if len(p.Tiers) == maxTiers {
@@ -91,6 +92,7 @@ func (r *Rules) readPolicy(checker limiter.Backend, name, v *value) (Policy, err
 			return err
 		}
 		p.Tiers = append(p.Tiers, Tier{name.text, tier.Policy})
+		r.warnOfLocalZones(tier)
 		return tier.check(checker, name)
 	})(tiers)
 	if err != nil {
@@ -98,6 +100,15 @@ func (r *Rules) readPolicy(checker limiter.Backend, name, v *value) (Policy, err
 	}
 	err = r.readKeys(&p)(keys)
 	return p, err
+}
+
+func (r *Rules) warnOfLocalZones(d draft) {
+	for i, l := range d.Limits {
+		if l.Zone() == "Local" {
+			r.warnf(d.sources[limitField(i)].position,
+				"limits: %q turns in the zone of whichever member holds the key; name the zone, such as UTC or Europe/Paris", l)
+		}
+	}
 }
 
 func (p *Policy) checkTier(name string) error {
@@ -139,6 +150,7 @@ func (d *draft) fields() fields {
 		"fallback":    one(&d.Fallback, choice(Fallbacks())),
 		"lease":       one(&d.Lease, truth),
 		"dry_run":     one(&d.DryRun, truth),
+		"durable":     d.noting("Policy.Durable", "durable", one(&d.Durable, truth)),
 	}
 }
 
@@ -147,10 +159,12 @@ func (d *draft) readLimits(v *value) error {
 		return errors.New(`the value is missing; for no limits, write "limits: []"`)
 	}
 	for i, item := range v.elements() {
-		d.sources[fmt.Sprintf("Policy.Limits[%d]", i)] = source{item.position, "limits"}
+		d.sources[limitField(i)] = source{item.position, "limits"}
 	}
 	return many(&d.Limits, maxLimits, parseLimit)(v)
 }
+
+func limitField(i int) string { return fmt.Sprintf("Policy.Limits[%d]", i) }
 
 func parseLimit(s string) (limiter.Limit, error) {
 	l, err := limiter.ParseLimit(s)
