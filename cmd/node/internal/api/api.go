@@ -22,6 +22,8 @@ type Config struct {
 	Observe func(route string, took time.Duration)
 	Metrics http.Handler
 	Log     *slog.Logger
+	// These bound the checks that stand in line at each listener. Each of those holds a connection.
+	MaxWaiters, MaxAdminWaiters int
 
 	// Without a Check token, the http listener needs no token. Without either of the others
 	// the admin listener needs none, and must be on loopback.
@@ -33,24 +35,24 @@ type Handlers struct{ Decisions, Admin rest.Table }
 
 // New makes both listeners' routes.
 func New(c Config) Handlers {
-	d := &decisions{live: c.Live, observe: c.Observe}
+	d := &decisions{live: c.Live, observe: c.Observe, maxWaiters: int64(c.MaxWaiters)}
+	// The admin listener decides too, so that the command line needs one address.
+	atAdmin := &decisions{live: c.Live, observe: c.Observe, maxWaiters: int64(c.MaxAdminWaiters)}
 	h := &Handlers{}
-	// The admin listener has these too, so that the command line needs one address.
-	shared := append(d.routes(), h.documentRoute())
 
 	checkers := rest.Access{Name: "check token", Tokenless: rest.Write}
 	if c.Tokens.Check != "" {
 		checkers.Write = []string{c.Tokens.Check, c.Tokens.Admin}
 	}
 	h.Decisions = rest.NewRouter(checkers, "the status page, metrics and operators' routes are on the admin listener",
-		append([]rest.Route{d.authRoute()}, shared...)...)
+		append([]rest.Route{d.authRoute(), h.documentRoute()}, d.routes()...)...)
 
 	metrics := rest.Route{
 		Method: http.MethodGet, Path: "/metrics", Need: rest.Read, Serve: rest.Plain(c.Metrics),
 		Summary: "Give this member's metrics, for Prometheus.", Gives: "text/plain",
 	}
 	forOperators := rest.NewRouter(rest.AdminAccess(c.Tokens.Admin, c.Tokens.Read, true), "forward auth is on the http listener",
-		append([]rest.Route{metrics}, shared...)...)
+		append([]rest.Route{metrics, h.documentRoute()}, atAdmin.routes()...)...)
 	forOperators.Mount(admin.Handler(admin.Config{
 		Node:          c.Node,
 		Policies:      func() []admin.Policy { return policiesOf(c.Live.Current()) },

@@ -19,9 +19,6 @@ import (
 const (
 	// MaxWait is the longest that a check may stand in line.
 	MaxWait = time.Minute
-	// MaxWaiters bounds the checks that stand in line at once. Each holds a connection,
-	// so this is well under a listener's bound on those.
-	MaxWaiters = 3072
 
 	idHeader   = "Idempotency-Key"
 	maxIDBytes = 1000
@@ -30,7 +27,9 @@ const (
 type decisions struct {
 	live    *policies.Live
 	observe func(route string, took time.Duration)
-	waiters atomic.Int32
+
+	waiters    atomic.Int64
+	maxWaiters int64
 }
 
 func (s *decisions) check(w http.ResponseWriter, r *http.Request) error {
@@ -147,8 +146,8 @@ func (s *decisions) allow(ctx context.Context, checks ...limiter.Check) (limiter
 
 func (s *decisions) wait(ctx context.Context, c limiter.Check, class string, patience time.Duration) (limiter.Decision, error) {
 	defer s.waiters.Add(-1)
-	if s.waiters.Add(1) > MaxWaiters {
-		return limiter.Decision{}, rest.Refuse(http.StatusServiceUnavailable, "the daemon is at its limit of %d waiting checks", MaxWaiters)
+	if s.waiters.Add(1) > s.maxWaiters {
+		return limiter.Decision{}, rest.Refuse(http.StatusServiceUnavailable, "the listener is at its limit of %d waiting checks", s.maxWaiters)
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()

@@ -64,6 +64,7 @@ func daemonOn(t testing.TB, backend limiter.Backend, c Config) daemon {
 		t.Fatal(err)
 	}
 	c.Observe, c.Metrics = func(string, time.Duration) {}, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})
+	c.MaxWaiters, c.MaxAdminWaiters = 3, 1
 	routes := New(c)
 	return daemon{t, backend, routes.Decisions, routes.Admin}
 }

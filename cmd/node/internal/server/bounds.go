@@ -1,6 +1,10 @@
 package server
 
-import "time"
+import (
+	"time"
+
+	"github.com/ringfence/ringfence/cmd/node/internal/config"
+)
 
 const (
 	// Envoy passes on 60 KiB of a client's headers by default, and nginx 32 KiB.
@@ -9,7 +13,7 @@ const (
 	maxMessageBytes   = 128 << 10
 	maxMetadataBytes  = 8 << 10
 	maxHandshakeBytes = 16 << 10
-	maxStreams        = 256 // of one gRPC connection
+	maxStreams        = 128 // of one gRPC connection
 
 	// This is longer than nginx, Traefik and Caddy keep an idle connection, so that they close it first.
 	idleTimeout = 3 * time.Minute
@@ -32,16 +36,27 @@ type bounds struct {
 	calls, healthCalls, watches int64
 }
 
+// under gives the bounds for a listener with these files. TLS doubles what a connection takes.
+func (b bounds) under(files config.TLS) bounds {
+	if files != (config.TLS{}) {
+		b.connections /= 2
+	}
+	return b
+}
+
+// waiters leaves a quarter of the connections to checks that do not wait.
+func (b bounds) waiters() int { return b.connections * 3 / 4 }
+
 func httpBounds() bounds {
-	return bounds{connections: 4096, grace: time.Second, readTimeout: 10 * time.Second, arriving: 8 << 20, large: 16 << 20}
+	return bounds{connections: 3072, grace: time.Second, readTimeout: 10 * time.Second, arriving: 4 << 20, large: 12 << 20}
 }
 
 func adminBounds() bounds {
 	b := httpBounds()
-	b.connections, b.arriving, b.large = 256, 4<<20, 4<<20
+	b.connections, b.arriving, b.large = 256, 1<<20, 2<<20
 	return b
 }
 
 func grpcBounds() bounds {
-	return bounds{connections: 1024, grace: time.Second, readTimeout: 10 * time.Second, calls: 1024, healthCalls: 64, watches: 1024}
+	return bounds{connections: 1024, grace: time.Second, readTimeout: 10 * time.Second, calls: 384, healthCalls: 32, watches: 1024}
 }

@@ -116,7 +116,7 @@ func refuseLarge(w http.ResponseWriter) {
 	h.Set("Cache-Control", "no-store")
 	h.Set("Connection", "close")
 	w.WriteHeader(http.StatusServiceUnavailable)
-	_, _ = io.WriteString(w, `{"error":"the listener is at its limit of requests with large headers or bodies"}`+"\n")
+	_, _ = io.WriteString(w, `{"error":"the listener is at its limit of requests with large headers or bodies","code":"unavailable"}`+"\n")
 }
 
 type httpConnKey struct{}

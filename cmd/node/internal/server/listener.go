@@ -31,9 +31,9 @@ type endpoint struct {
 }
 
 func endpointsOf(p config.Process) (admin, decisions, envoy endpoint) {
-	return endpoint{"admin", p.Admin, p.TLS.Admin, "http/1.1", adminBounds()},
-		endpoint{"http", p.HTTP, p.TLS.HTTP, "http/1.1", httpBounds()},
-		endpoint{"grpc", p.GRPC, p.TLS.GRPC, "h2", grpcBounds()}
+	return endpoint{"admin", p.Admin, p.TLS.Admin, "http/1.1", adminBounds().under(p.TLS.Admin)},
+		endpoint{"http", p.HTTP, p.TLS.HTTP, "http/1.1", httpBounds().under(p.TLS.HTTP)},
+		endpoint{"grpc", p.GRPC, p.TLS.GRPC, "h2", grpcBounds().under(p.TLS.GRPC)}
 }
 
 // certificates reads the endpoint's TLS files. It gives nil if it has no use for any.

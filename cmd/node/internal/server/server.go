@@ -91,7 +91,10 @@ func Run(ctx context.Context, o Options) (err error) {
 		return err
 	}
 	m := metrics.New(n, live)
-	routes := api.New(api.Config{Node: n, Live: live, Observe: m.Observe, Metrics: m, Log: o.Log, Tokens: tokens})
+	routes := api.New(api.Config{
+		Node: n, Live: live, Observe: m.Observe, Metrics: m, Log: o.Log, Tokens: tokens,
+		MaxWaiters: httpEnd.bounds.waiters(), MaxAdminWaiters: adminEnd.bounds.waiters(),
+	})
 	httpGate.Open(routes.Decisions)
 	stopHTTP := httpListener.serveHTTP(&httpGate, failed)
 	service := envoy.New(envoy.Config{Live: live, Observe: m.Observe, UnknownDomain: m.UnknownDomain, Log: o.Log})
