@@ -51,24 +51,40 @@ func busyKey(t failer) *key {
 	return k
 }
 
-func TestAStoredStateAgesAsALiveOne(t *testing.T) {
-	for _, away := range []time.Duration{0, sec, 30 * time.Minute, 2 * time.Hour, 30 * year} {
-		k := busyKey(t)
-		disk, lasts := k.store(), k.state.Lasts(k.now)
-		other := k.after(away).fork()
-		other.now.Mono = 5
-		other.state = *other.load(disk)
-		for _, m := range k.policy.Meters {
-			if got, want := other.state.Usage(m, other.now), k.state.Usage(m, k.now); got != want {
-				t.Errorf("%v after %v: %+v, want %+v", m.Limit, away, got, want)
+// checkAging carries the sample keys to another clock, which reads them after some time away.
+func checkAging(t *testing.T, carry func(from, to *key) State) {
+	for _, away := range []time.Duration{0, sec, 30 * time.Minute, 2 * time.Hour, 30 * time.Hour, 4 * day, 30 * year} {
+		for _, k := range sampleKeys(t) {
+			before, lasts := k.fork(), k.state.Lasts(k.now)
+			other := k.after(away).fork()
+			other.now.Mono = 5
+			other.state = carry(before, other)
+			for _, m := range k.state.Meters(k.policy, k.now) {
+				if got, want := other.state.Usage(m, other.now), k.state.Usage(m, k.now); got != want {
+					t.Errorf("%v after %v: %+v, want %+v", m.Limit, away, got, want)
+				}
+			}
+			if got, want := other.store(), k.store(); !bytes.Equal(got.body, want.body) || len(got.slots) != len(want.slots) {
+				t.Errorf("after %v it is stored as %v, want %v", away, got, want)
+			}
+			if got := other.state.Matters(other.now); got != (away < lasts) {
+				t.Errorf("after %v of %v, Matters is %v", away, lasts, got)
 			}
 		}
-		if got, want := other.store(), k.store(); !bytes.Equal(got.body, want.body) || len(got.slots) != len(want.slots) {
-			t.Errorf("after %v it is stored as %v, want %v", away, got, want)
-		}
-		if got := other.state.Matters(other.now); got != (away < lasts) {
-			t.Errorf("after %v of %v, Matters is %v", away, lasts, got)
-		}
+	}
+}
+
+func TestAStoredStateAgesAsALiveOne(t *testing.T) {
+	checkAging(t, func(from, to *key) State { return *to.load(from.store()) })
+}
+
+func TestALedgerOfOneTermIsSmall(t *testing.T) {
+	k := newKey(t, "1000000/month").durable().inTerm(NewTerm(time.Now().UnixNano(), 1))
+	k.pass(1000)
+	var v Verdict
+	allocs := testing.AllocsPerRun(1000, func() { _ = k.state.Decide(k.policy, Ask{Cost: 9}, k.after(time.Minute).now, &v) })
+	if size := len(k.store().body); size > 64 || allocs != 0 {
+		t.Errorf("it takes %d bytes stored, and a charge allocates %v times", size, allocs)
 	}
 }
 
@@ -126,12 +142,48 @@ func FuzzRead(f *testing.F) {
 			}
 			return
 		}
-		k.load(k.store())
-		k.state.Merge(&busyKey(t).state, k.now)
-		var v Verdict
-		_ = k.state.Decide(k.policy, Ask{Cost: 1, Slot: 99}, k.now, &v)
-		k.load(k.store())
+		k.exercise()
 	})
 }
 
-func sampleKeys(t failer) []*key { return []*key{busyKey(t)} }
+// exercise shows that whatever was read can be used, and that what comes of it can be read again.
+func (k *key) exercise() {
+	k.load(k.store())
+	for _, sample := range sampleKeys(k.t) {
+		f := k.fork().inTerm(2)
+		f.policy = sample.policy
+		f.state.Merge(&sample.state, f.now)
+		var v Verdict
+		_ = f.state.Decide(f.policy, Ask{Cost: 1, Slot: 99, Lease: 1}, f.now, &v)
+		_ = f.state.Settle(f.policy, v.Receipt, 3, f.now)
+		_ = f.state.Charge(f.policy, -1, f.now)
+		for _, m := range f.state.Meters(f.policy, f.now) {
+			_ = f.state.Grant(f.policy, &m.Limit, 1, f.now)
+			if u := f.state.Usage(m, f.now); min(u.Used, u.Remaining, u.Granted, u.Previous) < 0 {
+				k.t.Fatalf("%v: %+v", m.Limit, u)
+			}
+		}
+		f.load(f.store())
+		f.reset()
+		f.load(f.store())
+	}
+}
+
+// managedKey has every section that is dated.
+func managedKey(t failer) *key {
+	k := newKey(t, "900/day calendar Europe/Paris", "900/40h").durable().inTerm(1)
+	k.pass(7)
+	k.after(day).reset()
+	k.setLimits(3*day, "1000/day calendar Europe/Paris", "1000/40h", "9 concurrent ttl 1h")
+	k.after(sec).setUsed(40)
+	k.grant(100)
+	k.ok(k.state.Grant(k.policy, &k.policy.Limits[1], 5, k.now))
+	r := k.after(sec).pass(5)
+	k.inTerm(2).after(sec).settle(r, 2)
+	k.state.Unlock(k.now)
+	k.state.Lock(k.policy, time.Hour, k.now)
+	k.state.Pause(time.Minute, k.now)
+	return k
+}
+
+func sampleKeys(t failer) []*key { return []*key{busyKey(t), managedKey(t)} }

@@ -49,14 +49,14 @@ func newKey(t failer, limits ...string) *key {
 	return &key{t: t, policy: mustPolicy(t, Terms{}, limits...), now: Now{Wall: monday.UnixNano()}}
 }
 
-// tier changes the limits, and keeps the penalty.
+// tier changes the limits, and keeps the rest.
 func (k *key) tier(limits ...string) *key {
-	k.policy = mustPolicy(k.t, Terms{Penalty: k.policy.Penalty}, limits...)
+	k.policy = mustPolicy(k.t, Terms{Penalty: k.policy.Penalty, Durable: k.policy.Durable}, limits...)
 	return k
 }
 
 func (k *key) penalty(p Penalty) *key {
-	k.policy = mustPolicy(k.t, Terms{Limits: k.policy.Limits, Penalty: p})
+	k.policy = mustPolicy(k.t, Terms{Limits: k.policy.Limits, Penalty: p, Durable: k.policy.Durable})
 	return k
 }
 
@@ -82,6 +82,13 @@ func (k *key) fork() *key {
 	}
 	if r, ok := k.state.Record(k.now); ok {
 		f.state.SetRecord(r)
+	}
+	for _, l := range k.state.ledgers() {
+		l.entries = slices.Clone(l.entries)
+		f.state.addLedger(l)
+	}
+	if m := k.state.managed(); m != nil {
+		*f.state.makeManaged() = managed{m.own, slices.Clone(m.grants), slices.Clone(m.tombstones), m.pause, m.lockStamp}
 	}
 	return &f
 }
@@ -140,11 +147,55 @@ func (k *key) settle(r Receipt, cost int64) {
 	}
 }
 
-func (k *key) usage() Usage { return k.state.Usage(k.policy.Meters[0], k.now) }
+func (k *key) usage() Usage { return k.state.Usage(k.state.Meters(k.policy, k.now)[0], k.now) }
 
 func (k *key) wantUsed(want int64) {
 	k.t.Helper()
 	if u := k.usage(); u.Used != want {
 		k.t.Fatalf("%v at %v: %+v, want %d used", k.policy.Limits, k.now.Mono, u, want)
+	}
+}
+
+func (k *key) durable() *key {
+	k.policy = mustPolicy(k.t, Terms{Limits: k.policy.Limits, Penalty: k.policy.Penalty, Durable: true})
+	return k
+}
+
+// inTerm puts the key on a member, or with 0 on a Local.
+func (k *key) inTerm(term uint64) *key {
+	k.now.Term = term
+	return k
+}
+
+// stranger is a holder that starts the key from nothing.
+func (k *key) stranger(term uint64) *key {
+	f := k.fork().inTerm(term)
+	f.state = State{Origin: time.Duration(term) * 7 * year}
+	return f
+}
+
+func (k *key) ok(err error) {
+	k.t.Helper()
+	if err != nil {
+		k.t.Fatalf("%v", err)
+	}
+}
+
+// limit is the first of the limits in force.
+func (k *key) limit() *Limit { return &k.state.Meters(k.policy, k.now)[0].Limit }
+
+func (k *key) charge(cost int64)  { k.ok(k.state.Charge(k.policy, cost, k.now)) }
+func (k *key) setUsed(used int64) { k.ok(k.state.SetUsed(k.policy, k.limit(), used, k.now)) }
+func (k *key) grant(extra int64)  { k.ok(k.state.Grant(k.policy, k.limit(), extra, k.now)) }
+func (k *key) reset()             { k.state.Reset(k.policy, k.state.Origin+101*year, k.now) }
+
+func (k *key) setLimits(d time.Duration, limits ...string) {
+	k.state.SetLimits(mustPolicy(k.t, Terms{}, limits...), d, k.now)
+}
+
+func (k *key) wantPrevious(want int64) {
+	k.t.Helper()
+	if u := k.usage(); u.Previous != want {
+		k.t.Fatalf("%v at %v: %+v, want %d in the window before", k.policy.Limits, k.now.Mono, u, want)
 	}
 }
