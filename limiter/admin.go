@@ -48,25 +48,22 @@ func (l *Limiter) status(from *store.Status) Status {
 	return st
 }
 
-// Reset forgets a key's usage, lock and record, in every tier.
+// Reset forgets a key's usage, grants, pause, lock and record, in every tier. Its own limits stay.
 func (l *Limiter) Reset(ctx context.Context, key string) error {
-	_, err := l.do(ctx, store.Call{Op: store.OpReset, Key: key})
-	return err
+	return l.change(ctx, store.Call{Op: store.OpReset, Key: key})
 }
 
 // Lock refuses a key for d, which may be [Forever]. It never shortens a lock.
 func (l *Limiter) Lock(ctx context.Context, key string, d time.Duration) error {
-	if d <= 0 {
-		return rule.Invalid("duration", "%v must be positive", d)
+	if err := checkDuration(d); err != nil {
+		return err
 	}
-	_, err := l.do(ctx, store.Call{Op: store.OpLock, Key: key, For: d})
-	return err
+	return l.change(ctx, store.Call{Op: store.OpLock, Key: key, For: d})
 }
 
 // Unlock ends a key's lock and clears its record of offences. Its usage stays.
 func (l *Limiter) Unlock(ctx context.Context, key string) error {
-	_, err := l.do(ctx, store.Call{Op: store.OpUnlock, Key: key})
-	return err
+	return l.change(ctx, store.Call{Op: store.OpUnlock, Key: key})
 }
 
 // checkLimits checks limits as a policy's would be.

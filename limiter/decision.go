@@ -2,6 +2,7 @@ package limiter
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -50,7 +51,7 @@ type Reason uint8
 const (
 	// OK is a request within every limit.
 	OK = Reason(rule.OK)
-	// Limited is a request over a limit, or behind a line of waiters.
+	// Limited is a request over a limit, behind a line of waiters, or for a paused key.
 	Limited = Reason(rule.Limited)
 	// Locked is a request for a locked key. It was not counted.
 	Locked = Reason(rule.Locked)
@@ -74,8 +75,11 @@ func (l *Limiter) describe(d *Decision, c *store.Call, source backend.Source) {
 	d.Degraded = source != backend.Holder
 	d.Reason, d.Policy, d.RetryAfter = Reason(v.Reason), l.policy.Name, v.RetryAfter
 	d.limits = &l.policy.Limits
+	if v.Own {
+		d.limits = &c.Detail.Own.Limits
+	}
 	if v.Meter != rule.NoMeter {
-		d.setUsage(&l.policy.Limits[v.Meter], &v.Usage)
+		d.setUsage(&(*d.limits)[v.Meter], &v.Usage)
 	}
 	if !d.Allowed {
 		return
@@ -92,7 +96,8 @@ func (l *Limiter) describe(d *Decision, c *store.Call, source backend.Source) {
 
 // setUsage and describe write field by field, which spares copying whole structs.
 func (u *Usage) setUsage(l *rule.Limit, from *rule.Usage) {
-	u.Limit.spec, u.Quota = *l, l.Quota()
+	u.Limit.spec, u.Quota = *l, min(l.Quota(), math.MaxInt64-from.Granted)+from.Granted
+	u.Granted, u.Previous = from.Granted, from.Previous
 	u.Used, u.Remaining, u.Window, u.ResetAfter = from.Used, from.Remaining, from.Window, from.ResetAfter
 }
 

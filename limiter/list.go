@@ -78,6 +78,8 @@ func (l *Limiter) KeysAfter(ctx context.Context, key string) iter.Seq2[KeyStatus
 // Top gives the n keys that have used most of limit, greatest first, and in the order of
 // their text where they have used the same. n is from 1 to 10,000. A key that has used
 // nothing is left out, and of those that tie for the last place, any may be.
+//
+// A Calendar with no [Limit.From] also stands for a key's own, from whatever date.
 func (l *Limiter) Top(ctx context.Context, limit Limit, n int) ([]KeyStatus, error) {
 	if n < 1 || n > maxTop {
 		return nil, rule.Invalid("n", "%d must be from 1 to %d", n, maxTop)

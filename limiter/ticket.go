@@ -29,11 +29,11 @@ type ticket struct {
 
 // ticketCharge has as much of its policy as Settle and Release need.
 type ticketCharge struct {
-	Policy, Key                           []byte
-	Limits                                [][]byte // as text
-	Durable                               bool
-	Source                                int
-	Admission, Cost, Stamp, Backlog, Slot int64
+	Policy, Key                                 []byte
+	Limits                                      [][]byte // as text
+	Durable                                     bool
+	Source                                      int
+	Admission, Cost, Stamp, Backlog, Slot, Wall int64
 }
 
 // Ticket gives an admission as URL-safe text, which [Resume] turns back into one on any
@@ -64,7 +64,7 @@ func (c *charge) written() ticketCharge {
 	p, r := c.limiter.policy, &c.receipt
 	t := ticketCharge{
 		Policy: []byte(p.Name), Key: []byte(c.key), Durable: p.Durable, Source: int(c.source), Admission: int64(c.admission),
-		Cost: r.Cost, Stamp: int64(r.Stamp), Backlog: int64(r.Backlog), Slot: int64(r.Slot),
+		Cost: r.Cost, Stamp: int64(r.Stamp), Backlog: int64(r.Backlog), Slot: int64(r.Slot), Wall: r.Wall,
 	}
 	for _, l := range p.Limits {
 		t.Limits = append(t.Limits, []byte(l.String()))
@@ -136,7 +136,7 @@ func (t *ticketCharge) resume(b Backend) (d Decision, err error) {
 	d = Decision{Allowed: true, Degraded: t.Source != int(backend.Holder), Policy: p.Name, limits: &l.policy.Limits}
 	d.charge = charge{
 		limiter: l, key: string(t.Key), admission: uint64(t.Admission), source: backend.Source(t.Source), resumed: true,
-		receipt: rule.Receipt{Cost: t.Cost, Stamp: time.Duration(t.Stamp), Backlog: time.Duration(t.Backlog), Slot: uint64(t.Slot)},
+		receipt: rule.Receipt{Cost: t.Cost, Stamp: time.Duration(t.Stamp), Backlog: time.Duration(t.Backlog), Slot: uint64(t.Slot), Wall: t.Wall},
 	}
 	return d, rule.CheckKey(d.charge.key)
 }

@@ -124,9 +124,9 @@ func (d *decider) manage(ctx context.Context, c *store.Call, at backend.Source) 
 		if err == nil {
 			d.tally[c.Verdict.Reason].Add(1)
 		}
-	case store.OpSettle, store.OpGiveBack:
+	case store.OpSettle, store.OpGiveBack, store.OpCharge:
 		d.denials.Forget(d.store.ID(c))
-	case store.OpReset, store.OpLock, store.OpUnlock:
+	case store.OpReset, store.OpLock, store.OpUnlock, store.OpSetLimits, store.OpClearLimits, store.OpSetUsed, store.OpGrant, store.OpPause:
 		d.forget(ctx, *c)
 	}
 	if err == nil {
@@ -140,7 +140,7 @@ func (d *decider) forget(ctx context.Context, c store.Call) {
 	id := d.store.ID(&c)
 	d.denials.Forget(id)
 	d.leases.End(id)
-	if c.Op != store.OpLock {
+	if c.Op == store.OpReset || c.Op == store.OpUnlock {
 		_ = d.fallback.Do(ctx, &c) // neither can fail there
 	}
 }

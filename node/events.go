@@ -1,7 +1,9 @@
 package node
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -47,6 +49,12 @@ var eventKinds = map[store.Op]EventKind{
 	store.OpLock:   EventLock,
 	store.OpUnlock: EventUnlock,
 	store.OpReset:  EventReset,
+
+	store.OpSetLimits:   EventSetLimits,
+	store.OpClearLimits: EventClearLimits,
+	store.OpSetUsed:     EventSetUsed,
+	store.OpGrant:       EventGrant,
+	store.OpPause:       EventPause,
 }
 
 type callerKey struct{}
@@ -90,8 +98,24 @@ func (e *events) locked(l store.Lock, dryRun bool) {
 func (e *events) changed(ctx context.Context, c *store.Call) {
 	if kind, ok := eventKinds[c.Op]; ok {
 		caller, _ := ctx.Value(callerKey{}).(string)
-		e.add(Event{Kind: kind, Policy: c.Policy.Name, Key: strings.Clone(c.Key), For: c.For, Caller: caller})
+		e.add(Event{Kind: kind, Policy: c.Policy.Name, Key: strings.Clone(c.Key), For: c.For, Detail: eventDetail(c), Caller: caller})
 	}
+}
+
+func eventDetail(c *store.Call) string {
+	switch c.Op {
+	case store.OpSetUsed:
+		return fmt.Sprintf("%d used of %v", c.More.Amount, c.More.Limits.Limits[0])
+	case store.OpGrant:
+		return fmt.Sprintf("%d more on %v", c.More.Amount, c.More.Limits.Limits[0])
+	case store.OpSetLimits:
+		var texts []string
+		for _, l := range c.More.Limits.Limits {
+			texts = append(texts, l.String())
+		}
+		return cmp.Or(strings.Join(texts, ", "), "unlimited")
+	}
+	return ""
 }
 
 func (e *events) add(event Event) {

@@ -1,10 +1,12 @@
 package node_test
 
 import (
+	"strconv"
 	"testing"
 	"time"
 
 	"github.com/ringfence/ringfence/internal/poll"
+	"github.com/ringfence/ringfence/internal/rule"
 	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/node"
 )
@@ -73,5 +75,39 @@ func TestWhatALeaseDidNotSpendGoesBack(t *testing.T) {
 			holder := newLimiter(t, nodes[1], p)
 			poll.Until(t, "the count is the calls made", func() bool { return used(t, holder, key) == calls })
 		})
+	}
+}
+
+func TestNoLeaseOutlastsAChangeForLong(t *testing.T) {
+	nodes := cluster(t, 3, node.Config{})
+	p := hourly("api", 1e9)
+	p.Lease = true
+	ctx, none := t.Context(), []limiter.Limit{limiter.FixedWindow(0, time.Hour)}
+	for name, change := range map[string]func(*limiter.Limiter, string) error{
+		"Pause":     func(l *limiter.Limiter, key string) error { return l.Pause(ctx, key, time.Hour) },
+		"SetLimits": func(l *limiter.Limiter, key string) error { return l.SetLimits(ctx, key, none, time.Hour) },
+		"SetUsed":   func(l *limiter.Limiter, key string) error { return l.SetUsed(ctx, key, p.Limits[0], 2e9) },
+	} {
+		for i, through := range nodes {
+			p.Name = name + strconv.Itoa(i)
+			l, key, before := newLimiter(t, nodes[0], p), keyOwnedBy(nodes[1], p.Name), nodes[0].Stats().Leased
+			poll.Until(t, "leases are in use", func() bool {
+				for range 100 {
+					allow(t, l, key)
+				}
+				return nodes[0].Stats().Leased > before
+			})
+			if err := change(newLimiter(t, through, p), key); err != nil {
+				t.Fatal(err)
+			}
+			changed := time.Now()
+			poll.Until(t, "the lease ends", func() bool {
+				late := i == 0 || time.Since(changed) > rule.MaxLease
+				if allowed := allow(t, l, key).Allowed; allowed && late {
+					t.Fatalf("%s through member %d: a lease still admits", name, i)
+				}
+				return late
+			})
+		}
 	}
 }

@@ -23,34 +23,42 @@ func (s *spread) everyCall(ctx context.Context, key string) map[string]error {
 		"Reset":    s.next().Reset(ctx, key),
 		"Unlock":   s.next().Unlock(ctx, key),
 		"Lock":     s.next().Lock(ctx, key, long),
+
+		"Charge":      s.next().Charge(ctx, key, 1),
+		"SetLimits":   s.next().SetLimits(ctx, key, nil, long),
+		"ClearLimits": s.next().ClearLimits(ctx, key),
+		"SetUsed":     s.next().SetUsed(ctx, key, limiter.FixedWindow(100, long), 5),
+		"Grant":       s.next().Grant(ctx, key, limiter.FixedWindow(100, long), 5),
+		"Pause":       s.next().Pause(ctx, key, long),
+	}
+}
+
+func (f *fixture) wantInvalid(field string, errs ...error) {
+	f.Helper()
+	for _, err := range errs {
+		if !errors.Is(err, limiter.ErrInvalid) || !strings.Contains(err.Error(), field) {
+			f.Errorf("error %v, want an ErrInvalid that names the %s", err, field)
+		}
 	}
 }
 
 func badInput(f *fixture) {
 	s, ctx := f.limits(limiter.FixedWindow(100, long)), f.Context()
 	d := s.expect("k", 1, limiter.OK)
-	wantInvalid := func(field string, errs ...error) {
-		f.Helper()
-		for _, err := range errs {
-			if !errors.Is(err, limiter.ErrInvalid) || !strings.Contains(err.Error(), field) {
-				f.Errorf("error %v, want an ErrInvalid that names the %s", err, field)
-			}
-		}
-	}
 	for _, key := range []string{"", strings.Repeat("k", 1025)} {
 		for _, err := range s.everyCall(ctx, key) {
-			wantInvalid("key", err)
+			f.wantInvalid("key", err)
 		}
 	}
 	check := s.next().Check("k", 1)
-	wantInvalid("cost",
+	f.wantInvalid("cost",
 		errorOf(s.next().AllowN(ctx, "k", -1)),
 		errorOf(s.next().Wait(ctx, "k", -1, "")),
 		errorOf(limiter.AllowAll(ctx, check, s.next().Check("k", -1))),
 		d.Settle(ctx, -1), d.Settle(ctx), d.Settle(ctx, 5, 5))
-	wantInvalid("class", errorOf(s.next().Wait(ctx, "k", 1, "unlisted")))
-	wantInvalid("duration", s.next().Lock(ctx, "k", 0), s.next().Lock(ctx, "k", -time.Second))
-	wantInvalid("check",
+	f.wantInvalid("class", errorOf(s.next().Wait(ctx, "k", 1, "unlisted")))
+	f.wantInvalid("duration", s.next().Lock(ctx, "k", 0), s.next().Lock(ctx, "k", -time.Second))
+	f.wantInvalid("check",
 		errorOf(limiter.AllowAll(ctx, check, limiter.Check{})),
 		errorOf(limiter.AllowAll(ctx, slices.Repeat([]limiter.Check{check}, 17)...)))
 	s.wantUsed("k", 1)

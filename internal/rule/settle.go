@@ -46,6 +46,18 @@ func (s *State) Settle(p *Policy, r Receipt, cost int64, now Now) error {
 	return nil
 }
 
+// Backlog is the Receipt's Backlog for an overrun that was charged just now.
+func (s *State) Backlog(p *Policy, now Now) (least time.Duration) {
+	for _, m := range s.Meters(p, now) {
+		if c := s.Find(&m.Limit); c != nil && m.N > 0 && (m.Kind == Token || m.Kind == Leaky) {
+			// One less, because the time to drain is rounded up.
+			backlog := max(c.read(&m.Limit, now).resetAfter-1, 1)
+			least = min(cmp.Or(least, backlog), backlog)
+		}
+	}
+	return least
+}
+
 // settlesInLedger allows for an admission whose tier is no longer Durable.
 func (s *State) settlesInLedger(p *Policy, m *Meter, r Receipt, now Now) bool {
 	return s.usesLedger(p, m, now) || r.Wall != 0 && s.ledgerAt(&m.Limit, r.Wall) != nil

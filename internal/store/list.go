@@ -81,13 +81,13 @@ func (sh *shard) listLocks(c *Call, now rule.Now) *Detail {
 
 func (sh *shard) listKeys(c *Call, now rule.Now) *Detail {
 	floor, rank := int64(0), func(state *rule.State) int64 {
-		if state.Matters(now) {
+		if state.InUse(now) {
 			return 0
 		}
 		return -1
 	}
 	if c.Op == OpTop {
-		floor, rank = max(c.More.Amount, 1), func(state *rule.State) int64 { return usedOf(c.More.Limits, state, now) }
+		floor, rank = max(c.More.Amount, 1), func(state *rule.State) int64 { return usedOf(c.More.Limits.Meters[0], c.Policy, state, now) }
 	}
 	page, truncated := sh.page(c, KeysPage, floor, rank)
 	d, bytes := &Detail{Keys: make([]Listed, 0, len(page)), Truncated: truncated}, 0
@@ -107,7 +107,17 @@ func (sh *shard) listKeys(c *Call, now rule.Now) *Detail {
 	return d
 }
 
-// usedOf is what a key has used of the one limit of p.
-func usedOf(p *rule.Policy, state *rule.State, now rule.Now) int64 {
-	return state.Usage(p.Meters[0], now).Used
+// usedOf is what a key has used of a limit. A Calendar with no anchor stands for the one in
+// force from any date too, so that customers who renew on different days can be compared.
+func usedOf(limit *rule.Meter, p *rule.Policy, state *rule.State, now rule.Now) int64 {
+	used := state.Usage(limit, now).Used
+	if limit.Kind != rule.Calendar || limit.From != 0 {
+		return used
+	}
+	for _, m := range state.Meters(p, now) {
+		if m.From != 0 && m.Unit == limit.Unit && m.Zone == limit.Zone {
+			return state.Usage(m, now).Used
+		}
+	}
+	return used
 }

@@ -53,7 +53,7 @@ func (sh *shard) admitOnce(c *Call, id ID, now rule.Now) error {
 	if err != nil {
 		return err
 	}
-	c.Verdict = rule.Verdict{Meter: c.Verdict.Meter, Usage: c.Verdict.Usage, Receipt: first.receipt}
+	c.Verdict = rule.Verdict{Own: c.Verdict.Own, Meter: c.Verdict.Meter, Usage: c.Verdict.Usage, Receipt: first.receipt}
 	c.detail().Admission = first.admission
 	a := sh.recallAccount(c, first.admission, first.receipt, now)
 	a.repeats++
@@ -84,11 +84,11 @@ type firstAdmission struct {
 	receipt   rule.Receipt
 }
 
-const firstAdmissionBytes = 5 * 8
+const firstAdmissionBytes = 6 * 8
 
 func (f firstAdmission) append(b []byte) []byte {
 	r := &f.receipt
-	for _, word := range [...]uint64{f.admission, uint64(r.Cost), uint64(r.Stamp), uint64(r.Backlog), r.Slot} {
+	for _, word := range [...]uint64{f.admission, uint64(r.Cost), uint64(r.Stamp), uint64(r.Backlog), r.Slot, uint64(r.Wall)} {
 		b = binary.LittleEndian.AppendUint64(b, word)
 	}
 	return b
@@ -100,7 +100,10 @@ func readFirstAdmission(b []byte) (f firstAdmission, ok bool) {
 		return f, false
 	}
 	f.admission = word(b, 0)
-	f.receipt = rule.Receipt{Cost: int64(word(b, 1)), Stamp: time.Duration(word(b, 2)), Backlog: time.Duration(word(b, 3)), Slot: word(b, 4)}
+	f.receipt = rule.Receipt{
+		Cost: int64(word(b, 1)), Stamp: time.Duration(word(b, 2)), Backlog: time.Duration(word(b, 3)),
+		Slot: word(b, 4), Wall: int64(word(b, 5)),
+	}
 	return f, f.admission != 0 && f.receipt.Cost >= 0 && f.receipt.Backlog >= 0
 }
 

@@ -9,7 +9,8 @@ import (
 
 const (
 	maxInstalments  = 8
-	maxAccountBytes = 8 + 16*maxInstalments
+	instalmentBytes = 3 * 8
+	maxAccountBytes = 8 + instalmentBytes*maxInstalments
 )
 
 // account is the memo of an admission that has been settled or repeated. Its cost so far
@@ -23,8 +24,8 @@ type account struct {
 }
 
 type instalment struct {
-	cost  int64
-	stamp time.Duration
+	cost           int64
+	stamp, backlog time.Duration // as in a Receipt
 }
 
 // settle corrects an admission from the cost that was last stated for it.
@@ -36,19 +37,17 @@ func (sh *shard) settle(c *Call, id ID, now rule.Now) error {
 		return nil // the usual exact estimate needs no memo
 	}
 	if owed > 0 {
-		step.Receipt, step.Ask.Cost = rule.Receipt{}, owed
+		step.Receipt, step.Ask.Cost = rule.Receipt{Stamp: c.Receipt.Stamp, Wall: c.Receipt.Wall}, owed
 		if err := sh.run(&step, id, now); err != nil {
 			return err
 		}
-		a.add(instalment{owed, step.Verdict.Receipt.Stamp})
+		a.add(instalment{owed, step.Verdict.Receipt.Stamp, step.Verdict.Receipt.Backlog})
 	}
 	for owed < 0 {
 		last := &a.instalments[a.len-1]
 		back := min(last.cost, -owed)
-		step.Receipt, step.Ask.Cost = rule.Receipt{Cost: last.cost, Stamp: last.stamp}, last.cost-back
-		if a.len == 1 {
-			step.Receipt.Backlog = c.Receipt.Backlog
-		}
+		step.Receipt = rule.Receipt{Cost: last.cost, Stamp: last.stamp, Backlog: last.backlog, Wall: c.Receipt.Wall}
+		step.Ask.Cost = last.cost - back
 		if err := sh.run(&step, id, now); err != nil {
 			return err
 		}
@@ -88,20 +87,20 @@ func accountID(c *Call, admission uint64) (id MemoID) {
 func (sh *shard) recallAccount(c *Call, admission uint64, r rule.Receipt, now rule.Now) account {
 	a := account{admission: admission}
 	if body, ok := sh.recall(c, accountID(c, admission), now); !ok || !a.read(body) {
-		a.repeats, a.len, a.instalments[0] = 0, 1, instalment{r.Cost, r.Stamp}
+		a.repeats, a.len, a.instalments[0] = 0, 1, instalment{r.Cost, r.Stamp, r.Backlog}
 	}
 	return a
 }
 
 // read checks what it reads, because a memo may have come from another member.
 func (a *account) read(b []byte) bool {
-	if len(b) < 8+16 || len(b) > maxAccountBytes || len(b)%16 != 8 {
+	if len(b) < 8+instalmentBytes || len(b) > maxAccountBytes || len(b)%instalmentBytes != 8 {
 		return false
 	}
 	a.repeats = word(b, 0)
-	for i := range len(b) / 16 {
-		a.add(instalment{int64(word(b, 1+2*i)), time.Duration(word(b, 2+2*i))})
-		if a.instalments[i].cost < 0 || a.total() < 0 {
+	for i := range len(b) / instalmentBytes {
+		a.add(instalment{int64(word(b, 1+3*i)), time.Duration(word(b, 2+3*i)), time.Duration(word(b, 3+3*i))})
+		if in := a.instalments[i]; in.cost < 0 || in.backlog < 0 || a.total() < 0 {
 			return false
 		}
 	}
@@ -114,6 +113,7 @@ func (sh *shard) rememberAccount(c *Call, a *account, now rule.Now) {
 	for _, in := range a.instalments[:a.len] {
 		b = binary.LittleEndian.AppendUint64(b, uint64(in.cost))
 		b = binary.LittleEndian.AppendUint64(b, uint64(in.stamp))
+		b = binary.LittleEndian.AppendUint64(b, uint64(in.backlog))
 	}
 	sh.remember(c, accountID(c, a.admission), b, now)
 }

@@ -21,18 +21,21 @@ func WriteCall(m *pb.Call, id uint64, c *store.Call) {
 	}
 	m.ReceiptCost, m.ReceiptSlot = c.Receipt.Cost, c.Receipt.Slot
 	m.ReceiptStamp, m.ReceiptBacklog = int64(c.Receipt.Stamp), int64(c.Receipt.Backlog)
-	if c.More != nil {
+	if c.More != nil || c.Receipt.Wall != 0 {
 		writeMore(m, c)
 	}
 }
 
 func writeMore(m *pb.Call, c *store.Call) {
-	more := pb.CallMore{Admission: c.More.Admission, Amount: c.More.Amount}
-	if c.IsOnce() {
-		more.Once = c.More.Once[:]
-	}
-	if c.More.Limits != nil {
-		more.Limits = writeLimits(c.More.Limits.Limits)
+	more := pb.CallMore{ReceiptWall: c.Receipt.Wall}
+	if c.More != nil {
+		more.Admission, more.Amount = c.More.Admission, c.More.Amount
+		if c.IsOnce() {
+			more.Once = c.More.Once[:]
+		}
+		if c.More.Limits != nil {
+			more.Limits = writeLimits(c.More.Limits.Limits)
+		}
 	}
 	m.More = slices.Grow(m.More, more.SizeVT())[:more.SizeVT()]
 	_, _ = more.MarshalToSizedBufferVT(m.More)
@@ -46,7 +49,7 @@ func readMore(encoded []byte, c *store.Call) error {
 	if err := m.UnmarshalVTUnsafe(encoded); err != nil {
 		return rule.Invalid("call", "%v", err)
 	}
-	c.More = &store.More{Admission: m.Admission, Amount: m.Amount}
+	c.More, c.Receipt.Wall = &store.More{Admission: m.Admission, Amount: m.Amount}, m.ReceiptWall
 	if n := copy(c.More.Once[:], m.Once); n != len(m.Once) || n != 0 && n != len(c.More.Once) {
 		return rule.Invalid("call", "its id is not %d bytes long", len(c.More.Once))
 	}

@@ -31,9 +31,12 @@ func DetailBytes(d *store.Detail) (n int) {
 	return n + d.Own.Bytes()
 }
 
-func writeDetail(m *pb.Reply, r *store.Result) {
-	d := r.Detail
-	more := pb.ReplyMore{Admission: d.Admission, Own: writeOwn(d.Own), Truncated: d.Truncated}
+func writeDetail(m *pb.Reply, more *pb.ReplyMore, d *store.Detail) {
+	more.Admission, more.Truncated = d.Admission, d.Truncated
+	if d.Own != nil {
+		// A caller of the first release would look the meter up in its own policy.
+		more.Own, more.OwnMeter, m.Meter = writeOwn(d.Own), m.Meter, rule.NoMeter
+	}
 	if d.Status != nil {
 		m.Status, more.Status = writeFirstStatus(d.Status), writeStatus(d.Status)
 	}
@@ -45,16 +48,12 @@ func writeDetail(m *pb.Reply, r *store.Result) {
 		k.Key, k.Rank = []byte(d.Keys[i].Key), d.Keys[i].Rank
 		more.Keys = append(more.Keys, k)
 	}
-	m.More = slices.Grow(m.More, more.SizeVT())[:more.SizeVT()]
-	_, _ = more.MarshalToSizedBufferVT(m.More)
 }
 
 func readDetail(m *pb.Reply, more *pb.ReplyMore, c *store.Call) (err error) {
-	d := &store.Detail{Admission: more.Admission, Truncated: more.Truncated}
+	d := &store.Detail{Truncated: more.Truncated}
 	c.Detail = d
 	switch c.Op {
-	case store.OpAllow, store.OpWait:
-		d.Own, err = readOwn(more.Own)
 	case store.OpStatus:
 		if d.Status = new(store.Status); more.Status == nil {
 			return readFirstStatus(m.Status, c.Policy, d.Status)
@@ -93,7 +92,7 @@ func writeStatus(st *store.Status) *pb.KeyStatus {
 		Offences: uint32(st.Offences), Waiting: uint32(st.Waiting),
 	}
 	for _, u := range st.Usage {
-		m.Usage = append(m.Usage, u.Used, u.Remaining, int64(u.Window), int64(u.ResetAfter), 0, 0)
+		m.Usage = append(m.Usage, u.Used, u.Remaining, int64(u.Window), int64(u.ResetAfter), u.Granted, u.Previous)
 	}
 	return m
 }
@@ -112,7 +111,9 @@ func readStatus(m *pb.KeyStatus, p *rule.Policy, st *store.Status) error {
 		return malformed("a status does not match its limits")
 	}
 	for f := range slices.Chunk(m.Usage, usageFigures) {
-		st.Usage = append(st.Usage, readUsage(f[0], f[1], f[2], f[3]))
+		u := readUsage(f[0], f[1], f[2], f[3])
+		u.Granted, u.Previous = f[4], f[5]
+		st.Usage = append(st.Usage, u)
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package wire
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -62,9 +63,15 @@ func WriteReply(m *pb.Reply, id uint64, r *store.Result) {
 	m.ReceiptCost, m.ReceiptSlot = v.Receipt.Cost, v.Receipt.Slot
 	m.ReceiptStamp, m.ReceiptBacklog = int64(v.Receipt.Stamp), int64(v.Receipt.Backlog)
 	m.Leased, m.LeasedFor = v.Leased, int64(v.LeasedFor)
-	if r.Detail != nil {
-		writeDetail(m, r)
+	if r.Detail == nil && v.Usage.Granted == 0 && v.Receipt.Wall == 0 {
+		return
 	}
+	more := pb.ReplyMore{Granted: v.Usage.Granted, ReceiptWall: v.Receipt.Wall}
+	if r.Detail != nil {
+		writeDetail(m, &more, r.Detail)
+	}
+	m.More = slices.Grow(m.More, more.SizeVT())[:more.SizeVT()]
+	_, _ = more.MarshalToSizedBufferVT(m.More)
 }
 
 // ReadReply writes into c its answer, or gives the failure that was written.
@@ -92,29 +99,38 @@ func ReadReply(m *pb.Reply, c *store.Call) error {
 	}
 	c.Result = store.Result{}
 	if c.Op == store.OpAllow || c.Op == store.OpWait {
-		if err := readVerdict(m, c.Policy, c, &c.Result); err != nil {
-			return err
-		}
+		return readVerdict(m, &more, c)
 	}
-	if len(m.More) == 0 && c.Op != store.OpStatus && !c.Op.Lists() {
+	if c.Op != store.OpStatus && !c.Op.Lists() {
 		return nil
 	}
 	return readDetail(m, &more, c)
 }
 
-func readVerdict(m *pb.Reply, p *rule.Policy, c *store.Call, r *store.Result) error {
+func readVerdict(m *pb.Reply, more *pb.ReplyMore, c *store.Call) error {
+	meter, limits := m.Meter, c.Policy.Limits
+	if more.Own != nil || more.Admission != 0 {
+		own, err := readOwn(more.Own)
+		if err != nil {
+			return err
+		}
+		if c.Detail = (&store.Detail{Admission: more.Admission, Own: own}); own != nil {
+			meter, limits = more.OwnMeter, own.Limits
+		}
+	}
 	switch {
-	case m.Reason > uint32(rule.TooCostly) || m.Meter < rule.NoMeter || int(m.Meter) >= len(p.Meters):
+	case m.Reason > uint32(rule.TooCostly) || meter < rule.NoMeter || int(meter) >= len(limits):
 		return malformed("a verdict has an unknown reason or limit")
-	case min(m.Used, m.Remaining, m.Window, m.ResetAfter, m.RetryAfter, m.Stands, m.ReceiptCost, m.ReceiptBacklog, m.Leased) < 0:
+	case min(m.Used, m.Remaining, m.Window, m.ResetAfter, m.RetryAfter, m.Stands, m.ReceiptCost, m.ReceiptBacklog, m.Leased, more.Granted) < 0:
 		return malformed("a verdict has a negative figure")
 	case m.Leased > c.Ask.Lease || m.LeasedFor > int64(rule.MaxLease):
 		return malformed("a lease is larger than was asked for")
 	}
-	r.Refusal = store.Refusal(toByte(m.Refusal))
-	r.Verdict = rule.Verdict{
+	c.Refusal = store.Refusal(toByte(m.Refusal))
+	c.Verdict = rule.Verdict{
+		Own:        more.Own != nil,
 		Reason:     rule.Reason(m.Reason),
-		Meter:      int(m.Meter),
+		Meter:      int(meter),
 		Usage:      readUsage(m.Used, m.Remaining, m.Window, m.ResetAfter),
 		RetryAfter: time.Duration(m.RetryAfter),
 		Stands:     time.Duration(m.Stands),
@@ -122,6 +138,7 @@ func readVerdict(m *pb.Reply, p *rule.Policy, c *store.Call, r *store.Result) er
 		Leased:     m.Leased,
 		LeasedFor:  time.Duration(m.LeasedFor),
 	}
+	c.Verdict.Usage.Granted, c.Verdict.Receipt.Wall = more.Granted, more.ReceiptWall
 	return nil
 }
 
