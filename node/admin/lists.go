@@ -84,7 +84,8 @@ func (h *handler) keys(r *http.Request, q body.KeysQuery) (body.Keys, error) {
 	}
 	defer done()
 	answer := body.Keys{Policy: q.Policy, InConfig: p.inConfig, Warning: h.spellingWarning(ctx, q.Policy)}
-	through, keys := p.Limiter, []limiter.KeyStatus(nil)
+	var keys []limiter.KeyStatus
+	through := p.Limiter
 	if q.Top > 0 {
 		through, keys, err = p.top(ctx, q.Limit, q.Top)
 	} else {
