@@ -55,6 +55,23 @@ func Post[B, A any](path, summary string, answer func(*http.Request, B) (A, erro
 	}
 }
 
+// IDHeader makes a check safe to repeat.
+const IDHeader = "Idempotency-Key"
+
+// Unrepeatable is for a route whose effect adds up. It refuses IDHeader, since clients and
+// proxies repeat a request that has one.
+func (route Route) Unrepeatable() Route {
+	serve := route.Serve
+	route.Summary += " It is not safe to repeat."
+	route.Serve = func(w http.ResponseWriter, r *http.Request) error {
+		if r.Header.Get(IDHeader) != "" {
+			return BadRequest("%s cannot make this route safe to repeat: each request counts", IDHeader)
+		}
+		return serve(w, r)
+	}
+	return route
+}
+
 func serve[In, Out any](
 	read func(http.ResponseWriter, *http.Request, *In) error, answer func(*http.Request, In) (Out, error),
 ) Handler {

@@ -10,6 +10,10 @@ func (h *handler) routes() []rest.Route {
 		rest.Post("/v1/lock", "Refuse a key for a time. A longer lock is not shortened.", h.lock),
 		rest.Post("/v1/unlock", "End a key's lock and forget its offences. Its usage stays.", h.unlock),
 		rest.Post("/v1/reset", "Forget a key's usage, lock and offences.", h.reset),
+		rest.Post("/v1/limits", "Give a key limits of its own, in place of every tier's.", h.setLimits),
+		rest.Post("/v1/limits/clear", "Return a key to its tier's limits.", h.clearLimits),
+		rest.Post("/v1/used", "Set what a key has used of one limit.", h.setUsed),
+		rest.Post("/v1/grant", "Add to a key's quota until the window ends. Grants add up.", h.grant).Unrepeatable(),
 		rest.Get("/v1/keys", "List a page of a policy's keys, or those that have used most.", h.keys),
 	}, h.pageRoutes()...)
 }

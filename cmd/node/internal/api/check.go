@@ -20,7 +20,6 @@ const (
 	// MaxWait is the longest that a check may stand in line.
 	MaxWait = time.Minute
 
-	idHeader   = "Idempotency-Key"
 	maxIDBytes = 1000
 )
 
@@ -37,9 +36,9 @@ func (s *decisions) check(w http.ResponseWriter, r *http.Request) error {
 	if err := rest.Decode(w, r, &req); err != nil {
 		return err
 	}
-	id := r.Header.Get(idHeader)
+	id := r.Header.Get(rest.IDHeader)
 	if len(id) > maxIDBytes {
-		return rest.BadRequest("%s is over the limit of %d bytes", idHeader, maxIDBytes)
+		return rest.BadRequest("%s is over the limit of %d bytes", rest.IDHeader, maxIDBytes)
 	}
 	set, decide := s.live.Current(), s.checkOne
 	if req.Checks != nil {

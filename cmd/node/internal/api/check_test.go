@@ -97,11 +97,21 @@ func TestGate(t *testing.T) {
 }
 
 func FuzzBodies(f *testing.F) {
-	paths := []string{"/v1/check", "/v1/lock", "/v1/unlock", "/v1/reset"}
+	paths := []string{
+		"/v1/check", "/v1/lock", "/v1/unlock", "/v1/reset", "/v1/settle", "/v1/release",
+		"/v1/charge", "/v1/pause", "/v1/limits", "/v1/limits/clear", "/v1/used", "/v1/grant",
+	}
 	f.Add(uint8(0), `{"policy":"paced","key":"k","cost":1,"tier":"","class":"high","wait_ms":2000}`)
 	f.Add(uint8(1), `{"policy":"api","key_escaped":"esc:%FF","duration":"1d2h"}`)
 	f.Add(uint8(2), `{"policy":"other","key":"\u001b"}`)
 	f.Add(uint8(3), `{"policy":"strict","key":"k"}`)
+	f.Add(uint8(0), `{"checks":[{"policy":"jobs","key":"k"},{"policy":"tokens","key":"k","cost":1e3}],"ticket":true}`)
+	f.Add(uint8(4), `{"ticket":"AAAA","costs":[1]}`)
+	f.Add(uint8(6), `{"policy":"api","key":"k","cost":-9223372036854775808}`)
+	f.Add(uint8(7), `{"policy":"paced","key":"k","duration":"forever"}`)
+	f.Add(uint8(8), `{"policy":"api","key":"k","limits":["5/month from 2026-01-31"],"duration":"7d"}`)
+	f.Add(uint8(10), `{"policy":"paced","key":"k","used":9223372036854775807}`)
+	f.Add(uint8(11), `{"policy":"api","key":"k","limit":"2/min","extra":9223372036854775807}`)
 	n := startNode(f)
 	f.Fuzz(func(t *testing.T, path uint8, body string) {
 		synctest.Test(t, func(t *testing.T) {

@@ -19,6 +19,8 @@ func (s *decisions) routes() []rest.Route {
 		},
 		rest.Post("/v1/settle", "State the true cost of an admission. The same figures again change nothing.", s.settle),
 		rest.Post("/v1/release", "Give an admission's concurrent slots back. It is safe to repeat.", s.release),
+		rest.Post("/v1/charge", "Record a cost that is already spent, even past the quota.", s.charge).Unrepeatable(),
+		rest.Post("/v1/pause", "Admit nothing for a time. Waiters keep their places, and a longer pause is not shortened.", s.pause),
 	}
 }
 

@@ -41,6 +41,11 @@ type commands struct {
 	Lock    lockCommand    `cmd:"" group:"ask" help:"Refuse a key for a time. A longer lock is not shortened."`
 	Unlock  unlockCommand  `cmd:"" group:"ask" help:"End a key's lock and forget its offences. Its usage stays."`
 	Reset   resetCommand   `cmd:"" group:"ask" help:"Forget a key's usage, lock and offences."`
+	Limits  limitsCommand  `cmd:"" group:"ask" help:"Give a key limits of its own, or clear them."`
+	Used    usedCommand    `cmd:"" group:"ask" help:"Set what a key has used."`
+	Grant   grantCommand   `cmd:"" group:"ask" help:"Add to a key's quota until the window ends."`
+	Charge  chargeCommand  `cmd:"" group:"ask" help:"Record a cost that is already spent, or refund one."`
+	Pause   pauseCommand   `cmd:"" group:"ask" help:"Admit nothing for a key for a time. Waiters keep their places."`
 	Keys    keysCommand    `cmd:"" group:"ask" help:"List the keys of a policy, with their usage."`
 	Top     topCommand     `cmd:"" group:"ask" help:"List the keys that have used most."`
 	Members membersCommand `cmd:"" group:"ask" help:"List the cluster's members and their shares of the ring."`
@@ -96,6 +101,11 @@ func withHelp(err error) error {
 		command += " " + fault.Context.Selected().Path()
 	}
 	return fmt.Errorf(`%w; see "%s --help"`, err, command)
+}
+
+// misuse is the error of arguments that parse, but do not go together.
+func misuse(command, cause string) error {
+	return fmt.Errorf(`%s; see "ringfence %s --help"`, cause, command)
 }
 
 type demoCommand struct{}

@@ -1,0 +1,74 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+
+	"github.com/ringfence/ringfence/internal/rest"
+	"github.com/ringfence/ringfence/internal/rest/body"
+	"github.com/ringfence/ringfence/limiter"
+)
+
+func (h *handler) setLimits(r *http.Request, req body.LimitsRequest) (body.Status, error) {
+	if req.Limits == nil {
+		return body.Status{}, rest.BadRequest(`"limits" is required; for no limits, send []`)
+	}
+	d, err := limiter.Forever, error(nil)
+	if req.Duration != "" {
+		if d, err = req.Duration.Parse(); err != nil {
+			return body.Status{}, err
+		}
+	}
+	limits := make([]limiter.Limit, len(req.Limits))
+	for i, text := range req.Limits {
+		if limits[i], err = limiter.ParseLimit(text); err != nil {
+			return body.Status{}, fmt.Errorf("limits[%d]: %w", i, err)
+		}
+	}
+	return h.change(r, body.TierTarget{Target: req.Target}, func(ctx context.Context, s subject) error {
+		return s.SetLimits(ctx, s.key, limits, d)
+	})
+}
+
+func (h *handler) clearLimits(r *http.Request, t body.Target) (body.Status, error) {
+	return h.change(r, body.TierTarget{Target: t}, func(ctx context.Context, s subject) error { return s.ClearLimits(ctx, s.key) })
+}
+
+func (h *handler) setUsed(r *http.Request, req body.UsedRequest) (body.Status, error) {
+	if req.Used == nil {
+		return body.Status{}, body.Required("used")
+	}
+	return h.changeLimit(r, req.LimitTarget, (*limiter.Limiter).SetUsed, int64(*req.Used))
+}
+
+func (h *handler) grant(r *http.Request, req body.GrantRequest) (body.Status, error) {
+	if req.Extra == nil {
+		return body.Status{}, body.Required("extra")
+	}
+	return h.changeLimit(r, req.LimitTarget, (*limiter.Limiter).Grant, int64(*req.Extra))
+}
+
+// limitChange is a method of Limiter that gives one limit of a key a figure.
+type limitChange func(l *limiter.Limiter, ctx context.Context, key string, limit limiter.Limit, figure int64) error
+
+func (h *handler) changeLimit(r *http.Request, t body.LimitTarget, apply limitChange, figure int64) (body.Status, error) {
+	return h.change(r, t.TierTarget, func(ctx context.Context, s subject) error {
+		st, err := s.Status(ctx, s.key)
+		if err != nil {
+			return err
+		}
+		if !s.inConfig && !st.OwnLimits {
+			return h.unknownLimits(s.policy)
+		}
+		var inForce []limiter.Limit
+		for _, u := range st.Usage {
+			inForce = append(inForce, u.Limit)
+		}
+		limit, err := chooseLimit(t.Limit, inForce)
+		if err != nil {
+			return err
+		}
+		return apply(s.Limiter, ctx, s.key, limit, figure)
+	})
+}
