@@ -27,8 +27,13 @@ import (
 // Build compiles the daemon into dir.
 func Build(ctx context.Context, dir string, race bool) (string, error) {
 	binary := filepath.Join(dir, fmt.Sprint("ringfence-race-", race))
-	build := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", fmt.Sprint("-race=", race), "-o", binary,
-		"github.com/ringfence/ringfence/cmd/node")
+	// The benchmarks are a module of their own, which lacks the daemon's dependencies.
+	root, err := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", "github.com/ringfence/ringfence").Output()
+	if err != nil {
+		return "", fmt.Errorf("finding the daemon's module: %w", err)
+	}
+	build := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", fmt.Sprint("-race=", race), "-o", binary, "./cmd/node")
+	build.Dir = strings.TrimSpace(string(root))
 	if out, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building the daemon: %w\n%s", err, out)
 	}
