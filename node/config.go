@@ -15,6 +15,7 @@ import (
 	"github.com/ringfence/ringfence/internal/rule"
 	"github.com/ringfence/ringfence/internal/store"
 	"github.com/ringfence/ringfence/limiter"
+	"github.com/ringfence/ringfence/node/internal/custody"
 )
 
 const (
@@ -45,12 +46,21 @@ type Config struct {
 	// Insecure allows binding beyond loopback without Secrets.
 	Insecure bool
 
+	// Zone names what can fail as one, such as a rack or an availability zone. A key's backup
+	// is in another zone than its holder whenever there is one.
+	Zone string
+	// MinMembers stops the smaller side of a split. A member that hears from fewer, itself
+	// included, decides nothing as a holder: Allow follows the policy's Fallback, and other
+	// calls give limiter.ErrUnavailable. Make it a majority of the members that you run.
+	MinMembers int
+
 	// MaxKeys bounds the keys in memory, backup copies included; 0 means 1,000,000.
 	MaxKeys int
 	// PeerTimeout is how long a member may owe an answer before it is passed over;
 	// 0 means 250 ms. A call that finds no holder gives up after four times as long.
 	PeerTimeout time.Duration
-	// Logger is quiet while all is well; nil means slog.Default().
+	// Logger is quiet while all is well; nil means slog.Default(). It is called on a
+	// goroutine of its own, and if it falls 4,096 lines behind, further ones are dropped.
 	Logger *slog.Logger
 	// OnLock is called for each lock that this member imposes, as its key's holder, on
 	// one goroutine off the request path. If it falls 4,096 behind, further ones are dropped.
@@ -64,12 +74,17 @@ func (c *Config) fillAndCheck() error {
 	c.Bind = cmp.Or(strings.TrimSpace(c.Bind), defaultBind)
 	c.PeerTimeout = cmp.Or(c.PeerTimeout, defaultPeerTimeout)
 	c.MaxKeys = cmp.Or(c.MaxKeys, store.DefaultMaxKeys)
+	c.Zone = strings.TrimSpace(c.Zone)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	switch {
 	case c.MaxKeys < 0:
 		return rule.Invalid("Config.MaxKeys", "%d is negative", c.MaxKeys)
 	case c.PeerTimeout < minPeerTimeout || c.PeerTimeout > maxPeerTimeout:
 		return rule.Invalid("Config.PeerTimeout", "%v must be from %v to %v", c.PeerTimeout, minPeerTimeout, maxPeerTimeout)
+	case c.MinMembers < 0 || c.MinMembers > custody.MaxMembers:
+		return rule.Invalid("Config.MinMembers", "%d must be from 0 to %d", c.MinMembers, custody.MaxMembers)
+	case len(c.Zone) > custody.MaxZoneBytes:
+		return rule.Invalid("Config.Zone", "%d bytes is over the limit of %d", len(c.Zone), custody.MaxZoneBytes)
 	case c.PeerPort < 0 || c.PeerPort > math.MaxUint16:
 		return rule.Invalid("Config.PeerPort", "%d is not a port", c.PeerPort)
 	}

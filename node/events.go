@@ -138,9 +138,9 @@ func (n *Node) recentEvents() []Event {
 	return slices.Concat(e.latest[e.oldest:], e.latest[:e.oldest])
 }
 
-func (e *events) stop() {
+func (e *events) stop(ctx context.Context) {
 	var stopping sync.WaitGroup
-	stopping.Go(e.onLock.stop)
-	stopping.Go(e.onEvent.stop)
+	stopping.Go(func() { e.onLock.stop(ctx) })
+	stopping.Go(func() { e.onEvent.stop(ctx) })
 	stopping.Wait()
 }

@@ -53,12 +53,12 @@ func claimEverything(s grpc.ServerStream, me custody.Member) error {
 		if in.Hello != nil {
 			out.Hello = wire.Identity{Self: me}.Hello(in.Hello.From.Name)
 		}
-		if req, err := wire.ReadRequest(in.Custody); in.CustodyEnds && err == nil {
+		if req, err := wire.ReadRequest(in.Message, 0); in.MessageKind == pb.Frame_REQUEST && err == nil {
 			resp := custody.Response{Seq: req.Seq}
 			for _, p := range req.Polls {
 				resp.Reports = append(resp.Reports, custody.Report{Partition: p, Holding: true})
 			}
-			out.Custody, out.CustodyEnds = wire.WriteResponse(&resp), true
+			out.MessageKind, out.Message, out.MessageEnds = pb.Frame_RESPONSE, wire.WriteResponse(&resp, nil), true
 		}
 		if err := s.SendMsg(&out); err != nil {
 			return err

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ringfence/ringfence/node/internal/custody"
 	"github.com/ringfence/ringfence/ring"
 )
 
@@ -12,6 +13,7 @@ type Member struct {
 	Name     string // fresh at each start
 	Addr     string // where it gossips
 	PeerAddr string // where it takes gRPC from members
+	Zone     string
 	Self     bool
 	Leaving  bool
 	Share    float64 // of the ring that it owns, from 0 to 1
@@ -22,12 +24,19 @@ func (n *Node) Members() []Member {
 	var members []Member
 	for _, s := range n.keeper.Roster() {
 		if !s.Silent {
-			members = append(members, Member{
-				Name: s.Name, Addr: s.Addr, PeerAddr: s.PeerAddr,
-				Self: s.Name == n.name, Leaving: s.Leaving, Share: float64(s.Owns) / ring.Partitions,
-			})
+			members = append(members, n.member(s))
 		}
 	}
 	slices.SortFunc(members, func(a, b Member) int { return strings.Compare(a.Name, b.Name) })
 	return members
 }
+
+func (n *Node) member(s custody.Standing) Member {
+	return Member{
+		Name: s.Name, Addr: s.Addr, PeerAddr: s.PeerAddr, Zone: s.Zone,
+		Self: s.Name == n.name, Leaving: s.Leaving, Share: float64(s.Owns) / ring.Partitions,
+	}
+}
+
+// isMissing reports whether a member went without saying that it would.
+func isMissing(s custody.Standing) bool { return s.Silent && !s.Leaving }

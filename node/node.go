@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -17,6 +16,7 @@ import (
 	"github.com/ringfence/ringfence/node/internal/custody"
 	"github.com/ringfence/ringfence/node/internal/keeper"
 	"github.com/ringfence/ringfence/node/internal/peer"
+	"github.com/ringfence/ringfence/node/internal/replica"
 	"github.com/ringfence/ringfence/node/internal/secret"
 	"github.com/ringfence/ringfence/node/internal/shortcut"
 	"github.com/ringfence/ringfence/node/internal/wire"
@@ -34,9 +34,10 @@ type Node struct {
 	seal
 	name     string
 	patience time.Duration // for finding a holder
-	log      *slog.Logger
+	logs     *logs
 
 	store     *store.Store
+	replica   *replica.Replica
 	fallback  *store.Store
 	group     *gossip.Group
 	keeper    *keeper.Keeper
@@ -63,22 +64,25 @@ type seal = backend.Seal
 //
 // A mistake in cfg gives limiter.ErrInvalid.
 func Start(ctx context.Context, cfg Config) (*Node, error) {
-	n, err := listen(ctx, cfg)
+	if err := cfg.fillAndCheck(); err != nil {
+		return nil, err
+	}
+	logs := newLogs(cfg.Logger)
+	cfg.Logger = logs.logger()
+	n, err := listen(ctx, cfg, logs)
 	if err != nil {
+		logs.stop(ctx)
 		return nil, err
 	}
 	n.join(ctx)
 	if err := ctx.Err(); err != nil {
-		n.stop()
+		n.stop(ctx)
 		return nil, err
 	}
 	return n, nil
 }
 
-func listen(ctx context.Context, cfg Config) (*Node, error) {
-	if err := cfg.fillAndCheck(); err != nil {
-		return nil, err
-	}
+func listen(ctx context.Context, cfg Config, logs *logs) (*Node, error) {
 	gossipAddr, peerAddr, err := cfg.addresses(ctx)
 	if err != nil {
 		return nil, err
@@ -109,28 +113,31 @@ func listen(ctx context.Context, cfg Config) (*Node, error) {
 		}
 		return nil, err
 	}
-	return run(cfg, group, ln, peerCfg, ticketKeys), nil
+	return run(cfg, logs, group, ln, peerCfg, ticketKeys), nil
 }
 
-func run(cfg Config, group *gossip.Group, ln net.Listener, peerCfg peer.Config, ticketKeys backend.TicketKeys) *Node {
-	n := &Node{name: group.Self().Name, patience: 4 * cfg.PeerTimeout, log: cfg.Logger, group: group}
+func run(cfg Config, logs *logs, group *gossip.Group, ln net.Listener, peerCfg peer.Config, ticketKeys backend.TicketKeys) *Node {
+	n := &Node{name: group.Self().Name, patience: 4 * cfg.PeerTimeout, logs: logs, group: group}
 	n.seal = backend.NewSeal(n.bind, ticketKeys)
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	n.events = newEvents(cfg)
 	n.refunds.queue = make(chan *refund, maxRefunds)
 	n.leases.GiveBack = n.giveBack
-	n.store = store.New(store.Config{MaxKeys: cfg.MaxKeys, Logger: cfg.Logger, OnLock: n.locked})
+	n.store = store.New(store.Config{MaxKeys: cfg.MaxKeys, Logger: cfg.Logger, OnLock: n.events.locked, CommitTimeout: n.patience})
+	n.replica = replica.New(n.store)
 	n.fallback = store.New(store.Config{
 		MaxKeys: max(cfg.MaxKeys/fallbackShare, minFallbackKeys), HoldAll: true, OnLock: n.events.locked,
 	})
 
-	peerCfg.Store, peerCfg.Identity = n.store, wire.Identity{Cluster: cfg.Cluster}
+	peerCfg.Replica, peerCfg.Identity = n.replica, wire.Identity{Cluster: cfg.Cluster}
 	n.keeper = keeper.New(keeper.Config{
 		Group: group, Peer: peerCfg, Timing: custody.NewTiming(cfg.PeerTimeout), Logger: cfg.Logger,
-		GiveBack: n.giveBack, OnTick: n.tidy,
+		Zone: cfg.Zone, MinMembers: cfg.MinMembers, GiveBack: n.giveBack, Report: n.encodeReport,
+		OnTick: n.leases.Expire,
 	})
 	n.directory = n.keeper.Directory()
 	n.running.Go(func() { n.keeper.Run(n.ctx, ln) })
+	n.running.Go(n.sweep)
 	for range refundWorkers {
 		n.running.Go(n.makeRefunds)
 	}
@@ -153,16 +160,19 @@ func (n *Node) join(ctx context.Context) {
 	}
 }
 
-// locked has the backup told of a lock at once.
-func (n *Node) locked(l store.Lock, dryRun bool) {
-	n.keeper.CopySoon()
-	n.events.locked(l, dryRun)
-}
-
-func (n *Node) tidy(now time.Duration) {
-	n.leases.Expire(now)
-	n.store.Sweep()
-	n.fallback.Sweep()
+// sweep lets go of state that no longer matters, and that no decision comes across.
+func (n *Node) sweep() {
+	ticker := time.NewTicker(store.SweepInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-n.ctx.Done():
+			return
+		case <-ticker.C:
+			n.store.Sweep()
+			n.fallback.Sweep()
+		}
+	}
 }
 
 func (n *Node) now() time.Duration { return n.store.Now(false).Mono }

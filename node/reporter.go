@@ -1,6 +1,7 @@
 package node
 
 import (
+	"context"
 	"log/slog"
 	"sync/atomic"
 	"time"
@@ -50,6 +51,7 @@ func (r *reporter[T]) report(v T) {
 func (r *reporter[T]) run() {
 	defer close(r.done)
 	var warned time.Time
+	var told int64
 	for {
 		select {
 		case v := <-r.queue:
@@ -60,9 +62,9 @@ func (r *reporter[T]) run() {
 			}
 			return
 		}
-		if r.dropped.Load() > 0 && time.Since(warned) >= time.Minute {
-			warned = time.Now()
-			r.log.Warn("ringfence: "+r.name+" is too slow, so it missed some "+r.what, "missed", r.dropped.Swap(0))
+		if dropped := r.dropped.Load(); dropped > told && time.Since(warned) >= time.Minute {
+			r.log.Warn("ringfence: "+r.name+" is too slow, so it missed some "+r.what, "missed", dropped-told)
+			warned, told = time.Now(), dropped
 		}
 	}
 }
@@ -76,13 +78,14 @@ func (r *reporter[T]) deliver(v T) {
 	r.hook(v)
 }
 
-func (r *reporter[T]) stop() {
+func (r *reporter[T]) stop(ctx context.Context) {
 	if r == nil {
 		return
 	}
 	close(r.quit)
 	select {
 	case <-r.done:
+	case <-ctx.Done():
 	case <-time.After(reportGrace):
 	}
 }

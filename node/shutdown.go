@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/ringfence/ringfence/internal/rule"
-	"github.com/ringfence/ringfence/ring"
 )
 
 const (
@@ -30,7 +29,7 @@ func (n *Node) Shutdown(ctx context.Context) (err error) {
 	if n.ctx.Err() == nil {
 		err = n.leave(ctx)
 	}
-	n.stop()
+	n.stop(ctx)
 	return err
 }
 
@@ -79,15 +78,15 @@ func (n *Node) drain(ctx context.Context) error {
 	}
 }
 
-func (n *Node) stop() {
+// stop waits for the host's hooks only until ctx ends.
+func (n *Node) stop(ctx context.Context) {
 	n.stopOnce.Do(func() {
 		n.closing.Store(true)
 		n.cancel()
 		_ = n.group.Close() // its sockets are closed whatever it says
 		n.running.Wait()
-		for p := range ring.Partitions {
-			n.store.Release(p)
-		}
-		n.events.stop()
+		n.store.Close()
+		n.events.stop(ctx)
+		n.logs.stop(ctx)
 	})
 }

@@ -22,16 +22,27 @@ type Stats struct {
 	Copies    int   // kept here for other members
 	Waiting   int   // callers in the lines of keys held here
 	Evictions int64 // keys and copies that still mattered, forgotten because of MaxKeys
+	Refused   int64 // new keys that found no room, because every other had to be kept
 
 	Members int // that answer, this one included
-	Silent  int // that do not, and did not say that they were leaving
+	// Silent counts those that do not, and did not say that they were leaving. One that has
+	// vanished is counted for 15 minutes, or until a member answers at its address.
+	Silent int
 
 	Held      int   // partitions, of the cluster's 4,096
 	BackedUp  int   // partitions kept here for other members
 	Unsettled int   // partitions held here whose backup does not have everything yet
+	Unbacked  int   // partitions held here that can have no backup, as no other member is usable
 	HandOvers int64 // partitions given to another member
 	Takeovers int64 // partitions taken because their holder stopped answering
 	Merges    int64 // partitions that had two holders, and were made one here
+	Lost      int64 // partitions started from zero here, because their holder went and no copy was found
+
+	// BackupLag and DiskLag are the ages of the oldest changes that a backup, and the state
+	// directory, have yet to confirm. A crash loses no change that is older than BackupLag.
+	BackupLag, DiskLag time.Duration
+
+	DroppedLogs int64 // lines that the Logger was too slow for
 }
 
 // DecisionCount is how often a policy gave one reason.
@@ -65,15 +76,17 @@ func (n *Node) Stats() Stats {
 		Fallbacks:      n.counters.fallbacks.Load(),
 		ForwardLatency: n.counters.latency.read(),
 
-		Keys: keys.Keys, Copies: keys.Copies, Waiting: keys.Waiting, Evictions: keys.Evictions,
+		Keys: keys.Keys, Copies: keys.Copies, Waiting: keys.Waiting, Evictions: keys.Evictions, Refused: keys.Refusals,
 
-		Held: partitions.Held, BackedUp: partitions.BackedUp, Unsettled: partitions.Unsettled,
-		HandOvers: partitions.HandOvers, Takeovers: partitions.Takeovers, Merges: partitions.Merges,
+		Held: partitions.Held, BackedUp: partitions.BackedUp, Unsettled: partitions.Unsettled, Unbacked: partitions.Unbacked,
+		HandOvers: partitions.HandOvers, Takeovers: partitions.Takeovers, Merges: partitions.Merges, Lost: partitions.Lost,
+
+		BackupLag: n.replica.BackupLag(), DroppedLogs: n.logs.dropped.Load(),
 	}
 	for _, s := range n.keeper.Roster() {
 		if !s.Silent {
 			st.Members++
-		} else if !s.Leaving {
+		} else if isMissing(s) {
 			st.Silent++
 		}
 	}

@@ -96,7 +96,7 @@ func TestBadStreamsAreRefusedWithTheirCause(t *testing.T) {
 		{"different clusters", "", func(f *pb.Frame) { f.Hello.Cluster = []byte("test") }},
 		{"hello", "malformed", func(f *pb.Frame) { f.Hello = nil }},
 		{"limit of 4096", "", func(f *pb.Frame) { f.Cancels = make([]uint64, 4096) }},
-		{"1048576", "", func(f *pb.Frame) { f.Custody = make([]byte, 1<<20) }},
+		{"1048576", "", func(f *pb.Frame) { f.Message = make([]byte, 1<<20) }},
 	} {
 		var log logtest.Book
 		n := start(t, node.Config{Logger: log.Logger(slog.LevelInfo)})

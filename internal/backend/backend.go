@@ -13,10 +13,9 @@ import (
 
 // The errors of a backend, which package limiter exports.
 var (
-	ErrUnavailable = errors.New("ringfence: no member answered")
+	ErrUnavailable = store.ErrUnavailable
+	ErrInDoubt     = store.ErrInDoubt
 	ErrClosed      = errors.New("ringfence: node closed")
-	// ErrInDoubt is the ErrUnavailable of a call that may have had its effect.
-	ErrInDoubt = fmt.Errorf("%w in time, so the call may or may not have been counted", ErrUnavailable)
 	// ErrUpgrade refuses a call that the key's holder could not make in full. Nothing was sent.
 	ErrUpgrade = fmt.Errorf("ringfence: %w: the key's holder is of an older release; finish the upgrade first", errors.ErrUnsupported)
 )

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"hash/maphash"
 	"time"
@@ -36,32 +37,46 @@ func (s *Store) identifyText(policy, key string) ID {
 	return s.identify(nameHash, partition.Hash(nameHash, key), key)
 }
 
-// Do runs a call, and writes its answer into it. Only OpWait blocks, or looks at ctx.
+// Do runs a call, and writes its answer into it. Only OpWait looks at ctx. It blocks, and
+// so does a change under a Durable policy, until that is safe.
 // Do keeps no pointer to c, so that a Call can live on its caller's stack.
 func (s *Store) Do(ctx context.Context, c *Call) error {
-	c.Refusal, c.Detail = NotRefused, nil
-	switch c.Op {
-	case OpWait:
+	if c.Op == OpWait {
 		return s.wait(ctx, c)
-	case OpLocks, OpKeys, OpTop:
-		return s.list(c)
+	}
+	mustCommit, err := s.Try(c, s.Now(c.Policy.NeedsWall || c.Op > OpGiveBack)) // a change by hand is stamped
+	if mustCommit {
+		return s.awaitCommit(c.Partition)
+	}
+	return err
+}
+
+// Try is Do, at a recent reading of the clocks, for any call but OpWait. It never blocks:
+// where Do would, it reports that the answer is not to be given before a [Store.Commit].
+func (s *Store) Try(c *Call, now rule.Now) (mustCommit bool, err error) {
+	c.Refusal, c.Detail = NotRefused, nil
+	if c.Op.Lists() {
+		return false, s.list(c)
 	}
 	id := s.ID(c)
-	sh, now := s.enter(c.Partition, c.Policy.NeedsWall)
-	var err error
+	sh, now := s.enterAt(c.Partition, now)
 	switch {
-	case s.roles[c.Partition] == notHeld:
+	case !sh.decides(c.Partition, now):
 		err = ErrNotHeld
+	case c.Policy.Durable:
+		mustCommit, err = sh.answerDurably(c, id, now)
 	case len(sh.lines) == 0:
 		err = sh.answer(c, id, now)
 	default:
-		err = sh.runBesideLine(c, id, now)
+		err = sh.answerBesideLine(c, id, now)
 	}
 	s.leave(sh)
-	if err == nil && c.Verdict.Imposed > 0 && s.cfg.OnLock != nil {
+	if err != nil {
+		s.warnOf(err)
+	} else if c.Verdict.Imposed > 0 && s.cfg.OnLock != nil {
 		s.cfg.OnLock(Lock{c.Policy.Name, c.Key, c.Verdict.Imposed, c.Op == OpAllow}, c.Policy.DryRun)
 	}
-	return err
+	return mustCommit, err
 }
 
 // run finds a key's state, applies a call to it, and notes the change. Every operation
@@ -72,23 +87,49 @@ func (sh *shard) run(c *Call, id ID, now rule.Now) error {
 	}
 	e := sh.find(id)
 	if e == nil {
-		state := sh.store.newState()
-		err := sh.apply(c, &state, now)
-		if c.Verdict.Changed && state.Matters(now) {
-			sh.noteChange(c.Partition, sh.insert(&Key{id, c.Policy.Name, c.Key}, state, now), now)
-		}
-		return err
+		return sh.runOnNewKey(c, id, now)
+	}
+	if now.Wall == 0 && e.state.NeedsWall() {
+		now.Wall = sh.store.Now(true).Wall
+	}
+	if c.Op == OpReset {
+		sh.noteSlots(c.Partition, e, now)
 	}
 	err := sh.apply(c, &e.state, now)
 	if c.Verdict.Changed || c.Ask.Cost > 0 {
 		sh.noteUse(e)
 	}
 	if c.Verdict.Changed {
-		sh.noteChange(c.Partition, e, now)
+		sh.noteCall(c, e, now)
 	} else {
 		sh.rerank(e, now)
 	}
 	return err
+}
+
+func (sh *shard) runOnNewKey(c *Call, id ID, now rule.Now) error {
+	state := sh.store.newState()
+	err := sh.apply(c, &state, now)
+	switch {
+	case !c.Verdict.Changed || !state.Matters(now):
+	case sh.hasRoom(now):
+		sh.noteCall(c, sh.insert(&Key{id, c.Policy.Name, c.Key}, state, now), now)
+	case c.Op != OpReset && c.Op != OpUnlock: // which have their effect on a key that is not kept
+		sh.store.refusals.Add(1)
+		c.Result, err = Result{}, ErrFull
+	}
+	return err
+}
+
+// noteCall tells the readers what a call has changed. A lock goes at once.
+func (sh *shard) noteCall(c *Call, e *entry, now rule.Now) {
+	sh.noteChange(c.Partition, e, now)
+	if slot := cmp.Or(c.Verdict.Receipt.Slot, c.Receipt.Slot); slot != 0 {
+		sh.noteSlot(c.Partition, e, slot, now)
+	}
+	if c.Verdict.Imposed > 0 {
+		sh.hurry(c.Partition, toBackup+1)
+	}
 }
 
 func (s *Store) newState() rule.State { return rule.State{Origin: time.Duration(s.cfg.Rand())} }

@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"log/slog"
 	"runtime"
@@ -48,37 +49,54 @@ func TestFloodOfKeysSeenOnce(t *testing.T) {
 	})
 }
 
-func TestFloodInWhichEveryKeyEarnsALock(t *testing.T) {
+func TestAStoreFullOfLocksRefusesNewKeysUntilOneEnds(t *testing.T) {
 	eachSize(t, func(r *rig, maxKeys int) {
-		r.policy = newPolicy(r.t, rule.Terms{Penalty: rule.Penalty{Lock: time.Hour}}, "1/h")
-		byHand := numbered("by hand", maxKeys/2)
-		for _, key := range byHand {
-			r.lock(key)
-		}
-		for _, key := range numbered("flood", 5*maxKeys) {
+		r.policy = newPolicy(r.t, rule.Terms{Penalty: rule.Penalty{Lock: time.Hour}}, "1/min")
+		locked := numbered("locked", maxKeys)
+		for _, key := range locked {
 			r.allow(key)
-			if v := r.allow(key); v.Imposed == 0 {
-				r.t.Fatalf("a store full of locks did not count %s: %+v", key, v)
+			r.allow(key)
+		}
+		for _, op := range []Op{OpAllow, OpWait, OpLock} {
+			c := Call{Op: op, Key: "newcomer", Ask: rule.Ask{Cost: 1}, For: time.Hour}
+			if err := r.Do(r.t.Context(), r.aim(&c)); !errors.Is(err, ErrFull) {
+				r.t.Errorf("operation %d on a new key: %v", op, err)
 			}
 		}
-		for _, key := range byHand {
-			if r.status(key).LockedFor != rule.Forever {
+		r.do(Call{Op: OpReset, Key: "newcomer"})
+		for _, key := range locked {
+			if r.status(key).LockedFor != time.Hour {
 				r.t.Fatalf("lost the lock of %q", key)
 			}
+		}
+		if st := r.Stats(); st != (Stats{Keys: maxKeys, Refusals: 3}) {
+			r.t.Errorf("%+v", st)
+		}
+		r.pass(time.Hour)
+		if v := r.allow("newcomer"); v.Reason != rule.OK || r.used("newcomer") != 1 {
+			r.t.Errorf("once the locks had ended: %+v", v)
 		}
 	})
 }
 
-func TestFloodOfLocksByHand(t *testing.T) {
-	eachSize(t, func(r *rig, maxKeys int) {
-		for _, key := range numbered("flood", 3*maxKeys) {
-			r.lock(key)
+func TestAFullStoreTakesFromThePolicyThatHasMost(t *testing.T) {
+	r := newRig(t, Config{HoldAll: true, MaxKeys: 10_000}, "1000/month")
+	monthly, customers := r.policy, numbered("customer", 100)
+	for _, key := range customers {
+		r.allow(key)
+	}
+	r.policy = newPolicy(t, rule.Terms{Name: "address"}, "5/h")
+	for _, key := range numbered("10.0.", 32_000) {
+		r.allow(key)
+		r.allow(key)
+	}
+	r.policy = monthly
+	for _, key := range customers {
+		if r.used(key) != 1 {
+			t.Fatalf("%s was evicted", key)
 		}
-		r.allow("newcomer")
-		if r.allow("newcomer"); r.used("newcomer") != 2 {
-			r.t.Error("a new key was not counted")
-		}
-	})
+	}
+	r.checkBooks()
 }
 
 func TestFloodOfPolicies(t *testing.T) {

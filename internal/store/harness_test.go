@@ -97,30 +97,31 @@ func (r *rig) neighbours(p, n int) (keys []string) {
 // checkBooks compares the counts and indexes with the entries themselves.
 func (r *rig) checkBooks() {
 	r.t.Helper()
-	ranks, total := make([][rankCount]int, len(r.shards)), 0
-	for p := range r.parts {
-		for e := range r.parts[p].all() {
-			ranks[p%len(r.shards)][e.rank]++
-			total++
-			if r.parts[p].find(r.idOf(e).Secret) != e {
+	type books struct{ live, protected, evictable, frozen, memoBytes int }
+	var found books
+	for p := range r.tables {
+		for e := range r.tables[p].all() {
+			if found.live++; e.rank == protected {
+				found.protected++
+			} else if r.shards[p%len(r.shards)].groups.byPolicy[e.policy()].order.Contains(e) {
+				found.evictable++
+			}
+			if r.tables[p].find(r.idOf(e).Secret) != e {
 				r.t.Fatalf("an entry of partition %d cannot be found", p)
 			}
 		}
-		for i, e := range r.parts[p].changed {
-			if int(e.changedAt) != i+1 || r.parts[p].find(r.idOf(e).Secret) != e {
-				r.t.Fatalf("change %d of partition %d is misplaced, or of an entry that is gone", i, p)
-			}
+		if p < len(r.shares) {
+			found.frozen += r.shares[p].frozen.Keys()
+		}
+		if r.memos[p] != nil {
+			found.memoBytes += r.memos[p].Size()
 		}
 	}
-	indexed := 0
+	counted := books{int(r.live.Load()), int(r.protected.Load()), 0, int(r.frozen.Load()), int(r.memoBytes.Load())}
 	for i := range r.shards {
-		sh := &r.shards[i]
-		indexed += sh.lru.Len()
-		if sh.ranks != ranks[i] || int(sh.size.Load()) != sh.lru.Len() {
-			r.t.Fatalf("shard %d counts %v and %d, but has %v", i, sh.ranks, sh.size.Load(), ranks[i])
-		}
+		counted.evictable += int(r.shards[i].evictable.Load())
 	}
-	if total != indexed || total != int(r.keys.Load()) || total > r.cfg.MaxKeys {
-		r.t.Fatalf("%d entries, %d indexed, %d counted, MaxKeys %d", total, indexed, r.keys.Load(), r.cfg.MaxKeys)
+	if found != counted || found.live != found.protected+found.evictable || found.live+found.frozen > r.cfg.MaxKeys {
+		r.t.Fatalf("found %+v, counted %+v, MaxKeys %d", found, counted, r.cfg.MaxKeys)
 	}
 }

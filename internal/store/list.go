@@ -44,7 +44,7 @@ func (s *Store) list(c *Call) error {
 	}
 	sh, now := s.enter(c.Partition, true)
 	defer s.leave(sh)
-	if s.roles[c.Partition] == notHeld {
+	if !sh.decides(c.Partition, now) {
 		return ErrNotHeld
 	}
 	if c.Op == OpLocks {
@@ -59,7 +59,7 @@ func (s *Store) list(c *Call) error {
 // whether there are more.
 func (sh *shard) page(c *Call, n int, floor int64, rank func(*rule.State) int64) ([]found, bool) {
 	page := least.New(n, func(a, b found) int { return strings.Compare(a.key, b.key) })
-	for e := range sh.store.parts[c.Partition].all() {
+	for e := range sh.store.tables[c.Partition].all() {
 		if r := rank(&e.state); r >= floor && e.policy() == c.Policy.Name && e.key() > c.Key {
 			page.Add(found{e.key(), &e.state, r})
 		}
@@ -69,7 +69,7 @@ func (sh *shard) page(c *Call, n int, floor int64, rank func(*rule.State) int64)
 
 func (sh *shard) listLocks(c *Call, now rule.Now) *Detail {
 	d := &Detail{}
-	if sh.ranks[lockedByPenalty]+sh.ranks[lockedByHand] == 0 {
+	if sh.store.protected.Load() == 0 {
 		return d
 	}
 	page, _ := sh.page(c, LocksPage, 1, func(state *rule.State) int64 { return int64(state.LockedFor(now)) })

@@ -49,7 +49,7 @@ func (t *table) find(secret uint64) *entry {
 // add takes a secret that is not in the table.
 func (t *table) add(secret uint64, e *entry) {
 	if t.len++; 4*t.len > 3*len(t.slots) {
-		t.resize()
+		t.resize(t.len)
 	}
 	t.slots[t.place(secret)] = slot{secret, e}
 }
@@ -64,14 +64,21 @@ func (t *table) remove(secret uint64) {
 	}
 	t.slots[gap] = slot{}
 	if t.len--; 8*t.len < n {
-		t.resize()
+		t.resize(t.len)
 	}
 }
 
-// resize leaves the table half full.
-func (t *table) resize() {
+// reserve makes room for n more entries.
+func (t *table) reserve(n int) {
+	if 4*(t.len+n) > 3*len(t.slots) {
+		t.resize(t.len + n)
+	}
+}
+
+// resize makes the table half full with n entries.
+func (t *table) resize(n int) {
 	old := t.slots
-	t.slots = make([]slot, 2*t.len)
+	t.slots = make([]slot, 2*n)
 	for _, s := range old {
 		if s.entry != nil {
 			t.slots[t.place(s.secret)] = s

@@ -87,21 +87,25 @@ func (s *Store) wait(ctx context.Context, c *Call) error {
 }
 
 // Join calls notify exactly once, unless Cancel gets there first. It returns nil if
-// it has answered already. notify runs under a lock, and must not block or use the store.
+// it has answered already. notify may run under a lock, and must not block or use the store.
 // Join neither keeps c nor writes to it.
 func (s *Store) Join(c *Call, notify func(Result, error)) *Waiter {
 	p, id := c.Policy, s.ID(c)
 	sh, now := s.enter(c.Partition, true)
 	defer s.leave(sh)
-	if s.roles[c.Partition] == notHeld {
+	if !sh.decides(c.Partition, now) {
 		notify(Result{}, ErrNotHeld)
+		return nil
+	}
+	if err := s.diskFailure(); err != nil && p.Durable {
+		notify(Result{}, err)
 		return nil
 	}
 	w := &Waiter{policy: p, ask: rule.Ask{Cost: c.Ask.Cost, Slot: c.Ask.Slot, Harmless: true}, more: c.More, notify: notify}
 	first := w.call(id, c.Key)
 	first.Class, first.For = c.Class, c.For
 	if err := sh.tryAtOnce(&first, id, now); err != nil || first.Verdict.Reason != rule.Limited || first.Refusal != NotRefused {
-		notify(first.Result, err)
+		sh.tell(w, &first, err)
 		return nil
 	}
 	if w.line = sh.lines[id]; w.line == nil {
@@ -165,15 +169,16 @@ func (s *Store) Cancel(w *Waiter) bool {
 	return true
 }
 
-// CancelAll takes waiters out of line together, so that none is granted its turn
-// because another has left.
-func (s *Store) CancelAll(waiters []*Waiter) {
+// Dismiss gives waiters ErrMoved together, so that none is granted its turn because
+// another has left.
+func (s *Store) Dismiss(waiters []*Waiter) {
 	lines := map[*waitLine]bool{}
 	for _, w := range waiters {
 		sh, _ := s.enter(w.line.id.Partition(), false)
 		if w.line.Leave(w.place) {
 			s.waiters.Add(-1)
 			lines[w.line] = true
+			w.notify(Result{}, ErrMoved)
 		}
 		s.leave(sh)
 	}
@@ -195,9 +200,9 @@ func (s *Store) EndWaits() {
 	}
 }
 
-// runBesideLine is answer for a key that may have a line. A caller who will not wait does
+// answerBesideLine is answer for a key that may have a line. A caller who will not wait does
 // not pass those who do, and any other change may bring their turn.
-func (sh *shard) runBesideLine(c *Call, id ID, now rule.Now) error {
+func (sh *shard) answerBesideLine(c *Call, id ID, now rule.Now) error {
 	if c.Op == OpAllow {
 		sh.serve(sh.lines[id], now)
 	}
@@ -244,9 +249,19 @@ func (sh *shard) serve(l *waitLine, now rule.Now) {
 		}
 		l.Serve(place)
 		sh.store.waiters.Add(-1)
-		w.notify(c.Result, err)
+		sh.tell(w, &c, err)
 	}
 	sh.closeLine(l, nil)
+}
+
+// tell gives a waiter its answer, once a Durable grant is safe.
+func (sh *shard) tell(w *Waiter, c *Call, err error) {
+	result := c.Result
+	granted := err == nil && result.Verdict.Reason == rule.OK
+	if !granted || !w.policy.Durable || sh.store.shares == nil ||
+		!sh.commit(c.Partition, func(err error) { w.notify(result, err) }) {
+		w.notify(result, err)
+	}
 }
 
 func (sh *shard) wakeAfter(l *waitLine, d time.Duration) {

@@ -7,7 +7,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/ringfence/ringfence/internal/partition"
 	"github.com/ringfence/ringfence/internal/rule"
 )
 
@@ -21,12 +20,6 @@ func (r *rig) join(key, class string, a *answers) *Waiter {
 	return r.Join(r.aim(&Call{Op: OpWait, Key: key, Class: class, Ask: rule.Ask{Cost: 1}}), func(result Result, err error) {
 		a.results, a.errs = append(a.results, result), append(a.errs, err)
 	})
-}
-
-func (r *rig) releaseAll() {
-	for p := range partition.Count {
-		r.Release(p)
-	}
 }
 
 func TestMaxWaiters(t *testing.T) {
@@ -49,7 +42,7 @@ func TestMaxWaiters(t *testing.T) {
 		t.Error("a cancelled waiter did not make room, once")
 	}
 
-	r.releaseAll()
+	r.EndWaits()
 	if n := r.Stats().Waiting; n != 0 || len(a.errs) != 2+MaxWaiters || !errors.Is(a.errs[len(a.errs)-1], ErrMoved) {
 		t.Errorf("%d still wait, after %d answers", n, len(a.errs))
 	}
@@ -57,7 +50,7 @@ func TestMaxWaiters(t *testing.T) {
 
 func TestClassesOfOneLineAreBounded(t *testing.T) {
 	r := newRig(t, Config{HoldAll: true}, "1/h")
-	defer r.releaseAll()
+	defer r.EndWaits()
 	r.allow("k")
 	var a answers
 	for _, class := range numbered("class", maxLineClasses+1) {
@@ -71,7 +64,7 @@ func TestClassesOfOneLineAreBounded(t *testing.T) {
 
 func TestRefusalBehindADearerWaiterSaysWhenToRetry(t *testing.T) {
 	r := newRig(t, Config{HoldAll: true})
-	defer r.releaseAll()
+	defer r.EndWaits()
 	r.policy = newPolicy(t, rule.Terms{MaxWaiting: 1}, "100/h burst 100")
 	r.do(Call{Op: OpAllow, Key: "k", Ask: rule.Ask{Cost: 100}})
 	r.Join(r.aim(&Call{Key: "k", Ask: rule.Ask{Cost: 50}}), func(Result, error) {})
@@ -86,14 +79,14 @@ func TestRefusalBehindADearerWaiterSaysWhenToRetry(t *testing.T) {
 }
 
 func TestMergedLockEndsTheWait(t *testing.T) {
-	from, to := holderAndBackup(t)
-	key := from.neighbours(somePartition, 1)[0]
+	from := newPair(t, Config{}, "5/min")
+	to, key := from.backup, from.neighbours(somePartition, 1)[0]
 	from.lock(key)
-	to.Hold(somePartition)
+	to.hold()
 	to.do(Call{Op: OpAllow, Key: key, Ask: rule.Ask{Cost: 5}})
 	var a answers
 	w := to.join(key, "", &a)
-	from.copyTo(to, true)
+	from.giveTo(to, from.reader)
 	if len(a.results) != 1 || a.results[0].Verdict.Reason != rule.Locked || to.Cancel(w) {
 		t.Errorf("%+v", a)
 	}
@@ -169,7 +162,7 @@ func TestSweepSparesABucketThatALateLineWillCharge(t *testing.T) {
 		defer r.EndWaits()
 		var a answers
 		r.allow("other")
-		r.pass(sweepInterval - time.Millisecond)
+		r.pass(SweepInterval - time.Millisecond)
 		for range 100 {
 			r.join("k", "", &a)
 		}

@@ -1,26 +1,18 @@
 package custody
 
-import (
-	"slices"
-	"sync/atomic"
-	"time"
-)
-
-// RetryPause is how long a Search rests when it has run out of members to ask.
-const RetryPause = 10 * time.Millisecond
+import "sync/atomic"
 
 // Directory is what a Machine believes, for callers to read without a lock.
 type Directory struct {
-	self        *string
-	owner, next []atomic.Pointer[string]
-	// standIn is who owned while the owner was silent. It is asked first, until it says that
-	// it no longer holds: till then the owner knows only what it knew before.
-	standIn []atomic.Pointer[string]
+	self          *string
+	owner, holder []atomic.Pointer[string]
+	standIn       []atomic.Pointer[string]
+	outnumbered   atomic.Bool
 }
 
 func newDirectory(self *string, partitions int) *Directory {
 	names := func() []atomic.Pointer[string] { return make([]atomic.Pointer[string], partitions) }
-	return &Directory{self, names(), names(), names()}
+	return &Directory{self: self, owner: names(), holder: names(), standIn: names()}
 }
 
 func nameOf(p *peer) *string {
@@ -37,53 +29,28 @@ func load(name *atomic.Pointer[string]) string {
 	return ""
 }
 
-// Next names the member believed to hold a partition, or is "".
-func (d *Directory) Next(p int) string { return load(&d.next[p]) }
+// Self names this member.
+func (d *Directory) Self() string { return *d.self }
+
+// Owner names a partition's owner.
+func (d *Directory) Owner(p int) string { return load(&d.owner[p]) }
+
+// Holder names the member believed to hold a partition, or is "".
+func (d *Directory) Holder(p int) string { return load(&d.holder[p]) }
 
 // Holds reports whether this member holds a partition.
-func (d *Directory) Holds(p int) bool { return d.next[p].Load() == d.self }
+func (d *Directory) Holds(p int) bool { return d.holder[p].Load() == d.self }
 
-// Search is one call's way to the holder of a partition.
-type Search struct {
-	Directory *Directory
-	Partition int
+// StandIn names who owned a partition while its owner was silent, or is "". That member is to be
+// asked first, until it says that it no longer holds: till then the owner is out of date.
+func (d *Directory) StandIn(p int) string { return load(&d.standIn[p]) }
 
-	standIn *string // while it is the one being asked
-	tried   [4]string
-	hops    int
-}
-
-// Start names the member to ask first, and again after each RetryPause.
-func (s *Search) Start() string {
-	d, p := s.Directory, s.Partition
-	s.dropStandIn()
-	s.tried[0], s.hops = *d.self, 1
-	if !d.Holds(p) {
-		if s.standIn = d.standIn[p].Load(); s.standIn != nil {
-			return *s.standIn
-		}
-		s.tried[0] = load(&d.owner[p])
-	}
-	return s.tried[0]
-}
-
-// Follow names the member to ask after one that pointed to hint. If there is none,
-// the partition is on the move: pause, and Start again.
-func (s *Search) Follow(hint string) (member string, ok bool) {
-	if s.standIn != nil {
-		return s.Start(), true
-	}
-	if hint == "" || s.hops == len(s.tried) || slices.Contains(s.tried[:s.hops], hint) {
-		return "", false
-	}
-	s.tried[s.hops] = hint
-	s.hops++
-	return hint, true
-}
-
-func (s *Search) dropStandIn() {
-	if s.standIn != nil {
-		s.Directory.standIn[s.Partition].CompareAndSwap(s.standIn, nil)
-		s.standIn = nil
+// DropStandIn says that the named stand-in no longer holds.
+func (d *Directory) DropStandIn(p int, name string) {
+	if s := d.standIn[p].Load(); s != nil && *s == name {
+		d.standIn[p].CompareAndSwap(s, nil)
 	}
 }
+
+// Outnumbered reports whether this member hears from fewer than MinMembers.
+func (d *Directory) Outnumbered() bool { return d.outnumbered.Load() }

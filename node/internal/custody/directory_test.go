@@ -5,7 +5,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ringfence/ringfence/internal/store"
 	"github.com/ringfence/ringfence/node/internal/custody"
+	"github.com/ringfence/ringfence/node/internal/route"
 )
 
 func TestAMemberBackFromAPauseIsNotAskedWhileItsStandInHolds(t *testing.T) {
@@ -26,7 +28,7 @@ func TestAMemberBackFromAPauseIsNotAskedWhileItsStandInHolds(t *testing.T) {
 			}
 		}
 		for p := range partitions {
-			search := custody.Search{Directory: caller.machine.Directory(), Partition: p}
+			search := route.Search{Directory: caller.machine.Directory(), Call: &store.Call{Partition: p}}
 			if standIn.machine.Directory().Holds(p) && paused.machine.Directory().Holds(p) {
 				if checked++; search.Start() != standIn.Name {
 					t.Errorf("seed %d: a call for partition %d would go to the stale holder", seed, p)

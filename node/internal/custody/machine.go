@@ -15,35 +15,38 @@ type Machine struct {
 	self      *peer
 	peers     []*peer // in the order met, so that a run can be replayed
 	byName    map[string]*peer
+	answering int        // of peers
+	missed    []Standing // forgotten members that vanished without leaving, oldest first
 	parts     []part
 	directory *Directory
 
-	usable   ring.Ring // who may own or back up
-	misplace bool      // usable is out of date
-	joined   bool      // the caller has finished looking for members
-	ready    bool      // and each of them has answered or fallen silent: polls may start
+	placement
+	joined bool // the caller has finished looking for members
+	ready  bool // and each of them has answered or fallen silent: polls may start
 
-	nextKeepalive time.Duration
-	nextPoll      time.Duration // no poll is due before
-	lingerFrom    time.Duration // while leaving: since when somebody has been usable
-	heirSeenAt    time.Duration // and when somebody last was
-	seq           uint64
-	out           Output
+	strain      strain
+	neededUntil time.Duration // a caller has lately been unable to find a holder
+	auditEvery  time.Duration
+	nextAudit   time.Duration
+	nextPoll    time.Duration // no poll is due before
+	lingerFrom  time.Duration // while leaving: since when somebody has been usable
+	heirSeenAt  time.Duration // and when somebody last was
+	seq         uint64
+	out         Output
 
-	handOvers, takeovers, merges int64
+	handOvers, takeovers, merges, lost int64
 }
 
 // part is where this member stands with one partition.
 type part struct {
-	version uint64 // never falls; of two copies, the higher has the newer entries
-	owner   *peer
-	next    *peer // who we believe holds: ourselves if we do, nil if we cannot tell
-	keeps   bool  // we have its entries, as holder, backup or giver
+	owner    *peer
+	holder   *peer // as far as we know: ourselves exactly if we decide in it, nil if we cannot tell
+	keeps    bool
+	orphaned bool // an owner fell silent, and no holder has been seen since
 
 	// As holder:
-	backup   *peer
-	needFull bool // the backup must be sent everything
-	settled  bool // the backup has everything, or none is possible
+	backup *peer // nil if there can be none
+	chosen bool  // Data has been told of that backup
 
 	// Otherwise:
 	poll       poll
@@ -54,13 +57,14 @@ type part struct {
 // New makes a machine that holds nothing.
 func New(cfg Config, now time.Duration) *Machine {
 	m := &Machine{
-		cfg:           cfg,
-		now:           now,
-		self:          &peer{Member: cfg.Self, point: ring.NewMember(cfg.Self.Name), state: answering},
-		byName:        map[string]*peer{},
-		parts:         make([]part, cfg.Partitions),
-		misplace:      true,
-		nextKeepalive: now + keepalive,
+		cfg:        cfg,
+		now:        now,
+		self:       &peer{Member: cfg.Self, zone: cfg.Zone, point: ring.NewMember(cfg.Self.Name), state: answering},
+		byName:     map[string]*peer{},
+		parts:      make([]part, cfg.Partitions),
+		placement:  placement{outdated: true},
+		auditEvery: cfg.Audit,
+		nextAudit:  now + cfg.Audit,
 	}
 	m.directory = newDirectory(nameOf(m.self), cfg.Partitions)
 	for p := range m.parts {
@@ -71,17 +75,6 @@ func New(cfg Config, now time.Duration) *Machine {
 
 // Directory is safe to read from any goroutine.
 func (m *Machine) Directory() *Directory { return m.directory }
-
-// advance begins every input. After a stall of our own, answers may be lying unread,
-// so no peer is blamed for that time.
-func (m *Machine) advance(now time.Duration) {
-	if now-m.now > m.cfg.Stall {
-		for _, peer := range m.peers {
-			peer.sentAt = now
-		}
-	}
-	m.now = now
-}
 
 // Joined says that the members given to See are all there are to find for now.
 // Until then the machine takes nothing over, lest it start from zero beside a
@@ -94,51 +87,62 @@ func (m *Machine) Joined(now time.Duration) {
 // Tick is the passing of time.
 func (m *Machine) Tick(now time.Duration) {
 	m.advance(now)
-	refresh := now >= m.nextKeepalive
-	if refresh {
-		m.nextKeepalive = now + m.slackened(keepalive)
+	auditing := now >= m.nextAudit
+	if auditing {
+		m.auditEvery = min(2*m.auditEvery, m.cfg.Audit)
+		m.nextAudit = now + m.slackened(m.auditEvery)
 	}
-	m.checkPeers(refresh)
-	m.CopyChanges(now)
-	if !refresh && now < m.nextPoll {
+	m.checkPeers(auditing)
+	if !auditing && now < m.nextPoll {
 		return // going through the partitions is most of what an idle member does
 	}
 	m.nextPoll = never
 	for p := range m.parts {
 		m.checkStandIn(p)
-		if !m.holds(p) {
-			m.nextPoll = min(m.nextPoll, m.parts[p].pollDue)
-			m.pollIfDue(p)
-		} else if refresh {
-			m.queueCopy(p)
+		if pt := &m.parts[p]; !m.holds(p) {
+			if auditing && pt.keeps {
+				pt.pollDue = min(pt.pollDue, now)
+			}
+			if m.pollIfDue(p); !pt.poll.active {
+				m.nextPoll = min(m.nextPoll, pt.pollDue)
+			}
 		}
 	}
+}
+
+func (m *Machine) slackened(d time.Duration) time.Duration {
+	return d * time.Duration(min(1+len(m.peers)/peersPerSlack, maxSlack))
+}
+
+// auditSoon is for when partitions move, and so some copies are about to be spare.
+func (m *Machine) auditSoon() {
+	m.auditEvery = m.cfg.Audit / 4
+	m.nextAudit = min(m.nextAudit, m.now+m.slackened(m.auditEvery))
 }
 
 // Handle answers another member's request.
 func (m *Machine) Handle(now time.Duration, from Member, req Request) Response {
 	m.advance(now)
-	resp := Response{Seq: req.Seq, Leaving: m.self.leaving}
 	peer := m.meet(from)
 	if peer == nil || req.Seq < peer.handled {
 		return Response{} // overtaken: its stream is gone, and nobody reads this
 	}
 	m.noteLeaving(peer, req.Leaving)
 	if req.Seq > peer.handled {
-		for _, give := range req.Gives {
-			m.acceptGive(give)
+		peer.returned = nil
+		for _, gift := range req.Gifts {
+			if !m.accept(peer, gift) {
+				peer.returned = append(peer.returned, gift.Partition)
+			}
 		}
 	}
+	resp := Response{Seq: req.Seq, Leaving: m.self.leaving, Zone: m.cfg.Zone, Returned: peer.returned}
 	stranger := peer.handled == 0
 	peer.handled = req.Seq
-	for _, c := range req.Copies {
-		if !m.acceptCopy(peer, c) {
-			resp.Refused = append(resp.Refused, m.report(c.Partition, peer))
-		}
-	}
 	for _, p := range req.Nudges {
-		m.Wanted(now, p)
+		m.look(p)
 	}
+	resp.Reports = slices.Grow(resp.Reports, len(req.Polls))
 	for _, p := range req.Polls {
 		resp.Reports = append(resp.Reports, m.report(p, peer))
 	}
@@ -157,39 +161,52 @@ func (m *Machine) Answered(now time.Duration, from string, resp Response) {
 		return
 	}
 	req := peer.sent
-	peer.sent, peer.resend, peer.retried, peer.heardAt = nil, false, false, now
+	m.noteWait(now - max(peer.sentAt, peer.heardAt))
+	peer.sent, peer.resend, peer.retried, peer.heardAt, peer.zone = nil, false, false, now, resp.Zone
 	m.noteLeaving(peer, resp.Leaving)
 	m.setState(peer, answering)
 	for _, member := range resp.Members {
 		m.meet(member)
 	}
-	m.copiesAnswered(peer, req.Copies, resp.Refused)
+	m.giftsAnswered(req.Gifts, resp.Returned)
 	m.pollsAnswered(peer, resp.Reports)
 }
 
 // Output is what the caller must do, in this order.
 type Output struct {
-	HangUps       []string // close our streams to these members
+	HangUps       []string // close the stream that our last request to each of these members went on
+	Forgotten     []string // members that are gone for good
 	Requests      []Outgoing
+	Detours       []Detour
 	RosterChanged bool
 }
 
-// Outgoing is a request to send, whose memory is good until the next Output. It must end
-// in Answered or Broken, or be hung up on.
+// Outgoing is a request to send. It must end in Answered or Broken, or be hung up on.
 type Outgoing struct {
 	To Member
 	Request
 }
 
+// Detour is a stream to try opening to a silent member, through one that answers.
+// If it opens, the caller tells Reached.
+type Detour struct{ To, Via Member }
+
 // Output completes the inputs so far, and says what they call for.
 func (m *Machine) Output() Output {
 	if m.joined && !m.ready && m.acquainted() {
-		m.ready, m.misplace = true, true
+		m.ready, m.outdated = true, true
 	}
-	if m.misplace {
+	if m.outdated {
 		m.place()
 	}
+	greetings := 0
 	for _, peer := range m.peers {
+		if peer.state == untried {
+			// Connecting is costly, and answers would be late if a large cluster were met all at once.
+			if greetings++; greetings > maxGreetings && peer.sent == nil {
+				continue
+			}
+		}
 		if peer.resend || peer.sent == nil && m.compose(peer) {
 			peer.resend = false
 			m.out.Requests = append(m.out.Requests, Outgoing{peer.Member, *peer.sent})
@@ -202,31 +219,17 @@ func (m *Machine) Output() Output {
 
 // compose makes the next request to a peer, if there is anything to say.
 func (m *Machine) compose(to *peer) bool {
-	if !to.ping && to.toGive.len+to.toCopy.len+to.toFill.len+to.toNudge.len+to.toAsk.len == 0 {
+	if !to.ping && to.toGive.len+to.toNudge.len+to.toAsk.len == 0 {
 		return false
 	}
-	d := draft{Request{Leaving: m.self.leaving, Copies: to.last.Copies[:0]}, to.last.entries[:0]}
-	m.addGives(&d, to)
-	m.addCopies(&d, to)
-	m.addPolls(&d, to)
-	if !to.ping && len(d.Gives)+len(d.Copies)+len(d.Nudges)+len(d.Polls) == 0 {
+	req := &Request{Leaving: m.self.leaving}
+	m.addGifts(req, to)
+	m.addPolls(req, to)
+	if !to.ping && len(req.Gifts)+len(req.Nudges)+len(req.Polls) == 0 {
 		return false
 	}
 	m.seq++
-	d.Seq = m.seq
-	to.sent, to.sentAt, to.ping, to.last = &d.Request, m.now, false, d
+	req.Seq = m.seq
+	to.sent, to.sentAt, to.ping = req, m.now, false
 	return true
-}
-
-// draft is a request being filled. Its transfers share one buffer.
-type draft struct {
-	Request
-	entries []byte
-}
-
-func (m *Machine) export(d *draft, p int, full bool) Transfer {
-	m.parts[p].version++
-	start := len(d.entries)
-	d.entries = m.cfg.Store.Export(d.entries, p, full)
-	return Transfer{Partition: p, Version: m.parts[p].version, Full: full, Entries: d.entries[start:]}
 }

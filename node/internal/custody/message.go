@@ -12,27 +12,29 @@ type Member struct {
 type Request struct {
 	Seq     uint64 // rises with each request to a peer; one sent again keeps its own
 	Leaving bool
-	Gives   []Transfer
-	Copies  []Transfer
+	Gifts   []Gift
 	Nudges  []int // partitions whose poll the receiver would win
 	Polls   []int
 }
 
-// Transfer is one partition's entries.
-type Transfer struct {
+// Gift hands a partition over.
+type Gift struct {
 	Partition int
 	Version   uint64
-	Full      bool // else only what changed since the version before, which may be nothing
-	Entries   []byte
+	Contents  Contents // put in on the way, so nil at the giver
 }
+
+// Contents is a gift's keys, which the machine passes to Data unopened.
+type Contents interface{ Size() int }
 
 // Response answers the Request of the same Seq.
 type Response struct {
-	Seq     uint64
-	Leaving bool
-	Refused []Report // the copies not accepted
-	Reports []Report // one for each poll
-	Members []Member // whom else to ask: for a stranger, or if a report found no holder
+	Seq      uint64
+	Leaving  bool
+	Zone     string
+	Returned []int    // gifts that had only changes to a copy that is not here
+	Reports  []Report // one for each poll
+	Members  []Member // whom else to ask: for a stranger, or if a report found no holder
 }
 
 // Report is where a member stands with one partition.
@@ -40,5 +42,6 @@ type Report struct {
 	Partition int
 	Version   uint64
 	Holding   bool
-	Covered   bool // held, and settled with a backup other than the asker
+	Covered   bool
+	Orphaned  bool // an owner of it fell silent, and no holder has been seen since
 }

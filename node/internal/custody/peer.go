@@ -19,27 +19,33 @@ const (
 
 type peer struct {
 	Member
+	zone     string // known once it has answered
 	point    *ring.Member
 	state    peerState
 	leaving  bool // for good
 	gossiped bool
+	answered bool // ever
+	placed   bool // it was usable at the last placement
+	owns     int  // partitions
 
-	handled uint64   // the Seq of its latest request
-	sent    *Request // ours, that it has yet to answer
-	resend  bool
-	retried bool // sent has been through one broken stream already
-	sentAt  time.Duration
-	heardAt time.Duration
-	quietAt time.Duration // when it fell silent, or was last in gossip if that is later
+	handled  uint64   // the Seq of its latest request
+	returned []int    // the gifts of that request that we could not take
+	sent     *Request // ours, that it has yet to answer
+	resend   bool
+	retried  bool // sent has been through one broken stream already
+	sentAt   time.Duration
+	heardAt  time.Duration
 
-	staleUntil time.Duration // after a silence, it may hold what others hold too
+	neededUntil time.Duration // callers or changes have lately been waiting on it
+	silentAt    time.Duration
+	quietAt     time.Duration // when it fell silent, or was last in gossip if that is later
+	detourAt    time.Duration // while it is silent: when to seek it by way of another
+	detours     int
+	staleUntil  time.Duration // after a silence, it may hold what others hold too
 
 	// For the next request:
-	last    draft // its memory, which would otherwise be most of all garbage
 	ping    bool
 	toGive  set
-	toCopy  set // changes
-	toFill  set // everything
 	toNudge set
 	toAsk   set
 	asked   set // polls in sent whose answer is still wanted
@@ -58,7 +64,7 @@ type Sighting struct {
 // stays for as long as it answers.
 func (m *Machine) See(now time.Duration, view []Sighting) {
 	m.advance(now)
-	seen := map[*peer]bool{}
+	seen := make(map[*peer]bool, len(view))
 	for _, s := range view {
 		if peer := m.meet(s.Member); peer != nil {
 			seen[peer] = true
@@ -85,7 +91,8 @@ func (m *Machine) meet(member Member) *peer {
 	return p
 }
 
-func (m *Machine) acquaintances() (members []Member) {
+func (m *Machine) acquaintances() []Member {
+	members := make([]Member, 0, len(m.peers))
 	for _, peer := range m.peers {
 		if peer.state != silent {
 			members = append(members, peer.Member)
@@ -96,7 +103,7 @@ func (m *Machine) acquaintances() (members []Member) {
 
 func (m *Machine) noteLeaving(p *peer, leaving bool) {
 	if leaving && !p.leaving {
-		p.leaving, m.misplace = true, true
+		p.leaving, m.outdated = true, true
 	}
 }
 
@@ -104,56 +111,40 @@ func (m *Machine) acquainted() bool {
 	return !slices.ContainsFunc(m.peers, func(p *peer) bool { return p.state == untried })
 }
 
-// Heard says that something came back on our stream to a peer, so it is only busy.
-func (m *Machine) Heard(now time.Duration, name string) {
-	m.advance(now)
-	if peer := m.byName[name]; peer != nil {
-		peer.heardAt = now
+func (m *Machine) setState(p *peer, state peerState) {
+	was := p.state
+	if was == state {
+		return
+	}
+	p.state, m.outdated = state, true
+	if was == answering {
+		m.answering--
+	}
+	if state == silent {
+		p.silentAt, p.quietAt, p.detourAt = m.now, m.now, m.now+m.timeout(2*m.cfg.PeerTimeout)
+		p.toGive, p.toNudge = set{}, set{}
+		m.cfg.Data.Abandon(p.Name)
+		m.excuseFromPolls(p)
+		m.countHeads(was)
+		return
+	}
+	m.answering++
+	p.answered = true
+	m.missed = slices.DeleteFunc(m.missed, func(s Standing) bool { return s.Addr == p.Addr })
+	if was == silent {
+		p.staleUntil = m.now + mergeTime
+		m.includeInPolls(p)
 	}
 }
 
-// Expect says that callers depend on a peer, which is to be pinged if it has been
-// quiet for that long.
-func (m *Machine) Expect(now time.Duration, name string, within time.Duration) {
-	m.advance(now)
-	if peer := m.byName[name]; peer != nil && peer.state == answering && peer.sent == nil && now-peer.heardAt >= within {
-		peer.ping = true
+// countHeads pings everybody when a member that answered has gone, if their number matters.
+func (m *Machine) countHeads(was peerState) {
+	if was != answering || m.cfg.MinMembers <= 1 {
+		return
 	}
-}
-
-// Broken says that our stream to a peer ended, or could not be opened. The request
-// under way is sent once more, and the receiver knows it by its Seq.
-func (m *Machine) Broken(now time.Duration, name string) {
-	m.advance(now)
-	switch peer := m.byName[name]; {
-	case peer == nil:
-	case peer.retried || peer.state == silent:
-		m.hangUp(peer)
-	case peer.sent == nil:
-		peer.ping = true
-	default:
-		peer.resend, peer.retried = true, true
-	}
-}
-
-func (m *Machine) checkPeers(refresh bool) {
 	for _, peer := range m.peers {
-		if refresh {
-			peer.last = draft{} // it may have grown large
-		}
-		owed := m.now - max(peer.sentAt, peer.heardAt)
-		switch {
-		case peer.sent == nil && peer.state == silent:
-			peer.ping = m.now-peer.sentAt >= min(max((m.now-peer.quietAt)/2, m.cfg.Tick), redial)
-		case peer.sent == nil:
-			peer.ping = peer.ping || refresh && !peer.gossiped // nothing else would tell us if it died
-		case peer.state == answering && owed >= m.cfg.PeerTimeout, peer.state == untried && owed >= m.cfg.Contact:
-			m.passOver(peer)
-		case peer.state == silent && owed >= max(redial, m.cfg.Contact):
-			m.hangUp(peer)
-		}
+		m.Expect(m.now, peer.Name, 0)
 	}
-	m.peers = slices.DeleteFunc(m.peers, m.forget)
 }
 
 func (m *Machine) forget(p *peer) bool {
@@ -164,52 +155,27 @@ func (m *Machine) forget(p *peer) bool {
 	// A partition that we have no part in could keep its last known members in memory for good.
 	for i := range m.parts {
 		pt := &m.parts[i]
-		if pt.next == p {
-			m.setNext(i, nil)
+		if pt.holder == p {
+			m.setHolder(i, nil)
 		}
 		if pt.backup == p {
-			pt.backup = nil
+			pt.backup, pt.chosen = nil, false
 		}
 	}
-	m.out.HangUps, m.out.RosterChanged = append(m.out.HangUps, p.Name), true
+	if p.answered && !p.leaving && !m.replaced(p) {
+		m.missed = append(m.missed[max(len(m.missed)+1-MaxMembers, 0):], p.standing())
+	}
+	m.cfg.Data.Forget(p.Name)
+	m.out.Forgotten, m.out.RosterChanged = append(m.out.Forgotten, p.Name), true
 	return true
 }
 
-// passOver stops counting on a peer, and on the request under way, whose fate is now
-// unknown. The stream stays open for a late answer: members that are slow for lack of
-// processor time would never recover if each delay cost them a new handshake.
-func (m *Machine) passOver(p *peer) {
-	if req := p.sent; req != nil {
-		p.sent = &Request{Seq: req.Seq}
-		for _, give := range req.Gives {
-			m.takeBack(give)
-		}
-		for _, c := range req.Copies {
-			m.unsettle(c.Partition, p)
+// replaced reports whether another member answers at p's address.
+func (m *Machine) replaced(p *peer) bool {
+	for _, other := range m.byName {
+		if other.answers() && other.Addr == p.Addr {
+			return true
 		}
 	}
-	m.setState(p, silent)
-}
-
-func (m *Machine) hangUp(p *peer) {
-	m.passOver(p)
-	p.sent, p.resend, p.retried, p.ping = nil, false, false, false
-	m.out.HangUps = append(m.out.HangUps, p.Name)
-}
-
-func (m *Machine) setState(p *peer, state peerState) {
-	was := p.state
-	if was == state {
-		return
-	}
-	p.state, m.misplace = state, true
-	switch {
-	case state == silent:
-		p.quietAt = m.now
-		p.toGive, p.toCopy, p.toFill, p.toNudge = set{}, set{}, set{}, set{}
-		m.excuseFromPolls(p)
-	case was == silent:
-		p.staleUntil = m.now + mergeTime
-		m.includeInPolls(p)
-	}
+	return p.Addr == m.self.Addr
 }

@@ -12,7 +12,7 @@ func TestAMemberThatWasOnlySlowCostsNoNewStream(t *testing.T) {
 	w.grow(1)
 	w.runUntil("the cluster settled", w.settled)
 	m, slow := w.members[0], w.members[1]
-	before := m.streams[slow.Name]
+	before := m.best(slow.Name)
 	w.pause(slow, 4*time.Second)
 	w.runUntil("it was passed over", func() bool { return m.silent[slow.Name] })
 	w.runUntil("the cluster settled", w.settled)

@@ -10,14 +10,34 @@ type poll struct {
 	waiting  int   // peers that have it in toAsk or asked
 	best     *peer // of those that answered, the one with the highest version
 	version  uint64
+	began    uint64 // our own version when the poll began; a copy that arrives since voids it
 }
 
 // Wanted says that a caller came for a partition that is not held here.
 func (m *Machine) Wanted(now time.Duration, p int) {
 	m.advance(now)
+	if !m.holds(p) {
+		m.neededUntil = now + m.cfg.Contact
+		m.look(p)
+	}
+}
+
+// look polls for a partition as soon as may be.
+func (m *Machine) look(p int) {
 	if pt := &m.parts[p]; !m.holds(p) {
-		m.pollAt(p, min(pt.pollDue, now))
+		m.pollAt(p, min(pt.pollDue, m.now))
 		m.pollIfDue(p)
+	}
+}
+
+// Copied says that a member has made this one the backup of some partitions.
+func (m *Machine) Copied(now time.Duration, from string, partitions []int) {
+	m.advance(now)
+	for _, p := range partitions {
+		if pt := &m.parts[p]; !m.holds(p) {
+			pt.keeps, pt.orphaned = true, false
+			m.endPoll(p, m.byName[from], m.byName[from].answers())
+		}
 	}
 }
 
@@ -33,9 +53,9 @@ func (m *Machine) pollIfDue(p int) {
 
 func (m *Machine) startPoll(p int) {
 	pt := &m.parts[p]
-	pt.poll = poll{active: true}
-	if pt.next != nil && pt.next.state != silent {
-		m.ask(pt.next, p)
+	pt.poll = poll{active: true, began: m.cfg.Data.Standing(p).Version}
+	if pt.holder != nil && pt.holder.state != silent {
+		m.ask(pt.holder, p)
 	}
 	m.continuePoll(p)
 }
@@ -51,7 +71,7 @@ func (m *Machine) ask(peer *peer, p int) {
 func (m *Machine) continuePoll(p int) {
 	pt := &m.parts[p]
 	if pt.poll.waiting == 0 && !pt.poll.everyone {
-		pt.poll = poll{active: true, everyone: true, best: m.self, version: pt.version}
+		pt.poll.everyone, pt.poll.best, pt.poll.version = true, m.self, pt.poll.began
 		for _, peer := range m.peers {
 			if peer.state != silent {
 				m.ask(peer, p)
@@ -65,31 +85,32 @@ func (m *Machine) continuePoll(p int) {
 		if winner.state != silent {
 			winner.toNudge.add(p)
 		}
-		m.endPoll(p, winner)
+		m.endPoll(p, winner, false)
 		return
 	}
-	if !m.ready {
-		m.endPoll(p, nil)
+	if !m.ready || m.outnumbered() || !m.cfg.Data.TakeOver(p, pt.poll.began) {
+		m.endPoll(p, pt.holder, false)
 		return
 	}
-	if pt.version > 0 {
+	if pt.poll.began > 0 {
 		m.takeovers++
 	}
-	m.hold(p, 0)
+	if !pt.keeps && (pt.poll.began > 0 || pt.orphaned) {
+		m.lost++
+	}
+	m.held(p)
 }
 
-// endPoll notes who holds, or is about to, and when to ask again.
-func (m *Machine) endPoll(p int, next *peer) {
+// endPoll notes who holds for sure, or is about to, and when to ask again.
+func (m *Machine) endPoll(p int, holder *peer, sure bool) {
 	m.stopPoll(p)
-	m.setNext(p, next)
+	m.setHolder(p, holder)
 	pt := &m.parts[p]
 	pt.pollOpenAt = m.now + pollGap
 	switch {
 	case pt.keeps && m.self.leaving:
 		m.pollAt(p, m.now)
-	case pt.keeps:
-		m.pollAt(p, m.now+m.cfg.Stale/4)
-	case m.owns(p):
+	case pt.keeps && !sure || m.owns(p):
 		m.pollAt(p, m.now+repollInterval)
 	default:
 		m.pollAt(p, never)
@@ -129,19 +150,22 @@ func (m *Machine) stopAwaiting(polls *set) {
 	}
 }
 
-func (m *Machine) addPolls(d *draft, to *peer) {
+func (m *Machine) addPolls(req *Request, to *peer) {
 	for p := range to.toNudge.drain() {
-		d.Nudges = append(d.Nudges, p)
+		req.Nudges = append(req.Nudges, p)
 	}
 	for p := range to.toAsk.drain() {
 		to.asked.add(p)
-		d.Polls = append(d.Polls, p)
+		req.Polls = append(req.Polls, p)
 	}
 }
 
 func (m *Machine) report(p int, asker *peer) Report {
-	pt, holding := &m.parts[p], m.holds(p)
-	return Report{Partition: p, Version: pt.version, Holding: holding, Covered: holding && pt.settled && pt.backup != asker}
+	pt, data := &m.parts[p], m.cfg.Data.Standing(p)
+	return Report{
+		Partition: p, Version: data.Version, Holding: m.holds(p), Orphaned: pt.orphaned,
+		Covered: data.Backed && data.Stored && pt.backup != asker,
+	}
 }
 
 func (m *Machine) pollsAnswered(peer *peer, reports []Report) {
@@ -152,13 +176,13 @@ func (m *Machine) pollsAnswered(peer *peer, reports []Report) {
 		}
 		pt.poll.waiting--
 		if r.Holding {
-			if r.Covered && pt.keeps {
-				m.cfg.Store.Drop(p)
+			if pt.orphaned = false; r.Covered && pt.keeps && m.cfg.Data.Drop(p, pt.poll.began) {
 				pt.keeps = false
 			}
-			m.endPoll(p, peer)
+			m.endPoll(p, peer, true)
 			continue
 		}
+		pt.orphaned = pt.orphaned || r.Orphaned
 		if best := pt.poll.best; pt.poll.everyone &&
 			(r.Version > pt.poll.version || r.Version == pt.poll.version && peer.point.Before(best.point, p)) {
 			pt.poll.best, pt.poll.version = peer, r.Version

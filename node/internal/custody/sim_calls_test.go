@@ -1,7 +1,6 @@
 package custody_test
 
 import (
-	"context"
 	"errors"
 	"slices"
 	"strconv"
@@ -9,7 +8,8 @@ import (
 
 	"github.com/ringfence/ringfence/internal/rule"
 	"github.com/ringfence/ringfence/internal/store"
-	"github.com/ringfence/ringfence/node/internal/custody"
+	"github.com/ringfence/ringfence/node/internal/route"
+	"github.com/ringfence/ringfence/node/internal/wire"
 	"github.com/ringfence/ringfence/ring"
 )
 
@@ -21,7 +21,9 @@ type key struct {
 	account
 }
 
-// newKeys puts two keys in each partition. Their limits are too slow to free
+const keysPerPartition = 3
+
+// newKeys fills each partition, the last of whose keys is Durable. Their limits are too slow to free
 // anything during a run, so that every change of usage has a call to answer for it.
 func newKeys() []key {
 	limits := []rule.Limit{
@@ -34,14 +36,18 @@ func newKeys() []key {
 		{Kind: rule.Fixed, N: 30, Per: time.Hour},
 	}
 	var keys []key
-	for i := range 2 * partitions {
-		p, err := rule.NewPolicy(rule.Terms{Name: "p", Limits: limits[i%len(limits):][:1], Penalty: rule.Penalty{Lock: time.Hour, Grace: 3}})
+	for i := range keysPerPartition * partitions {
+		terms := rule.Terms{Name: "p", Limits: limits[i%len(limits):][:1], Penalty: rule.Penalty{Lock: time.Hour, Grace: 3}}
+		if i%keysPerPartition == keysPerPartition-1 {
+			terms = rule.Terms{Name: "p", Limits: limits[1:2], Durable: true}
+		}
+		p, err := rule.NewPolicy(terms)
 		if err != nil {
 			panic(err)
 		}
 		for n := 0; len(keys) == i; n++ {
-			if text := strconv.Itoa(i) + "/" + strconv.Itoa(n); ring.PartitionOf("p", text) == i/2 {
-				keys = append(keys, key{policy: p, text: text, partition: i / 2})
+			if text := strconv.Itoa(i) + "/" + strconv.Itoa(n); ring.PartitionOf("p", text) == i/keysPerPartition {
+				keys = append(keys, key{policy: p, text: text, partition: i / keysPerPartition})
 			}
 		}
 	}
@@ -54,7 +60,7 @@ type call struct {
 	key    *key
 	via    *member
 	began  time.Duration
-	search custody.Search
+	search route.Search
 	grant  *grant // that it settles or releases
 	prompt bool   // it must not have to wait
 }
@@ -85,9 +91,13 @@ func (w *world) flow() {
 func (w *world) newCall(via *member) *call {
 	k := &w.keys[w.IntN(len(w.keys))]
 	c := &call{key: k, via: via, began: w.now, prompt: w.still && !w.orphaned[k.partition]}
-	c.search = custody.Search{Directory: via.machine.Directory(), Partition: k.partition}
-	c.Call = store.Call{Op: store.OpAllow, Key: k.text, Ask: rule.Ask{Cost: 1 + w.Int64N(3), Slot: w.Uint64() | 1}}
+	c.prompt = c.prompt && !k.policy.Durable // which may have to wait for a new backup
+	c.search = route.Search{Directory: via.machine.Directory(), Call: &c.Call, Patience: patience, Deadline: w.now + patience}
+	c.Call = store.Call{Op: store.OpAllow, Ask: rule.Ask{Cost: 1 + w.Int64N(3), Slot: w.Uint64() | 1}}
+	c.Address(k.policy, k.text)
 	switch roll := w.IntN(100); {
+	case k.policy.Durable:
+		k.unanswered += c.Ask.Cost
 	case roll < 1:
 		c.Op, c.For = store.OpLock, pick(w, []time.Duration{1000 * time.Hour, rule.Forever})
 	case w.promise >= greaterStands: // merging may undo the rest
@@ -112,67 +122,59 @@ func (w *world) begin(c *call) {
 
 func (w *world) ask(c *call, name string) {
 	if name == c.via.Name {
-		w.serve(c, c.via, w.now+c.via.skew)()
+		w.serve(c, c.via, w.now+c.via.skew, func(err error) { w.answered(c, err) })
 		return
 	}
-	s := c.via.streams[name]
-	if s == nil || c.via.silent[name] {
-		w.retry(c)
+	s := c.via.best(name)
+	if s == nil || s.doubted || c.via.silent[name] {
+		w.answered(c, route.ErrNotSent)
 		return
 	}
 	s.calls = append(s.calls, c)
 	failures := s.failures
-	w.exchange(s, func(to *member, now time.Duration) func(time.Duration) {
-		answer := w.serve(c, to, now)
-		return func(time.Duration) {
-			if s.failures == failures {
-				s.calls = slices.DeleteFunc(s.calls, func(other *call) bool { return other == c })
-				answer()
-			}
-		}
+	w.exchange(s, func(to *member, now time.Duration, reply answer) {
+		w.serve(c, to, now, func(err error) {
+			reply(func(time.Duration) {
+				if s.failures == failures {
+					s.calls = slices.DeleteFunc(s.calls, func(other *call) bool { return other == c })
+					w.answered(c, err)
+				}
+			})
+		})
 	})
 }
 
-// serve runs a call at m, and gives what its caller does with the answer.
-func (w *world) serve(c *call, m *member, now time.Duration) func() {
+// serve runs a call at m, and has done told the outcome, then or later.
+func (w *world) serve(c *call, m *member, now time.Duration, done func(error)) {
 	w.checkHolders() // m may have come to hold within this very step
-	before := observe(m, c.key)
-	r := c.Call
-	r.Address(c.key.policy, c.Key)
-	err := m.store.Do(context.Background(), &r)
+	before, ran := observe(m, c.key), c.Call
+	mustCommit, err := m.store.Try(&ran, m.store.Now(true))
+	w.checkDecided(m, c.Partition, err)
 	if errors.Is(err, store.ErrNotHeld) {
-		m.machine.Wanted(now, c.key.partition)
-		hint := m.machine.Directory().Next(c.key.partition)
-		return func() {
-			if name, ok := c.search.Follow(hint); ok {
-				w.ask(c, name)
-			} else {
-				w.retry(c)
-			}
-		}
-	}
-	if err != nil {
-		w.failf("a call failed: %v", err)
-	}
-	if r.Verdict.Imposed > 0 || c.Op == store.OpLock {
-		m.machine.CopyChanges(now)
-	}
-	w.checkCall(c, &r.Verdict, before, observe(m, c.key))
-	return func() { w.checkAnswered(c) }
-}
-
-func (w *world) lost(c *call) {
-	if c.Op == store.OpAllow || c.Op == store.OpLock || c.Op == store.OpRelease {
-		w.retry(c)
-	}
-}
-
-func (w *world) retry(c *call) {
-	if w.now-c.began+custody.RetryPause >= 4*peerTimeout {
-		w.checkAnswered(c)
-		w.checkFallback(c)
+		m.machine.Wanted(now, c.Partition)
+		done(wire.NotHere{Try: m.machine.Directory().Holder(c.Partition)})
 		return
 	}
-	w.after(0, func() { w.on(c.via, func(now time.Duration) { c.via.machine.Wanted(now, c.key.partition) }) })
-	w.after(custody.RetryPause, func() { w.on(c.via, func(time.Duration) { w.begin(c) }) })
+	w.checkCall(c, &ran.Verdict, before, observe(m, c.key))
+	if !mustCommit || !m.store.Commit(c.Partition, done) {
+		done(nil)
+	}
+}
+
+// answered takes the outcome of asking one member.
+func (w *world) answered(c *call, err error) {
+	next := ""
+	if err != nil {
+		next, err = c.search.After(err, w.now)
+		if next != "" {
+			w.ask(c, next)
+			return
+		}
+		if err == nil {
+			w.after(0, func() { w.on(c.via, func(now time.Duration) { c.via.machine.Wanted(now, c.Partition) }) })
+			w.after(route.Pause, func() { w.on(c.via, func(time.Duration) { w.begin(c) }) })
+			return
+		}
+	}
+	w.checkEnded(c, err)
 }

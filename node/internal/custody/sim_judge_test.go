@@ -1,13 +1,15 @@
 package custody_test
 
 import (
-	"context"
+	"cmp"
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/ringfence/ringfence/internal/rule"
 	"github.com/ringfence/ringfence/internal/store"
 	"github.com/ringfence/ringfence/node/internal/custody"
+	"github.com/ringfence/ringfence/node/internal/route"
 	"github.com/ringfence/ringfence/ring"
 )
 
@@ -15,22 +17,25 @@ import (
 type promise int
 
 const (
-	exact         promise = iota // one holder, as if one process; a kill loses its last 100 ms
+	exact         promise = iota // one holder, as if one process; a kill loses no change older than BackupLag
 	greaterStands                // holders may double, and then the greater usage and every lock stand
 	converges                    // anything may be lost, but nothing is doubled, and order returns
 )
 
-const lossWindow = 100 * time.Millisecond
+// usualLag bounds BackupLag while nothing is paused.
+const usualLag = 100 * time.Millisecond
 
 type judge struct {
 	promise    promise
 	soundLinks bool // no member that runs may be passed over
+	patient    bool // nor may one that is starved
+	served     bool // every call must find a holder
 	calling    bool
 	still      bool // nothing moves but the partitions of a member just killed
 	keys       []key
 	holders    [partitions]*member
 	orphaned   [partitions]bool          // held by the member last killed
-	killedAt   [partitions]time.Duration // 0 once it has a holder again
+	safeUntil  [partitions]time.Duration // of a killed holder's changes; 0 once it has another
 	handOvers  int64                     // by members that are gone
 }
 
@@ -48,6 +53,9 @@ type account struct {
 	resets, losses int
 	charged        int64    // in all, anywhere
 	peak           standing // the most that any holder has had
+
+	// Of a Durable key: what its callers were told was admitted, and what they cannot know.
+	admitted, unanswered int64
 }
 
 type change struct {
@@ -65,7 +73,7 @@ func (a *account) latest() standing {
 func observe(m *member, k *key) standing {
 	c := store.Call{Op: store.OpStatus}
 	c.Address(k.policy, k.text)
-	if m.store.Do(context.Background(), &c) != nil {
+	if _, err := m.store.Try(&c, m.store.Now(true)); err != nil {
 		return standing{}
 	}
 	st := c.Detail.Status
@@ -88,23 +96,24 @@ func (w *world) checkHolders() {
 			}
 		}
 		if holder != nil && holder != w.holders[p] {
-			w.checkInherited(&w.keys[2*p], holder)
-			w.checkInherited(&w.keys[2*p+1], holder)
-			w.killedAt[p] = 0
+			for i := range keysPerPartition {
+				w.checkInherited(&w.keys[keysPerPartition*p+i], holder)
+			}
+			w.safeUntil[p] = 0
 		}
 		w.holders[p] = holder
 	}
 }
 
 // checkInherited has a new holder know all that the last did, or after a kill, all that
-// it did at some time in its last 100 ms.
+// it did at some time within its BackupLag.
 func (w *world) checkInherited(k *key, holder *member) {
-	got, killedAt := observe(holder, k), w.killedAt[k.partition]
-	if killedAt > 0 {
+	got, safeUntil := observe(holder, k), w.safeUntil[k.partition]
+	if safeUntil > 0 {
 		k.losses++
 	}
 	for got != k.latest() {
-		if last := len(k.history) - 1; last < 0 || killedAt == 0 || k.history[last].at < killedAt-lossWindow {
+		if last := len(k.history) - 1; last < 0 || safeUntil == 0 || k.history[last].at < safeUntil {
 			w.failf("%s took key %s over as %+v, but it stood at %+v", holder.Name, k.text, got, k.latest())
 			return
 		}
@@ -113,11 +122,38 @@ func (w *world) checkInherited(k *key, holder *member) {
 }
 
 func (w *world) noteKill(m *member) {
+	lag := m.store.BackupLag()
+	if w.promise == exact && lag > usualLag && !slices.ContainsFunc(w.members, func(m *member) bool { return m.everPaused }) {
+		w.failf("the backups of %s lag by %v", m.Name, lag)
+	}
 	for p := range partitions {
 		if w.orphaned[p] = m.machine.Directory().Holds(p); w.orphaned[p] {
-			w.killedAt[p] = w.now
+			w.safeUntil[p] = w.now - lag
 		}
 	}
+}
+
+func (w *world) checkVersions(m *member) {
+	for p, before := range m.versions {
+		if m.versions[p] = m.store.Standing(p).Version; m.versions[p] < before {
+			w.failf("the version of partition %d at %s fell from %d to %d", p, m.Name, before, m.versions[p])
+		}
+	}
+}
+
+// checkDecided sees what a member's store made of a call.
+func (w *world) checkDecided(m *member, p int, err error) {
+	heard := 0
+	if w.minMembers > 0 {
+		heard = len(m.answering())
+	}
+	if may := m.machine.Directory().Holds(p) && heard >= w.minMembers; may != (err == nil) || !may && !errors.Is(err, store.ErrNotHeld) {
+		w.failf("%s, which hears from %d, holds partition %d: %v; but its store said %v", m.Name, heard, p, may, err)
+	}
+}
+
+func (m *member) answering() []custody.Standing {
+	return slices.DeleteFunc(m.machine.Roster(), func(s custody.Standing) bool { return s.Silent })
 }
 
 // checkCall sees each call as its holder runs it.
@@ -171,21 +207,26 @@ func (k *key) expect(c *call, v *rule.Verdict, used int64) (want int64, sure boo
 	return used, true
 }
 
-func (w *world) checkAnswered(c *call) {
-	if took := w.now - c.began; c.prompt && w.still && !w.orphaned[c.key.partition] && took > 4*w.maxDelay {
-		w.failf("a call for partition %d, whose holder lives, took %v", c.key.partition, took)
+// checkEnded sees what a caller is told.
+func (w *world) checkEnded(c *call, err error) {
+	k, took := c.key, w.now-c.began
+	if c.prompt && w.still && !w.orphaned[k.partition] && took > 4*w.maxDelay {
+		w.failf("a call for partition %d, whose holder lives, took %v", k.partition, took)
 	}
-}
-
-func (w *world) checkFallback(c *call) {
-	if w.promise == exact {
-		w.failf("a call through %s found no holder of partition %d", c.via.Name, c.key.partition)
+	inDoubt := errors.Is(err, store.ErrInDoubt)
+	if k.policy.Durable && !inDoubt {
+		if k.unanswered -= c.Ask.Cost; err == nil {
+			k.admitted += c.Ask.Cost
+		}
+	}
+	if gaveUp := err != nil && (!inDoubt || took >= patience-route.Pause); gaveUp && (w.promise == exact || w.served) {
+		w.failf("a call through %s found no holder of partition %d: %v", c.via.Name, k.partition, err)
 	}
 }
 
 func (w *world) checkPassedOver(m, on *member) {
-	if w.soundLinks && on != nil && !on.everPaused {
-		w.failf("%s passed over %s, which has always answered", m.Name, on.Name)
+	if on != nil && (w.soundLinks && !on.everPaused || w.patient) {
+		w.failf("%s passed over %s, which has answered as well as could be", m.Name, on.Name)
 	}
 }
 
@@ -195,8 +236,7 @@ func (w *world) settled() bool {
 	copies := 0
 	for _, m := range w.members {
 		st := m.machine.Stats()
-		answering := slices.DeleteFunc(m.machine.Roster(), func(s custody.Standing) bool { return s.Silent })
-		if m.leaving || st.Unsettled > 0 || len(answering) != len(w.members) {
+		if m.leaving || st.Unsettled > 0 || len(m.answering()) != len(w.members) {
 			return false
 		}
 		r, copies = append(r, m.point), copies+st.BackedUp
@@ -223,12 +263,11 @@ func (w *world) checkOutcome() {
 	}
 	for i := range w.keys {
 		k := &w.keys[i]
-		owner := r.Owner(k.partition)
-		got := observe(w.find(owner.Name()), k)
+		owner := w.find(r.Owner(k.partition).Name())
+		got := observe(owner, k)
 		w.checkFinal(k, got)
-		if point := r.Backup(k.partition, owner); point != nil {
-			backup := w.find(point.Name())
-			backup.store.Hold(k.partition) // only to read it
+		if backup := w.backupOf(owner, k.partition); backup != nil {
+			backup.store.TakeOver(k.partition, backup.store.Standing(k.partition).Version) // only to read it
 			if copied := observe(backup, k); copied != got {
 				w.failf("key %s is %+v at its holder, but %+v at its backup", k.text, got, copied)
 			}
@@ -236,8 +275,23 @@ func (w *world) checkOutcome() {
 	}
 }
 
+func (w *world) backupOf(holder *member, p int) *member {
+	var all, elsewhere ring.Ring
+	for _, m := range w.members {
+		if all = append(all, m.point); m.zone != holder.zone {
+			elsewhere = append(elsewhere, m.point)
+		}
+	}
+	if point := cmp.Or(elsewhere.Owner(p), all.Backup(p, holder.point)); point != nil {
+		return w.find(point.Name())
+	}
+	return nil
+}
+
 func (w *world) checkFinal(k *key, got standing) {
 	switch {
+	case k.policy.Durable && (got.used > k.admitted+k.unanswered || got.used < k.admitted && w.promise != converges):
+		w.failf("key %s has recorded %d, but %d was admitted and %d unanswered", k.text, got.used, k.admitted, k.unanswered)
 	case w.promise == exact:
 		if got != k.latest() {
 			w.failf("key %s ended as %+v, not %+v", k.text, got, k.latest())

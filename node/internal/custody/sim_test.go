@@ -29,6 +29,11 @@ func scenarios() []scenario {
 		{"late heir", exact, true, (*world).lateHeir},
 		{"broken streams", exact, true, (*world).brokenStreams},
 		{"kills", exact, true, (*world).kills},
+		{"lagging backup", exact, true, (*world).laggingBackup},
+		{"zones", exact, true, (*world).lostZone},
+		{"starvation", greaterStands, false, (*world).starvation},
+		{"long one-way link", greaterStands, false, (*world).longOneWayLink},
+		{"minority", greaterStands, false, (*world).minority},
 		{"pause", greaterStands, true, (*world).onePause},
 		{"splits", greaterStands, false, (*world).splits},
 		{"one-way links and pauses", greaterStands, false, (*world).flakyLinks},
@@ -41,11 +46,17 @@ func newWorld(seed int, s scenario, keys []key, without flaw) *world {
 		Rand:    rand.New(rand.NewPCG(uint64(seed), 1)),
 		now:     time.Second,
 		flaw:    without,
-		network: network{map[route]bool{}, map[route]bool{}, map[string]*member{}},
+		network: network{map[way]bool{}, map[way]bool{}, map[string]*member{}},
 		judge:   judge{promise: s.promise, soundLinks: s.soundLinks, calling: true, keys: slices.Clone(keys)},
 	}
 	for i := range w.keys {
 		w.keys[i].slots = map[uint64]int64{}
+	}
+	switch s.name {
+	case "zones":
+		w.zones = 2 + w.IntN(2)
+	case "minority":
+		w.minMembers = 2
 	}
 	w.maxDelay = pick(w, []time.Duration{100 * time.Microsecond, 2 * time.Millisecond, 10 * time.Millisecond})
 	return w
@@ -97,8 +108,10 @@ func TestSimulationFailsWithoutEachRule(t *testing.T) {
 	}{
 		{"the leaving flag on every message", noLeavingFlag, "rolling deploy", "bounced"},
 		{"member lists in poll replies", noMemberLists, "rolling deploy", "two holders"},
-		{"polling for unrefreshed entries", noStalePolls, "scaling", "settled"},
+		{"audits of what is kept", noAudits, "scaling", "settled"},
 		{"the check for our own stall", noStallCheck, "pause", "passed over"},
+		{"strain", noStrain, "starvation", "passed over"},
+		{"detours", noDetours, "long one-way link", "no holder"},
 	} {
 		t.Run(test.rule, func(t *testing.T) {
 			first := slices.IndexFunc(scenarios(), func(s scenario) bool { return s.name == test.scenario })
@@ -182,7 +195,7 @@ func (w *world) brokenStreams() {
 		for range 5 {
 			w.runFor(w.upTo(6 * w.maxDelay))
 			for _, m := range w.members {
-				for _, s := range w.streamsOf(m) {
+				for _, s := range m.streams {
 					if s.proven && w.IntN(3) == 0 {
 						w.breakStream(s)
 					}
@@ -203,6 +216,63 @@ func (w *world) kills() {
 		w.runFor(2 * time.Second)
 		w.still = false
 	}
+}
+
+// laggingBackup kills a holder whose changes have piled up, for less than PeerTimeout.
+func (w *world) laggingBackup() {
+	w.grow(1)
+	w.runUntil("the cluster settled", w.settled)
+	w.runFor(time.Second)
+	order, d := w.Perm(len(w.members)), w.upTo(200*time.Millisecond)
+	w.pause(w.members[order[0]], d)
+	w.runFor(w.upTo(d))
+	w.kill(w.members[order[1]])
+}
+
+func (w *world) lostZone() {
+	w.grow(w.zones)
+	w.runUntil("the cluster settled", w.settled)
+	w.runFor(time.Second)
+	zone := pick(w, w.members).zone
+	for _, m := range slices.Clone(w.members) {
+		if m.zone == zone {
+			w.kill(m)
+		}
+	}
+}
+
+// starvation leaves every member short of processor. Once they have noticed, none suspects another.
+func (w *world) starvation() {
+	w.runUntil("the cluster settled", w.settled)
+	for _, m := range w.members {
+		w.starve(m, w.now+8*time.Second)
+	}
+	w.runFor(2 * time.Second)
+	w.patient = true
+	w.runFor(7 * time.Second)
+}
+
+// longOneWayLink has calls served again within seconds, while the link stays down.
+func (w *world) longOneWayLink() {
+	w.grow(1)
+	w.runUntil("the cluster settled", w.settled)
+	w.cutOneWay(10 * time.Second)
+	w.runFor(6 * time.Second)
+	w.served = true
+	w.runFor(5 * time.Second)
+}
+
+// minority cuts one member off, which MinMembers then stops.
+func (w *world) minority() {
+	w.grow(1)
+	w.runUntil("the cluster settled", w.settled)
+	lone := pick(w, w.members)
+	w.isolate([]*member{lone}, 6*time.Second)
+	w.runFor(4 * time.Second)
+	if !lone.machine.Directory().Outnumbered() {
+		w.failf("%s has been alone for 4 s, and still decides", lone.Name)
+	}
+	w.runFor(2 * time.Second)
 }
 
 func (w *world) onePause() {

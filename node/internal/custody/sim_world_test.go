@@ -10,16 +10,17 @@ import (
 	"github.com/ringfence/ringfence/internal/rule"
 	"github.com/ringfence/ringfence/internal/store"
 	"github.com/ringfence/ringfence/node/internal/custody"
-	"github.com/ringfence/ringfence/node/internal/wire"
+	"github.com/ringfence/ringfence/node/internal/replica"
 	"github.com/ringfence/ringfence/ring"
 )
 
-// The simulation runs real machines, stores, rules and encodings on one goroutine and
-// one made-up clock. Only the network, gossip and the callers are make-believe.
+// The simulation runs real machines, replicas, routing, stores, rules and encodings on one
+// goroutine and one made-up clock. Only the network, gossip and the callers are make-believe.
 
 const (
 	partitions  = 12
 	peerTimeout = 250 * time.Millisecond
+	patience    = 4 * peerTimeout
 	maxLag      = 3 * time.Second // of gossip
 )
 
@@ -30,18 +31,21 @@ const (
 	noFlaw flaw = iota
 	noLeavingFlag
 	noMemberLists
-	noStalePolls
+	noAudits
 	noStallCheck
+	noStrain
+	noDetours
 )
 
 type world struct {
 	*rand.Rand
-	now      time.Duration
-	events   events
-	serial   int
-	flaw     flaw
-	maxDelay time.Duration
-	failure  error
+	now               time.Duration
+	events            events
+	serial            int
+	flaw              flaw
+	maxDelay          time.Duration
+	zones, minMembers int
+	failure           error
 
 	members []*member // the living
 	started int
@@ -52,13 +56,15 @@ type world struct {
 
 type member struct {
 	custody.Member
-	point   *ring.Member
-	machine *custody.Machine
-	store   *store.Store
-	skew    time.Duration
-	gossip  []custody.Sighting
-	streams map[string]*stream
-	silent  map[string]bool
+	point    *ring.Member
+	machine  *custody.Machine
+	store    *replica.Replica
+	zone     string
+	skew     time.Duration
+	gossip   []custody.Sighting
+	streams  []*stream // that it has opened
+	silent   map[string]bool
+	versions [partitions]uint64
 
 	leaving, dead bool
 	vanished      bool // dead, and its host sends no resets
@@ -129,6 +135,7 @@ func (w *world) on(m *member, do func(now time.Duration)) {
 	default:
 		do(w.now + m.skew)
 		w.act(m, m.machine.Output())
+		w.checkVersions(m)
 		if m.machine.MayExit(w.now + m.skew) {
 			w.remove(m, false)
 		}
@@ -136,22 +143,29 @@ func (w *world) on(m *member, do func(now time.Duration)) {
 }
 
 func (w *world) act(m *member, out custody.Output) {
-	if out.RosterChanged {
-		clear(m.silent)
-		for _, s := range m.machine.Roster() {
-			if m.silent[s.Name] = s.Silent; s.Silent {
-				w.checkPassedOver(m, w.find(s.Name))
-				w.failCalls(m.streams[s.Name])
-			}
-		}
-	}
 	for _, name := range out.HangUps {
-		if s := m.streams[name]; s != nil {
-			w.closeStream(s)
+		w.closeStreams(m, func(s *stream) bool { return s.to == name && s.asking })
+	}
+	for _, name := range out.Forgotten {
+		w.closeStreams(m, func(s *stream) bool { return s.to == name })
+	}
+	if out.RosterChanged {
+		for _, s := range m.machine.Roster() {
+			if s.Silent && !m.silent[s.Name] {
+				w.checkPassedOver(m, w.find(s.Name))
+				w.doubt(m, s.Name)
+			}
+			m.silent[s.Name] = s.Silent
+			m.reroute(s.Name)
 		}
 	}
 	for _, o := range out.Requests {
 		w.request(m, o)
+	}
+	for _, d := range out.Detours {
+		if w.flaw != noDetours {
+			w.detour(m, d)
+		}
 	}
 }
 
@@ -174,25 +188,30 @@ func (w *world) start() *member {
 	w.changes++
 	addr := fmt.Sprintf("127.0.0.1:%d", w.started)
 	m := &member{
-		Member:  custody.Member{Name: fmt.Sprintf("m%d-%x", w.started, w.Uint32()), Addr: addr, PeerAddr: addr},
-		skew:    w.upTo(time.Hour),
-		streams: map[string]*stream{}, silent: map[string]bool{},
+		Member: custody.Member{Name: fmt.Sprintf("m%d-%x", w.started, w.Uint32()), Addr: addr, PeerAddr: addr},
+		skew:   w.upTo(time.Hour),
+		zone:   fmt.Sprint(w.started % max(w.zones, 1)),
+		silent: map[string]bool{},
 	}
 	m.point = ring.NewMember(m.Name)
 	// A store sweeps in an order of its own, so what it draws must not depend on how often it has.
 	draw := func() uint64 { return rand.NewPCG(uint64(w.now), uint64(m.skew)).Uint64() }
-	m.store = store.New(store.Config{MaxKeys: 1000, Rand: draw, Clock: func() rule.Now {
-		return rule.Now{Mono: w.now + m.skew, Wall: int64(1e18 + w.now)}
-	}})
+	m.store = replica.New(store.New(store.Config{
+		MaxKeys: 1000, Partitions: partitions, CommitTimeout: patience, Rand: draw,
+		Clock: func() rule.Now { return rule.Now{Mono: w.now + m.skew, Wall: int64(1e18 + w.now)} },
+	}))
 	timing := custody.NewTiming(peerTimeout)
 	switch w.flaw {
-	case noStalePolls:
-		timing.Stale = 1000 * time.Hour
+	case noAudits:
+		timing.Audit = 1000 * time.Hour
 	case noStallCheck:
-		timing.Stall = 1000 * time.Hour
+		timing.Stall, timing.MaxStrain = 1000*time.Hour, 0
+	case noStrain:
+		timing.MaxStrain = 0
 	}
-	shelf := wire.NewShelf(m.store, func(err error) { w.failf("%s lost entries: %v", m.Name, err) })
-	m.machine = custody.New(custody.Config{Self: m.Member, Store: shelf, Partitions: partitions, Timing: timing}, w.now+m.skew)
+	m.machine = custody.New(custody.Config{
+		Self: m.Member, Zone: m.zone, MinMembers: w.minMembers, Data: m.store, Partitions: partitions, Timing: timing,
+	}, w.now+m.skew)
 
 	seeds := w.staying()
 	if len(seeds) == 0 {
@@ -214,7 +233,7 @@ func (w *world) start() *member {
 func (w *world) tick(m *member, interval time.Duration) {
 	w.after(interval, func() {
 		w.on(m, func(now time.Duration) {
-			for _, s := range w.streamsOf(m) {
+			for _, s := range m.streams {
 				if s.heard {
 					m.machine.Heard(now, s.to)
 				} else if len(s.calls) > 0 {
@@ -222,7 +241,11 @@ func (w *world) tick(m *member, interval time.Duration) {
 				}
 				s.heard = false
 			}
+			for _, name := range m.store.Awaited() {
+				m.machine.Expect(now, name, interval)
+			}
 			m.machine.Tick(now)
+			m.store.ExpireCommits(now)
 			w.tick(m, interval)
 		})
 	})
@@ -236,7 +259,7 @@ func (w *world) spread(to, about *member) {
 func (w *world) learn(m, about *member) {
 	w.on(m, func(now time.Duration) {
 		m.gossip = slices.DeleteFunc(m.gossip, func(s custody.Sighting) bool { return s.Name == about.Name })
-		if !about.dead && !w.cut[route{about, m}] {
+		if !about.dead && !w.cut[way{about, m}] {
 			m.gossip = append(m.gossip, custody.Sighting{Member: about.Member, Leaving: about.leaving})
 		}
 		m.machine.See(now, m.gossip)
@@ -265,8 +288,10 @@ func (w *world) remove(m *member, vanish bool) {
 	w.handOvers += m.machine.Stats().HandOvers
 	for _, other := range w.members {
 		w.after(3*time.Second, func() { w.spread(other, m) })
-		if s := other.streams[m.Name]; s != nil && !vanish {
-			w.breakStream(s)
+		for _, s := range other.streams {
+			if (s.to == m.Name || s.via == m) && !vanish {
+				w.breakStream(s)
+			}
 		}
 	}
 }
@@ -285,4 +310,13 @@ func (w *world) pause(m *member, d time.Duration) {
 			w.checkHolders()
 		}
 	})
+}
+
+// starve gives a member only a moment now and then, until a time.
+func (w *world) starve(m *member, until time.Duration) {
+	if w.now < until {
+		d := w.upTo(400 * time.Millisecond)
+		w.pause(m, d)
+		w.after(d+1+w.upTo(10*time.Millisecond), func() { w.starve(m, until) })
+	}
 }

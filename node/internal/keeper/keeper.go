@@ -11,37 +11,43 @@ import (
 	"time"
 
 	"github.com/ringfence/ringfence/gossip"
+	"github.com/ringfence/ringfence/internal/partition"
 	"github.com/ringfence/ringfence/internal/store"
 	"github.com/ringfence/ringfence/node/internal/custody"
 	"github.com/ringfence/ringfence/node/internal/peer"
+	"github.com/ringfence/ringfence/node/internal/replica"
 	"github.com/ringfence/ringfence/node/internal/wire"
 	"github.com/ringfence/ringfence/ring"
 )
 
 // Config sets up a Keeper.
 type Config struct {
-	Group    *gossip.Group
-	Peer     peer.Config // the keeper fills in Self and Host
-	Timing   custody.Timing
-	Logger   *slog.Logger
-	GiveBack func(*wire.Policy, store.Call) // for a grant whose caller had left; must not block
-	OnTick   func(now time.Duration)
+	Group      *gossip.Group
+	Peer       peer.Config // the keeper fills in Self and Host
+	Zone       string
+	MinMembers int
+	Timing     custody.Timing
+	Logger     *slog.Logger                   // must not block
+	GiveBack   func(*wire.Policy, store.Call) // for a grant whose caller had left; must not block
+	Report     func() []byte                  // answers another member's survey
+	OnTick     func(now time.Duration)        // must not block
 }
 
 // Keeper's methods are safe for concurrent use.
 type Keeper struct {
-	cfg    Config
-	inputs chan input
-	done   chan struct{} // closed when inputs are no longer read
-	alarms alarms
+	cfg     Config
+	name    string
+	replica *replica.Replica
+	inputs  chan input
+	done    chan struct{} // closed when inputs are no longer read
+	alarms  alarms
 
 	// Hints from the request path, which must never wait for the keeper.
-	wake     chan struct{}
-	wanted   [ring.Partitions / 64]atomic.Uint64
-	copySoon atomic.Bool
+	wake   chan struct{}
+	wanted partition.Set
 
 	ready, mayExit chan struct{}
-	routes         atomic.Pointer[map[string]*peer.Link]
+	routes         atomic.Pointer[routes]
 	roster         atomic.Pointer[[]custody.Standing]
 
 	mu      sync.Mutex // lets Stats read the machine between inputs
@@ -49,10 +55,8 @@ type Keeper struct {
 
 	// For Run's goroutine alone:
 	transport *peer.Transport
-	links     map[string]*peer.Link
-	failures  map[string]error // why each member's last link ended
-	shelfErr  error
-	rerouted  bool // links has changed since routes was made
+	contacts  map[string]*contact
+	rerouted  bool // they have changed since routes was made
 }
 
 // input is something that happened, for the machine to be told.
@@ -61,22 +65,24 @@ type input func(now time.Duration)
 // New makes a keeper, which does nothing until it is Run.
 func New(cfg Config) *Keeper {
 	k := &Keeper{
-		cfg: cfg,
-		// Each member has at most a request, an answer and a broken link to tell of.
-		inputs: make(chan input, 3*custody.MaxMembers),
+		cfg: cfg, name: cfg.Group.Self().Name, replica: cfg.Peer.Replica,
+		// A link that finds this full waits, so it has room for a few from every member.
+		inputs: make(chan input, 4*custody.MaxMembers),
 		done:   make(chan struct{}), wake: make(chan struct{}, 1),
 		ready: make(chan struct{}), mayExit: make(chan struct{}),
-		links: map[string]*peer.Link{}, failures: map[string]error{},
-		alarms: alarms{log: cfg.Logger, last: map[string]time.Time{}},
+		contacts: map[string]*contact{},
+		alarms:   alarms{log: cfg.Logger, last: map[string]time.Time{}},
 	}
-	k.cfg.Peer.Self, k.cfg.Peer.Host = sighting(cfg.Group.Self()).Member, k
-	shelf := wire.NewShelf(cfg.Peer.Store, func(err error) { k.shelfErr = err })
-	k.machine = custody.New(custody.Config{Self: k.cfg.Peer.Self, Store: shelf, Partitions: ring.Partitions, Timing: cfg.Timing}, k.now())
+	k.cfg.Peer.Self, k.cfg.Peer.Host = sighting(cfg.Group.Self()).Member, host{k}
+	k.machine = custody.New(custody.Config{
+		Self: k.cfg.Peer.Self, Zone: cfg.Zone, MinMembers: cfg.MinMembers,
+		Data: k.replica, Partitions: ring.Partitions, Timing: cfg.Timing,
+	}, k.now())
 	k.step(func(time.Duration) {})
 	return k
 }
 
-func (k *Keeper) now() time.Duration { return k.cfg.Peer.Store.Now(false).Mono }
+func (k *Keeper) now() time.Duration { return k.replica.Now(false).Mono }
 
 // Run serves ln until ctx ends, and then closes it and every stream.
 func (k *Keeper) Run(ctx context.Context, ln net.Listener) {
@@ -96,6 +102,7 @@ func (k *Keeper) Run(ctx context.Context, ln net.Listener) {
 			k.step(k.seeGossip)
 		case <-ticker.C:
 			k.step(k.tick)
+			k.replica.ExpireCommits(k.now())
 			k.cfg.OnTick(k.now())
 		}
 	}
@@ -117,10 +124,6 @@ func (k *Keeper) step(in input) {
 	k.mu.Unlock()
 
 	k.act(out, roster)
-	if k.shelfErr != nil {
-		k.alarms.raise("ringfence: some keys could not be moved between members", "error", k.shelfErr)
-		k.shelfErr = nil
-	}
 	closeIf(ready, k.ready)
 	closeIf(mayExit, k.mayExit)
 }
@@ -154,22 +157,10 @@ func sighting(m gossip.Member) custody.Sighting {
 	return custody.Sighting{Member: custody.Member{Name: m.Name, Addr: m.Addr, PeerAddr: m.PeerAddr}, Leaving: m.Leaving}
 }
 
-// tick has the members that callers depend on watched: closely for an answer that is
-// due, and loosely for a place in line, at either end.
 func (k *Keeper) tick(now time.Duration) {
-	for name, link := range k.links {
-		activity := link.Check(now)
-		switch {
-		case activity.Heard:
-			k.machine.Heard(now, name)
-		case activity.Calling:
-			k.machine.Expect(now, name, 0)
-		case activity.Waiting:
-			k.machine.Expect(now, name, k.cfg.Timing.PeerTimeout)
-		}
-	}
-	for _, name := range k.transport.Waiting() {
-		k.machine.Expect(now, name, k.cfg.Timing.PeerTimeout)
+	k.watch(now)
+	for _, name := range k.replica.Awaited() {
+		k.machine.Expect(now, name, k.cfg.Timing.Tick)
 	}
 	k.machine.Tick(now)
 }

@@ -2,89 +2,192 @@ package keeper
 
 import (
 	"errors"
-	"maps"
+	"slices"
 	"time"
 
-	"github.com/ringfence/ringfence/internal/store"
 	"github.com/ringfence/ringfence/node/internal/custody"
 	"github.com/ringfence/ringfence/node/internal/peer"
-	"github.com/ringfence/ringfence/node/internal/wire"
 )
+
+// redialDirect is how often a member that is reached through a third is tried directly.
+const redialDirect = 5 * time.Second
 
 var errNoAnswer = errors.New("no answer in time")
 
-// Link gives the link to a member, or nil if there is none.
-func (k *Keeper) Link(name string) *peer.Link { return (*k.routes.Load())[name] }
+// contact is the links between this member and one other. Either may dial, directly or
+// through a third, so there are at most four; mostly there is one.
+type contact struct {
+	links    []*peer.Link
+	asking   *peer.Link // carried our latest custody request
+	dialedAt time.Duration
+	failure  error // why the last of them ended
+	silent   bool
+}
+
+// add puts l in the place of any link that was made the same way.
+func (c *contact) add(l *peer.Link) {
+	if slices.Contains(c.links, l) {
+		return
+	}
+	c.links = append(slices.DeleteFunc(c.links, func(old *peer.Link) bool {
+		replaced := old.Dialed == l.Dialed && old.Relayed == l.Relayed
+		if replaced {
+			old.Close()
+		}
+		return replaced
+	}), l)
+}
+
+func (c *contact) remove(l *peer.Link) {
+	c.links = slices.DeleteFunc(c.links, func(other *peer.Link) bool { return other == l })
+}
+
+// best gives the link to ask on, or nil. Both members prefer the same one, so that their
+// calls and their answers share frames.
+func (c *contact) best(self string) (best *peer.Link) {
+	top := -1
+	for _, l := range c.links {
+		rank := 0
+		for _, merit := range [...]bool{l.Open() && !l.Doubted(), !l.Relayed, l.Dialed == (self < l.To.Name)} {
+			if rank *= 2; merit {
+				rank++
+			}
+		}
+		// A detour that has yet to open is no way at all.
+		if l.Asks() && (l.Open() || !l.Relayed) && rank > top {
+			best, top = l, rank
+		}
+	}
+	return best
+}
+
+// seeksDetour reports whether a new detour could help. The first release would drop the
+// direct link for it.
+func (c *contact) seeksDetour() bool {
+	return !slices.ContainsFunc(c.links, func(l *peer.Link) bool {
+		return l.FirstRelease() || l.Relayed && l.Open() && !l.Doubted()
+	})
+}
+
+// Link gives the link to call a member on, or nil if there is none.
+func (k *Keeper) Link(name string) *peer.Link { return k.routes.Load().best[name] }
+
+// routes is the links as callers see them.
+type routes struct {
+	best map[string]*peer.Link
+	all  []*peer.Link
+}
 
 // EndWaits has every wait at another member answered at once. It reports whether no
 // call is under way.
 func (k *Keeper) EndWaits() (idle bool) {
 	idle = true
-	for _, link := range *k.routes.Load() {
+	for _, link := range k.routes.Load().all {
 		idle = link.EndWaits() && idle
 	}
 	return idle
 }
 
+func (k *Keeper) contact(name string) *contact {
+	c := k.contacts[name]
+	if c == nil {
+		c = &contact{}
+		k.contacts[name] = c
+	}
+	return c
+}
+
 // act carries out the machine's output. roster is nil if it has not changed.
 func (k *Keeper) act(out custody.Output, roster []custody.Standing) {
 	for _, name := range out.HangUps {
-		if link := k.links[name]; link != nil {
-			link.Close()
-			k.dropLink(name, errNoAnswer)
+		if c := k.contact(name); c.asking != nil {
+			c.asking.Close()
+			c.remove(c.asking)
+			c.asking, c.failure, k.rerouted = nil, errNoAnswer, true
 		}
 	}
-	for _, o := range out.Requests {
-		if k.links[o.To.Name] == nil {
-			k.links[o.To.Name], k.rerouted = k.transport.Dial(o.To), true
+	for _, name := range out.Forgotten {
+		for _, l := range k.contact(name).links {
+			l.Close()
 		}
-		k.links[o.To.Name].Send(&o.Request)
+		delete(k.contacts, name)
 	}
 	if roster != nil {
-		if before := k.roster.Swap(&roster); before != nil {
-			k.reportChanges(*before, roster)
-		}
-		k.rerouted = true
+		k.takeRoster(roster)
 	}
 	if k.rerouted {
-		for _, s := range k.Roster() {
-			if link := k.links[s.Name]; link != nil {
-				link.SetSilent(s.Silent)
-			}
-			if s.Silent {
-				k.transport.Drop(s.Name)
-			}
+		k.reroute()
+	}
+	for _, o := range out.Requests {
+		c := k.contact(o.To.Name)
+		if c.asking = c.best(k.name); c.asking == nil {
+			c.asking = k.transport.Dial(o.To)
+			c.add(c.asking)
 		}
-		routes := maps.Clone(k.links)
-		k.routes.Store(&routes)
-		k.rerouted = false
+		c.asking.Send(o.Request, k.replica.Feed(o.To.Name))
+	}
+	for _, d := range out.Detours {
+		if c := k.contact(d.To.Name); c.seeksDetour() {
+			c.add(k.transport.DialVia(d.To, d.Via))
+		}
 	}
 }
 
-func (k *Keeper) dropLink(name string, cause error) {
-	delete(k.links, name)
-	k.failures[name], k.rerouted = cause, true
-}
-
-// Requested implements peer.Host.
-func (k *Keeper) Requested(from custody.Member, req custody.Request, respond func(custody.Response)) {
-	k.tell(func(now time.Duration) { respond(k.machine.Handle(now, from, req)) })
-}
-
-// Answered implements peer.Host.
-func (k *Keeper) Answered(link *peer.Link, resp custody.Response) {
-	k.tell(func(now time.Duration) { k.machine.Answered(now, link.To.Name, resp) })
-}
-
-// Broken implements peer.Host.
-func (k *Keeper) Broken(link *peer.Link, cause error) {
-	k.tell(func(now time.Duration) {
-		if name := link.To.Name; k.links[name] == link {
-			k.dropLink(name, cause)
-			k.machine.Broken(now, name)
+func (k *Keeper) takeRoster(roster []custody.Standing) {
+	k.roster.Store(&roster)
+	k.rerouted = true
+	for _, s := range roster[1:] {
+		c := k.contacts[s.Name]
+		if c == nil || c.silent == s.Silent {
+			continue
 		}
-	})
+		if c.silent = s.Silent; c.silent {
+			for _, l := range c.links {
+				l.Doubt()
+			}
+		}
+		k.logSilence(s, c.failure)
+	}
 }
 
-// Unwanted implements peer.Host.
-func (k *Keeper) Unwanted(p *wire.Policy, c store.Call) { k.cfg.GiveBack(p, c) }
+// reroute publishes the best link to each member that answers, and moves its changes there.
+func (k *Keeper) reroute() {
+	k.rerouted = false
+	next := routes{best: make(map[string]*peer.Link, len(k.contacts))}
+	for _, s := range k.Roster() {
+		c := k.contacts[s.Name]
+		if c == nil || s.Silent {
+			continue
+		}
+		next.all = append(next.all, c.links...)
+		if l := c.best(k.name); l != nil && l.Open() {
+			next.best[s.Name] = l
+			l.Carry(k.replica.Feed(s.Name))
+		}
+	}
+	k.routes.Store(&next)
+}
+
+// watch has the members that callers or changes depend on watched: closely for an answer
+// that is due, and loosely for a place in line, at either end.
+func (k *Keeper) watch(now time.Duration) {
+	for name, c := range k.contacts {
+		var all peer.Activity
+		for _, l := range c.links {
+			a := l.Check(now)
+			all = peer.Activity{Heard: all.Heard || a.Heard, Calling: all.Calling || a.Calling, Waiting: all.Waiting || a.Waiting}
+		}
+		switch {
+		case all.Heard:
+			k.machine.Heard(now, name)
+		case all.Calling:
+			k.machine.Expect(now, name, 0)
+		case all.Waiting:
+			k.machine.Expect(now, name, k.cfg.Timing.PeerTimeout)
+		}
+		if l := c.best(k.name); l != nil && l.Relayed && !c.silent && now-c.dialedAt >= redialDirect {
+			c.dialedAt = now
+			c.add(k.transport.Dial(l.To))
+		}
+	}
+}

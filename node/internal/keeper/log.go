@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"log/slog"
-	"maps"
 	"sync"
 	"time"
 
@@ -33,33 +32,27 @@ func (a *alarms) raise(message string, attrs ...any) {
 	}
 }
 
-// Refused implements peer.Host.
-func (k *Keeper) Refused(remote string, err error) {
+func (h host) Refused(remote string, err error) {
 	if errors.Is(err, wire.ErrVersion) {
-		k.alarms.raise("ringfence: refused a member whose protocol version this release cannot speak", "from", remote, "error", err)
+		h.alarms.raise("ringfence: refused a member whose protocol version this release cannot speak", "from", remote, "error", err)
 	} else {
-		k.alarms.raise("ringfence: hung up on a member that sent a malformed message", "from", remote, "error", err)
+		h.alarms.raise("ringfence: hung up on a member that sent a malformed message", "from", remote, "error", err)
 	}
 }
 
-// reportChanges logs the members that fell silent or came back. One that said it was
+func (h host) Lost(err error) {
+	h.alarms.raise("ringfence: some keys could not be moved between members", "error", err)
+}
+
+// logSilence tells of a member that fell silent or came back. One that said it was
 // leaving is expected to go.
-func (k *Keeper) reportChanges(before, after []custody.Standing) {
-	wasSilent, known := map[string]bool{}, map[string]bool{}
-	for _, s := range before {
-		wasSilent[s.Name] = s.Silent
+func (k *Keeper) logSilence(s custody.Standing, failure error) {
+	switch {
+	case s.Leaving:
+	case s.Silent:
+		k.cfg.Logger.Warn("ringfence: a member does not answer, so the others stand in for it",
+			"member", s.Name, "addr", s.PeerAddr, "error", cmp.Or(failure, errNoAnswer))
+	default:
+		k.cfg.Logger.Info("ringfence: a member answers again", "member", s.Name, "addr", s.PeerAddr)
 	}
-	for _, s := range after {
-		known[s.Name] = true
-		switch {
-		case s.Leaving || s.Silent == wasSilent[s.Name]:
-		case s.Silent:
-			k.cfg.Logger.Warn("ringfence: a member does not answer, so the others stand in for it",
-				"member", s.Name, "addr", s.PeerAddr, "error", cmp.Or(k.failures[s.Name], errNoAnswer))
-		default:
-			delete(k.failures, s.Name)
-			k.cfg.Logger.Info("ringfence: a member answers again", "member", s.Name, "addr", s.PeerAddr)
-		}
-	}
-	maps.DeleteFunc(k.failures, func(name string, _ error) bool { return !known[name] })
 }

@@ -3,125 +3,170 @@ package peer
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
+	"github.com/ringfence/ringfence/internal/backend"
 	"github.com/ringfence/ringfence/internal/store"
+	"github.com/ringfence/ringfence/node/internal/route"
 	"github.com/ringfence/ringfence/node/internal/wire"
 	"github.com/ringfence/ringfence/node/internal/wire/pb"
 )
 
 const (
-	// maxCalls bounds the calls under way on one link. Waits have store.MaxWaiters.
+	// maxCalls bounds the calls under way on one link.
 	maxCalls = 1 << 16
+	// maxWaits is beyond what the holder keeps, so that it is the one to say that its lines are full.
+	maxWaits = store.MaxWaiters + maxCalls
+	// The low slotBits of a call's id are its place among the pending, which spares a map.
+	slotBits = 18
 	busyLink = 4 // calls in flight
 )
 
-var (
-	// ErrNotSent means that the call certainly had no effect.
-	ErrNotSent = errors.New("the link is down, or full")
-	// ErrNoAnswer means that the call may or may not have had its effect.
-	ErrNoAnswer = errors.New("the link broke, or the call timed out")
-)
+// calling is a link's part in this member's calls.
+type calling struct {
+	pending []*call // nil where free
+	free    []int32
+	started uint64
+	waits   int
+	active  atomic.Int64 // calls under way, waits aside
+	ended   bool
+}
 
 // call is a Call that awaits its reply. The link's lock guards it until done is signalled.
 type call struct {
-	policy *wire.Policy
-	store.Call
+	*store.Call
+	policy   *wire.Policy
+	id       uint64
 	err      error
 	deadline time.Duration
-	orphaned bool // its caller has left, so the link owns it
-	recalled bool // EndWaits has cancelled it
-	done     chan struct{}
+	recalled bool          // a cancel has been sent
+	done     chan struct{} // nil if its caller has left
 }
 
 // Call has the member run c, and writes its answer into it. Unless c is a wait, [Link.Check]
 // ends it at the deadline: one timer for all calls costs less than one each.
+// The link is open.
 //
-// Besides the errors of the wire and of ctx, it gives ErrNotSent and ErrNoAnswer.
+// Besides the errors of the wire and of ctx, it gives those of package route.
 func (l *Link) Call(ctx context.Context, p *wire.Policy, c *store.Call, deadline time.Duration) error {
+	if l.v1 != nil && c.NeedsUpgrade() {
+		return backend.ErrUpgrade
+	}
 	pending := l.t.calls.Get().(*call)
-	pending.policy, pending.Call, pending.deadline = p, *c, deadline
-	id, ok := l.start(pending)
-	if !ok {
-		l.recycle(pending)
-		return ErrNotSent
+	pending.policy, pending.Call, pending.deadline = p, c, deadline
+	err := route.ErrNotSent
+	if l.start(pending) {
+		err = l.await(ctx, pending)
 	}
-	if ctx.Done() == nil {
-		<-pending.done
-	} else {
-		select {
-		case <-pending.done:
-		case <-ctx.Done():
-			if l.abandon(id) {
-				return ctx.Err()
-			}
-			<-pending.done
-		}
-	}
-	c.Result = pending.Result
-	err := pending.err
-	l.recycle(pending)
+	*pending = call{done: pending.done}
+	l.t.calls.Put(pending)
 	return err
 }
 
-func (l *Link) recycle(c *call) {
-	*c = call{done: c.done}
-	l.t.calls.Put(c)
+func (l *Link) await(ctx context.Context, c *call) error {
+	if ctx.Done() == nil {
+		<-c.done
+		return c.err
+	}
+	select {
+	case <-c.done:
+	case <-ctx.Done():
+		if l.abandon(c) {
+			return ctx.Err()
+		}
+		<-c.done
+	}
+	return c.err
 }
 
-func (l *Link) start(c *call) (id uint64, ok bool) {
+func (l *Link) start(c *call) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	table, most := l.calls, maxCalls
-	if c.Op == store.OpWait {
-		// Beyond what the holder keeps, so that it is the one to say that its lines are full.
-		table, most = l.waits, store.MaxWaiters+maxCalls
+	wait := c.Op == store.OpWait
+	if l.ended || l.Doubted() || l.full() || wait && l.waits >= maxWaits || !wait && l.active.Load() >= maxCalls {
+		return false
 	}
-	if l.ended || l.silent || l.full() || len(table) >= most {
-		return 0, false
+	slot := len(l.pending)
+	if last := len(l.free) - 1; last >= 0 {
+		slot, l.free = int(l.free[last]), l.free[:last]
+	} else {
+		l.pending = append(l.pending, nil)
 	}
-	l.lastID++
-	table[l.lastID] = c
-	l.active.Store(int64(len(l.calls)))
+	l.started++
+	c.id, l.pending[slot] = l.started<<slotBits|uint64(slot), c
+	l.count(c, 1)
+
 	f := l.heldFrame(len(c.policy.Encoded) + len(c.Key) + len(c.Class))
 	m := wire.Grow(&f.Calls)
 	m.Policy = append(m.Policy, c.policy.Encoded...)
-	wire.WriteCall(m, l.lastID, &c.Call)
-	if l.unsent++; c.Op == store.OpWait {
+	wire.WriteCall(m, c.id, c.Call)
+	if l.unsent++; wait {
 		l.flush()
 	}
 	l.pace()
-	return l.lastID, true
+	return true
+}
+
+func (l *Link) count(c *call, delta int) {
+	if c.Op == store.OpWait {
+		l.waits += delta
+	} else {
+		l.active.Add(int64(delta))
+	}
+}
+
+func slotOf(id uint64) int { return int(id & (1<<slotBits - 1)) }
+
+// find gives the call of an id, or nil if that has ended.
+func (l *Link) find(id uint64) *call {
+	if slot := slotOf(id); slot < len(l.pending) && l.pending[slot] != nil && l.pending[slot].id == id {
+		return l.pending[slot]
+	}
+	return nil
+}
+
+// finish takes a call off the books, and wakes its caller.
+func (l *Link) finish(c *call, err error) {
+	slot := slotOf(c.id)
+	l.pending[slot], l.free = nil, append(l.free, int32(slot))
+	if l.count(c, -1); c.done != nil {
+		c.err = err
+		c.done <- struct{}{}
+	}
 }
 
 // pace sends the queued calls, unless many more are in flight: their answers are about to
 // come, and a frame costs as much as ten calls do. A quiet link never waits.
 func (l *Link) pace() {
-	if flying := len(l.calls) - l.unsent; l.unsent > 0 && (flying < busyLink || 2*l.unsent >= flying) {
+	if flying := int(l.active.Load()) - l.unsent; l.unsent > 0 && (flying < busyLink || 2*l.unsent >= flying) {
 		l.flush()
 	}
 }
 
-// abandon reports false if the call has been answered, or has timed out. Otherwise the
-// call stays on the books, so that a grant that crosses it can be given back.
-func (l *Link) abandon(id uint64) bool {
+// abandon reports false if the call has been answered, or has timed out.
+func (l *Link) abandon(c *call) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	c := l.calls[id]
-	if c == nil {
-		if c = l.waits[id]; c == nil {
-			return false
-		}
-		l.cancelWait(id)
+	if l.find(c.id) != c {
+		return false
 	}
-	first := !c.orphaned
-	c.orphaned = true
-	return first
+	l.recall(c)
+	l.orphan(c)
+	return true
 }
 
-func (l *Link) cancelWait(id uint64) {
-	f := l.frame(0)
-	f.Cancels = append(f.Cancels, id)
+// orphan leaves a copy of a call on the books, so that a grant that crosses it can be given back.
+func (l *Link) orphan(c *call) {
+	l.pending[slotOf(c.id)] = &call{Call: new(*c.Call), policy: c.policy, id: c.id, recalled: c.recalled}
+}
+
+// recall has a wait answered at once.
+func (l *Link) recall(c *call) {
+	if c.Op == store.OpWait && !c.recalled {
+		f := l.frame(0)
+		f.Cancels, c.recalled = append(f.Cancels, c.id), true
+	}
 }
 
 // EndWaits has each wait answered at once, with its grant or store.ErrMoved. It
@@ -129,13 +174,12 @@ func (l *Link) cancelWait(id uint64) {
 func (l *Link) EndWaits() (idle bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for id, c := range l.waits {
-		if !c.orphaned && !c.recalled {
-			c.recalled = true
-			l.cancelWait(id)
+	for _, c := range l.pending {
+		if c != nil {
+			l.recall(c)
 		}
 	}
-	return len(l.calls)+len(l.waits) == 0
+	return len(l.pending) == len(l.free)
 }
 
 func (l *Link) deliver(replies []*pb.Reply) error {
@@ -145,78 +189,60 @@ func (l *Link) deliver(replies []*pb.Reply) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, reply := range replies {
-		table := l.calls
-		c := table[reply.Id]
+		c := l.find(reply.Id)
 		if c == nil {
-			if table = l.waits; table[reply.Id] == nil {
-				continue
+			continue
+		}
+		err := wire.ReadReply(reply, c.Call)
+		if err != nil && errors.Is(err, wire.ErrMalformed) {
+			return err
+		}
+		if c.done == nil && err == nil {
+			if back, ok := c.GiveBack(); ok {
+				l.t.cfg.Host.Unwanted(c.policy, back)
 			}
-			c = table[reply.Id]
 		}
-		c.err = wire.ReadReply(reply, &c.Call)
-		if c.err != nil && errors.Is(c.err, wire.ErrMalformed) {
-			return c.err
-		}
-		delete(table, reply.Id)
-		if !c.orphaned {
-			c.done <- struct{}{}
-		} else if back, ok := c.GiveBack(); ok && c.err == nil {
-			l.t.cfg.Host.Unwanted(c.policy, back)
-		}
+		l.finish(c, err)
 	}
-	l.active.Store(int64(len(l.calls)))
 	l.pace()
 	return nil
 }
 
-// SetSilent fails the calls under way, and refuses more, for as long as the member is
-// passed over. A late grant is not given back: whoever stood in never had that charge.
-func (l *Link) SetSilent(silent bool) {
+func (l *Link) failCalls(err error, ended bool) {
 	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.silent = silent; silent {
-		for id := range l.waits {
-			l.cancelWait(id)
+	l.ended = l.ended || ended
+	for _, c := range l.pending {
+		if c != nil {
+			l.recall(c)
+			l.finish(c, err)
 		}
-		l.failCalls()
 	}
-}
-
-func (l *Link) end() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.ended = true
-	l.failCalls()
-}
-
-func (l *Link) failCalls() {
-	l.active.Store(0)
-	for _, table := range []map[uint64]*call{l.calls, l.waits} {
-		for _, c := range table {
-			c.err = ErrNoAnswer
-			c.done <- struct{}{}
-		}
-		clear(table)
-	}
+	l.mu.Unlock()
+	l.endSurvey(nil, err)
 }
 
 // Activity is what a link has been doing.
 type Activity struct {
-	Heard   bool // a frame came since the last Check
+	Heard   bool // an answer came since the last Check
 	Calling bool // an answer is due
-	Waiting bool // somebody waits in one of the member's lines
+	Waiting bool // a caller of one member waits in a line of the other
 }
 
 // Check ends the calls whose deadline has come, on the clock that their deadlines are on.
 func (l *Link) Check(now time.Duration) Activity {
+	waiters := l.hasWaiters()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for id, c := range l.calls {
-		if !c.orphaned && now >= c.deadline {
-			l.calls[id] = &call{policy: c.policy, Call: c.Call, orphaned: true, done: make(chan struct{}, 1)}
-			c.err = ErrNoAnswer
+	if len(l.pending) == len(l.free) {
+		l.pending, l.free = l.pending[:0], l.free[:0]
+	}
+	calling := l.active.Load() > 0
+	for i := 0; calling && i < len(l.pending); i++ {
+		if c := l.pending[i]; c != nil && c.done != nil && c.Op != store.OpWait && now >= c.deadline {
+			l.orphan(c)
+			c.err = route.ErrNoAnswer
 			c.done <- struct{}{}
 		}
 	}
-	return Activity{Heard: l.heard.Swap(false), Calling: len(l.calls) > 0, Waiting: len(l.waits) > 0}
+	return Activity{Heard: l.heard.Swap(false), Calling: calling || l.survey != nil, Waiting: waiters || l.waits > 0}
 }

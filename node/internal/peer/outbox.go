@@ -2,44 +2,38 @@ package peer
 
 import (
 	"errors"
-	"fmt"
-	"runtime"
 	"slices"
 	"sync"
 
-	"github.com/ringfence/ringfence/node/internal/wire"
+	"github.com/ringfence/ringfence/node/internal/custody"
+	"github.com/ringfence/ringfence/node/internal/replica"
 	"github.com/ringfence/ringfence/node/internal/wire/pb"
 )
 
 const (
-	maxFrameBytes = 1 << 20 // accepted
-	maxFrameItems = 4096    // accepted
-	frameBytes    = 64 << 10
-	itemBytes     = 128 // what an item is reckoned at, besides its text
-	// pieceBytes of a custody message ride in each frame, so that a large transfer
-	// holds up the calls behind it for no longer than that takes to send.
-	pieceBytes     = 32 << 10
+	maxFrameBytes  = 1 << 20 // accepted
+	maxFrameItems  = 4096    // accepted
+	frameBytes     = 64 << 10
+	itemBytes      = 128 // what an item is reckoned at, besides its text
+	rejectionBytes = 20
+	// partBytes of a message ride in each frame, so that a long one holds up the calls
+	// behind it for no longer than that takes to send.
+	partBytes      = 32 << 10
 	maxQueuedBytes = 64 << 20
 )
 
 var errBacklog = errors.New("too much is queued for the peer")
 
-// stream is either end of a gRPC stream.
-type stream interface {
-	SendMsg(any) error
-	RecvMsg(any) error
-}
-
 // outbox is what waits to be sent on one stream.
 type outbox struct {
-	mu      sync.Mutex
-	frames  []queuedFrame
-	queued  int // bytes
-	unsent  int // calls among them
-	spares  []*pb.Frame
-	custody [][]byte // the first may be partly sent
-	due     bool     // what is queued may leave
-	wake    chan struct{}
+	mu       sync.Mutex
+	frames   []queuedFrame
+	queued   int // bytes
+	unsent   int // calls among them
+	spares   []*pb.Frame
+	messages []message
+	due      bool // the frames may leave
+	wake     chan struct{}
 }
 
 type queuedFrame struct {
@@ -47,9 +41,23 @@ type queuedFrame struct {
 	bytes int
 }
 
-func (o *outbox) init(hello *pb.Hello) {
-	o.wake = make(chan struct{}, 1)
-	o.frame(0).Hello = hello
+// message is something that may be too long for one frame.
+type message struct {
+	kind   pb.Frame_Kind
+	body   []byte
+	unsent bool
+
+	// A request is encoded by the writer.
+	request *custody.Request
+	feed    *replica.Feed
+}
+
+// Wake has the writer look for something to send.
+func (o *outbox) Wake() {
+	select {
+	case o.wake <- struct{}{}:
+	default:
+	}
 }
 
 // frame gives a frame with room for an item with so much text, and has it sent. mu is held.
@@ -61,10 +69,7 @@ func (o *outbox) frame(text int) *pb.Frame {
 func (o *outbox) flush() {
 	if !o.due {
 		o.due = true
-		select {
-		case o.wake <- struct{}{}:
-		default:
-		}
+		o.Wake()
 	}
 }
 
@@ -86,18 +91,32 @@ func (o *outbox) heldFrame(text int) *pb.Frame {
 
 func (o *outbox) full() bool { return o.queued >= maxQueuedBytes }
 
-// sendCustody queues an encoded custody message.
-func (o *outbox) sendCustody(message []byte) {
+// enqueue reports whether there is room for more.
+func (o *outbox) enqueue(m message) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.custody = append(o.custody, message)
-	o.frame(0)
+	m.unsent = true
+	o.messages, o.queued = append(o.messages, m), o.queued+len(m.body)
+	o.Wake()
+	return !o.full()
 }
 
-// take gives the next frame to send, or nil, and takes back the one sent before.
-func (o *outbox) take(sent *pb.Frame) *pb.Frame {
+// dequeue gives the next message, or the zero one.
+func (o *outbox) dequeue() (m message) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if len(o.messages) > 0 {
+		m = o.messages[0]
+		o.messages, o.queued = slices.Delete(o.messages, 0, 1), o.queued-len(m.body)
+	}
+	return m
+}
+
+// take gives the next frame that is due, or nil, and takes back the one sent before. If a
+// frame is needed anyway, whatever was held goes in it.
+func (o *outbox) take(sent *pb.Frame, needed bool) *pb.Frame {
 	if sent != nil {
-		sent.Custody = nil // a view of the message
+		sent.Message = nil // a view of the message
 		sent.ResetVT()
 	}
 	o.mu.Lock()
@@ -105,7 +124,7 @@ func (o *outbox) take(sent *pb.Frame) *pb.Frame {
 	if sent != nil && len(o.spares) < 2 { // one to fill while one is sent
 		o.spares = append(o.spares, sent)
 	}
-	if !o.due {
+	if !o.due && !needed {
 		return nil
 	}
 	if len(o.frames) == 0 {
@@ -114,52 +133,6 @@ func (o *outbox) take(sent *pb.Frame) *pb.Frame {
 	f := o.frames[0]
 	o.unsent -= len(f.Calls)
 	o.frames, o.queued = slices.Delete(o.frames, 0, 1), o.queued-f.bytes
-	if len(o.custody) > 0 {
-		n := min(len(o.custody[0]), pieceBytes)
-		f.Custody, o.custody[0] = o.custody[0][:n], o.custody[0][n:]
-		if f.CustodyEnds = len(o.custody[0]) == 0; f.CustodyEnds {
-			o.custody = slices.Delete(o.custody, 0, 1)
-		}
-	}
-	o.due = len(o.frames)+len(o.custody) > 0
+	o.due = len(o.frames) > 0
 	return f.Frame
-}
-
-// run sends until done is closed or the stream fails. busy reports whether other
-// callers are about.
-func (o *outbox) run(s stream, done <-chan struct{}, busy func() bool) error {
-	for {
-		select {
-		case <-done:
-			return nil
-		case <-o.wake:
-		}
-		// The scheduler runs a woken goroutine next, ahead of the callers that are ready
-		// to add to this frame. Letting them go first is what makes frames large.
-		if busy() {
-			runtime.Gosched()
-		}
-		for f := o.take(nil); f != nil; f = o.take(f) {
-			if err := s.SendMsg(f); err != nil {
-				return err
-			}
-		}
-	}
-}
-
-// assembly joins the pieces of a custody message.
-type assembly []byte
-
-// add returns the whole message once f has brought its last piece.
-func (a *assembly) add(f *pb.Frame) (message []byte, whole bool, err error) {
-	if len(*a)+len(f.Custody) > wire.MaxCustodyBytes {
-		return nil, false, fmt.Errorf("%w: a custody message is over the limit of %d bytes", wire.ErrMalformed, wire.MaxCustodyBytes)
-	}
-	*a = append(*a, f.Custody...)
-	if !f.CustodyEnds {
-		return nil, false, nil
-	}
-	// The next is likely to be as long, unless this one filled a backup.
-	message, *a = *a, make([]byte, 0, min(len(*a)+len(*a)/4, 8*pieceBytes))
-	return message, true, nil
 }

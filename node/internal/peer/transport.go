@@ -14,61 +14,79 @@ import (
 
 	"github.com/ringfence/ringfence/internal/store"
 	"github.com/ringfence/ringfence/node/internal/custody"
+	"github.com/ringfence/ringfence/node/internal/replica"
 	"github.com/ringfence/ringfence/node/internal/wire"
 )
 
 const (
-	service = "ringfence.peer.Peer"
-	method  = "Exchange"
+	service        = "ringfence.peer.Peer"
+	exchangeMethod = "Exchange"
+	relayMethod    = "Relay"
 
 	// A fixed window turns off gRPC's bandwidth probes, which would add a ping and
 	// its answer to nearly every frame.
 	window = 1 << 20
-	// greetingTimeout drops a connection that does not get as far as a hello.
-	greetingTimeout = 5 * time.Second
+	// greetingTimeout drops a connection that does not get as far as a hello. It is long, because
+	// members that are short of processor would never meet if they kept starting again.
+	greetingTimeout = 30 * time.Second
 )
 
 // Host is the member that a Transport works for. Its methods are called from the
 // goroutines that read streams, so calls wait while one runs.
 type Host interface {
+	// Opened is called when the two ends of a Link have greeted each other. Broken is called once
+	// for each Link that was dialed or has opened, when it has ended.
+	Opened(*Link)
+	Broken(*Link, error)
+	// Mended is called when a Link that was doubted brings an answer.
+	Mended(*Link)
+
 	// Requested must have respond called once, from any goroutine.
 	Requested(from custody.Member, req custody.Request, respond func(custody.Response))
 	Answered(*Link, custody.Response)
-	// Broken is called once for each Link, when it has ended.
-	Broken(*Link, error)
-	// NotHere names the member to try for a partition that a peer asked about in vain.
+	// Copied tells of partitions that have come whole.
+	Copied(from string, partitions []int)
+	// Prompt has a custody request sent to a member.
+	Prompt(name string)
+
+	// NotHere names the member to try for a partition that a peer asked about in vain. It must not block.
 	NotHere(partition int) string
 	// Unwanted has a charge undone whose caller had left when it was granted. It must not block.
 	Unwanted(*wire.Policy, store.Call)
+	// Locate finds a member that answers this one.
+	Locate(name string) (custody.Member, bool)
+	// Report answers a survey.
+	Report() []byte
+
 	// Refused reports a stream that was turned away, or ended for what it sent.
 	Refused(remote string, err error)
+	// Lost reports keys that could not be moved.
+	Lost(error)
 }
 
 // Config sets up a Transport.
 type Config struct {
 	wire.Identity
 	Host                 Host
-	Store                *store.Store
+	Replica              *replica.Replica
 	ServerTLS, ClientTLS *tls.Config // nil: plain text
 }
 
 // Transport serves the streams of other members, and opens its own to them.
 type Transport struct {
-	cfg     Config
-	codec   codec
-	server  *grpc.Server
-	ctx     context.Context // ends every Link
-	cancel  context.CancelFunc
-	running sync.WaitGroup
-	calls   sync.Pool
-
-	mu       sync.Mutex
-	sessions map[string]*session
+	cfg      Config
+	codec    codec
+	server   *grpc.Server
+	ctx      context.Context // ends every Link
+	cancel   context.CancelFunc
+	running  sync.WaitGroup
+	calls    sync.Pool
+	policies *wire.Policies
 }
 
 // Serve starts answering on ln, which it takes over.
 func Serve(ln net.Listener, cfg Config) *Transport {
-	t := &Transport{cfg: cfg, codec: newCodec(), sessions: map[string]*session{}}
+	t := &Transport{cfg: cfg, codec: newCodec(), policies: wire.NewPolicies()}
 	t.ctx, t.cancel = context.WithCancel(context.Background())
 	t.calls.New = func() any { return &call{done: make(chan struct{}, 1)} }
 	t.server = grpc.NewServer(
@@ -82,14 +100,19 @@ func Serve(ln net.Listener, cfg Config) *Transport {
 		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: greetingTimeout, Time: 30 * time.Second}),
 		grpc.WaitForHandlers(true),
 	)
-	t.server.RegisterService(&grpc.ServiceDesc{ServiceName: service, Streams: []grpc.StreamDesc{{
-		StreamName: method, ServerStreams: true, ClientStreams: true,
-		Handler: func(_ any, s grpc.ServerStream) error { return t.serve(s) },
-	}}}, nil)
+	method := func(name string, serve func(grpc.ServerStream) error) grpc.StreamDesc {
+		handler := func(_ any, s grpc.ServerStream) error { return serve(s) }
+		return grpc.StreamDesc{StreamName: name, ServerStreams: true, ClientStreams: true, Handler: handler}
+	}
+	t.server.RegisterService(&grpc.ServiceDesc{
+		ServiceName: service, Streams: []grpc.StreamDesc{method(exchangeMethod, t.accept), method(relayMethod, t.relay)},
+	}, nil)
 	// Serve ends only with Close: it retries a failed Accept itself.
 	t.running.Go(func() { _ = t.server.Serve(newGate(t.ctx, ln)) })
 	return t
 }
+
+func (t *Transport) now() time.Duration { return t.cfg.Replica.Now(false).Mono }
 
 func transportCredentials(cfg *tls.Config) credentials.TransportCredentials {
 	if cfg == nil {

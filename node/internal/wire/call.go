@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"bytes"
 	"slices"
 	"time"
 
@@ -65,17 +66,25 @@ func readMore(encoded []byte, c *store.Call) error {
 	return c.CheckMore()
 }
 
-// CallReader reads the calls of one stream. The zero value is ready.
-type CallReader struct{ policies memo[*rule.Policy] }
+// CallReader reads the calls of one stream.
+type CallReader struct {
+	Policies *Policies
+	// Most calls have the policy of the call before, which saves a lookup.
+	encoded []byte
+	policy  *rule.Policy
+}
 
 // Read fills c, whose strings are views of m. Its errors are for the caller: they
 // wrap rule.ErrInvalid.
 func (r *CallReader) Read(m *pb.Call, c *store.Call) error {
-	p, err := r.policies.get(m.Policy, readPolicy)
-	if err != nil {
-		return err
+	if r.policy == nil || !bytes.Equal(m.Policy, r.encoded) {
+		p, err := r.Policies.get(m.Policy)
+		if err != nil {
+			return err
+		}
+		r.policy, r.encoded = p, append(r.encoded[:0], m.Policy...)
 	}
-	return ReadCall(m, p, c)
+	return ReadCall(m, r.policy, c)
 }
 
 // ReadCall is [CallReader.Read] for a call whose policy is known already.

@@ -2,60 +2,64 @@ package wire
 
 import (
 	"errors"
+	"time"
 
+	"github.com/ringfence/ringfence/internal/store"
 	"github.com/ringfence/ringfence/node/internal/custody"
+	"github.com/ringfence/ringfence/node/internal/replica"
 	"github.com/ringfence/ringfence/node/internal/wire/pb"
 	"github.com/ringfence/ringfence/ring"
 )
 
-// MaxCustodyBytes bounds one custody message, which travels in many frames.
-const MaxCustodyBytes = 2*maxPartitionBytes + 4<<20
+// MaxMessageBytes bounds one message, which travels in many frames.
+const MaxMessageBytes = 2*store.MaxPieceBytes + 4<<20
 
-// WriteRequest encodes a custody request. Under load it has a transfer for every two or
-// three decisions, so their messages are pooled.
-func WriteRequest(r *custody.Request) []byte {
-	m := pb.CustodyRequestFromVTPool()
-	defer recycle(m)
-	m.Seq, m.Leaving, m.Nudges, m.Polls = r.Seq, r.Leaving, writePartitions(r.Nudges), writePartitions(r.Polls)
-	for _, t := range r.Gives {
-		writeTransfer(Grow(&m.Gives), t)
-	}
-	for _, t := range r.Copies {
-		writeTransfer(Grow(&m.Copies), t)
-	}
+// WriteRequest encodes a custody request with the contents of its gifts.
+func WriteRequest(r *custody.Request, gifts []store.Piece, now time.Duration) []byte {
+	m := writeRequest(r)
+	m.Gives = writeAll(gifts, func(m *pb.Transfer, p store.Piece) {
+		m.Partition, m.Version, m.Full = uint32(p.Partition), p.Version, p.Whole
+		m.Records, m.Clock, m.Term, m.Began = p.Records, int64(now), p.Term, p.Began
+	})
 	return marshal(m)
 }
 
-func recycle(m *pb.CustodyRequest) {
-	for _, list := range [][]*pb.Transfer{m.Gives, m.Copies} {
-		for _, t := range list {
-			t.Entries = nil // a view of another's memory
-		}
-	}
-	m.ReturnToVTPool()
+func writeRequest(r *custody.Request) *pb.CustodyRequest {
+	return &pb.CustodyRequest{Seq: r.Seq, Leaving: r.Leaving, Nudges: writePartitions(r.Nudges), Polls: writePartitions(r.Polls)}
 }
 
-// ReadRequest decodes a custody request. Its entries are views of b, and are checked
-// when they are imported.
-func ReadRequest(b []byte) (custody.Request, error) {
-	m := pb.CustodyRequestFromVTPool()
-	defer recycle(m)
+// ReadRequest decodes a custody request. The contents of its gifts are views of b.
+func ReadRequest(b []byte, now time.Duration) (custody.Request, error) {
+	return readRequest(b, new(pb.CustodyRequest), func(m *pb.Transfer) (*replica.Parcel, error) { return readTransfer(m, now) })
+}
+
+func readRequest(b []byte, m *pb.CustodyRequest, open func(*pb.Transfer) (*replica.Parcel, error)) (custody.Request, error) {
 	if err := m.UnmarshalVTUnsafe(b); err != nil {
 		return custody.Request{}, malformed("%v", err)
 	}
-	gives, err1 := readAll(m.Gives, ring.Partitions, readTransfer)
-	copies, err2 := readAll(m.Copies, ring.Partitions, readTransfer)
-	nudges, err3 := readAll(m.Nudges, ring.Partitions, readPartition)
-	polls, err4 := readAll(m.Polls, ring.Partitions, readPartition)
-	return custody.Request{Seq: m.Seq, Leaving: m.Leaving, Gives: gives, Copies: copies, Nudges: nudges, Polls: polls},
-		errors.Join(err1, err2, err3, err4)
+	gifts, err1 := readAll(m.Gives, ring.Partitions, func(m *pb.Transfer) (custody.Gift, error) {
+		parcel, err := open(m)
+		return custody.Gift{Partition: parcel.Partition, Version: parcel.Version, Contents: parcel}, err
+	})
+	nudges, err2 := readAll(m.Nudges, ring.Partitions, readPartition)
+	polls, err3 := readAll(m.Polls, ring.Partitions, readPartition)
+	return custody.Request{Seq: m.Seq, Leaving: m.Leaving, Gifts: gifts, Nudges: nudges, Polls: polls}, errors.Join(err1, err2, err3)
 }
 
-// WriteResponse encodes a custody response.
-func WriteResponse(r *custody.Response) []byte {
+func readTransfer(m *pb.Transfer, now time.Duration) (*replica.Parcel, error) {
+	p, err := readPartition(m.Partition)
+	parcel := &replica.Parcel{Shift: now - time.Duration(m.Clock), Piece: store.Piece{
+		Partition: p, Version: m.Version, Whole: m.Full, Lineage: store.Lineage{Term: m.Term, Began: m.Began}, Records: m.Records,
+	}}
+	return parcel, errors.Join(err, checkPiece(&parcel.Piece))
+}
+
+// WriteResponse encodes a custody response. Only a request from the first release has
+// copies to refuse.
+func WriteResponse(r *custody.Response, refused []store.Rejection) []byte {
 	m := &pb.CustodyResponse{
-		Seq: r.Seq, Leaving: r.Leaving,
-		Refused: writeAll(r.Refused, writeReport), Reports: writeAll(r.Reports, writeReport),
+		Seq: r.Seq, Leaving: r.Leaving, Zone: []byte(r.Zone), Returned: writePartitions(r.Returned),
+		Refused: WriteRejections(refused), Reports: writeAll(r.Reports, writeReport),
 	}
 	for _, member := range r.Members {
 		m.Members = append(m.Members, writeMember(member))
@@ -63,17 +67,21 @@ func WriteResponse(r *custody.Response) []byte {
 	return marshal(m)
 }
 
-// ReadResponse decodes a custody response.
-func ReadResponse(b []byte) (custody.Response, error) {
+// ReadResponse undoes WriteResponse.
+func ReadResponse(b []byte) (resp custody.Response, refused []store.Rejection, err error) {
 	var m pb.CustodyResponse
 	if err := m.UnmarshalVT(b); err != nil {
-		return custody.Response{}, malformed("%v", err)
+		return resp, nil, malformed("%v", err)
 	}
-	refused, err1 := readAll(m.Refused, ring.Partitions, readReport)
-	reports, err2 := readAll(m.Reports, ring.Partitions, readReport)
-	members, err3 := readAll(m.Members, custody.MaxMembers, readMember)
-	return custody.Response{Seq: m.Seq, Leaving: m.Leaving, Refused: refused, Reports: reports, Members: members},
-		errors.Join(err1, err2, err3)
+	if len(m.Zone) > custody.MaxZoneBytes {
+		return resp, nil, malformed("a zone's name is over the limit of %d bytes", custody.MaxZoneBytes)
+	}
+	refused, err1 := ReadRejections(m.Refused)
+	returned, err2 := readAll(m.Returned, ring.Partitions, readPartition)
+	reports, err3 := readAll(m.Reports, ring.Partitions, readReport)
+	members, err4 := readAll(m.Members, custody.MaxMembers, readMember)
+	resp = custody.Response{Seq: m.Seq, Leaving: m.Leaving, Zone: string(m.Zone), Returned: returned, Reports: reports, Members: members}
+	return resp, refused, errors.Join(err1, err2, err3, err4)
 }
 
 // writeAll makes all the messages of a list in one allocation.
@@ -111,23 +119,13 @@ func writePartitions(partitions []int) []uint32 {
 	return list
 }
 
-func writeTransfer(m *pb.Transfer, t custody.Transfer) {
-	m.Partition, m.Version, m.Full, m.Entries = uint32(t.Partition), t.Version, t.Full, t.Entries
-}
-
-func readTransfer(m *pb.Transfer) (custody.Transfer, error) {
-	p, err := readPartition(m.Partition)
-	return custody.Transfer{Partition: p, Version: m.Version, Full: m.Full, Entries: m.Entries},
-		errors.Join(err, checkVersion(m.Version))
-}
-
 func writeReport(m *pb.Report, r custody.Report) {
-	m.Partition, m.Version, m.Holding, m.Covered = uint32(r.Partition), r.Version, r.Holding, r.Covered
+	m.Partition, m.Version, m.Holding, m.Covered, m.Orphaned = uint32(r.Partition), r.Version, r.Holding, r.Covered, r.Orphaned
 }
 
 func readReport(m *pb.Report) (custody.Report, error) {
 	p, err := readPartition(m.Partition)
-	return custody.Report{Partition: p, Version: m.Version, Holding: m.Holding, Covered: m.Covered},
+	return custody.Report{Partition: p, Version: m.Version, Holding: m.Holding, Covered: m.Covered, Orphaned: m.Orphaned},
 		errors.Join(err, checkVersion(m.Version))
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/ringfence/ringfence/internal/rule"
 	"github.com/ringfence/ringfence/internal/store"
 	"github.com/ringfence/ringfence/node/internal/custody"
+	"github.com/ringfence/ringfence/node/internal/replica"
 	"github.com/ringfence/ringfence/node/internal/wire"
 	"github.com/ringfence/ringfence/node/internal/wire/pb"
 	"github.com/ringfence/ringfence/ring"
@@ -17,7 +18,11 @@ import (
 // a member says in answer must be fit for another to read.
 func FuzzFrame(f *testing.F) {
 	client, server := recorded(f, "client"), recorded(f, "server")
-	seeds := []*pb.Frame{client, server, {Custody: client.Custody}}
+	seeds := []*pb.Frame{client, server, {Message: client.Message}}
+	gift, now := sampleGift(f, false)
+	seeds = append(seeds,
+		&pb.Frame{Message: wire.WriteRequest(new(sampleRequest()), []store.Piece{gift}, now.Mono)},
+		&pb.Frame{Message: wire.EndBatch(wire.AppendPiece(nil, &gift), 1, now.Mono)})
 	for i := range client.Calls {
 		seeds = append(seeds, &pb.Frame{Calls: client.Calls[i : i+1]})
 	}
@@ -32,20 +37,23 @@ func FuzzFrame(f *testing.F) {
 			return
 		}
 		_, _ = receiver().Accept(frame.Hello)
-		_, _ = wire.ReadResponse(frame.Custody)
+		_, _, _ = wire.ReadResponse(frame.Message)
 		for _, reply := range frame.Replies {
 			e := exchanges[reply.Id%uint64(len(exchanges))]
 			_ = wire.ReadReply(reply, &e.call)
 		}
-		b := newBench(t, time.Hour, func(error) {})
-		if req, err := wire.ReadRequest(frame.Custody); err == nil {
-			m := custody.New(custody.Config{Store: b.Shelf, Partitions: ring.Partitions, Timing: custody.NewTiming(time.Second)}, 0)
+		b := newBench(t, time.Hour)
+		if req, err := wire.ReadRequest(frame.Message, b.now.Mono); err == nil {
+			m := custody.New(custody.Config{Data: b.Replica, Partitions: ring.Partitions, Timing: custody.NewTiming(time.Second)}, 0)
 			resp := m.Handle(0, sampleMember(), req)
-			if _, err := wire.ReadResponse(wire.WriteResponse(&resp)); err != nil {
+			if _, _, err := wire.ReadResponse(wire.WriteResponse(&resp, nil)); err != nil {
 				t.Fatal(err)
 			}
 		}
-		var reader wire.CallReader
+		_, _, _ = (&wire.V1{OnLoss: func(error) {}}).ReadRequest(frame.Message, b.now)
+		_, _ = wire.ReadBatch(frame.Message, b.now.Mono, func(p *replica.Parcel) { b.Apply("sender", p, b.now, &replica.Applied{}) })
+		b.answer(aim(&store.Call{Op: store.OpAllow, Key: sampleKey, Ask: rule.Ask{Cost: 1, Slot: 1}}, exchanges[1].policy))
+		reader := newReader()
 		for _, m := range frame.Calls {
 			var c store.Call
 			if err := reader.Read(m, &c); err == nil {
@@ -60,10 +68,9 @@ func FuzzEntries(f *testing.F) {
 	f.Add(sampleEntries(f), sampleEntries(f), uint32(0))
 	p := samplePolicy(f)
 	f.Fuzz(func(t *testing.T, first, second []byte, seconds uint32) {
-		b := newBench(t, time.Hour, func(error) {})
-		b.Import(samplePartition(), first)
-		b.Hold(samplePartition())
-		b.Import(samplePartition(), second)
+		b := newBench(t, time.Hour)
+		b.acceptEntries(first, func(error) {})
+		b.acceptEntries(second, func(error) {})
 		b.now.Mono += time.Duration(seconds/2) * time.Second
 		for _, op := range []store.Op{store.OpStatus, store.OpAllow, store.OpSettle, store.OpGiveBack, store.OpLocks} {
 			b.answer(aim(&store.Call{Op: op, Key: sampleKey, Ask: rule.Ask{Cost: 1, Slot: 1}}, p))
@@ -73,7 +80,7 @@ func FuzzEntries(f *testing.F) {
 
 func (b *bench) answer(c *store.Call) {
 	partition := c.Partition
-	b.Hold(partition)
+	b.hold(partition)
 	if c.Op == store.OpWait {
 		if w := b.Join(c, func(store.Result, error) {}); w != nil {
 			b.Cancel(w)
@@ -89,6 +96,9 @@ func (b *bench) answer(c *store.Call) {
 	if err != nil && !errors.Is(err, rule.ErrInvalid) {
 		b.t.Fatalf("op %d: %v", c.Op, err)
 	}
-	heir := newBench(b.t, 0, func(err error) { b.t.Fatalf("after op %d, its heir lost an entry: %v", c.Op, err) })
-	heir.Import(partition, b.Export(nil, partition, true))
+	gift := b.give(partition, true)
+	request := strictV1(b.t).WriteRequest(&custody.Request{}, []store.Piece{gift}, nil, b.now)
+	if _, _, err := strictV1(b.t).ReadRequest(request, b.now); err != nil {
+		b.t.Fatalf("after op %d, its heir cannot read a gift: %v", c.Op, err)
+	}
 }

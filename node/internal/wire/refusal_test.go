@@ -11,7 +11,6 @@ import (
 
 	"github.com/ringfence/ringfence/internal/rule"
 	"github.com/ringfence/ringfence/internal/store"
-	"github.com/ringfence/ringfence/node/internal/custody"
 	"github.com/ringfence/ringfence/node/internal/wire"
 	"github.com/ringfence/ringfence/node/internal/wire/pb"
 )
@@ -61,7 +60,7 @@ func TestBadCalls(t *testing.T) {
 	} {
 		m := recorded(t, "client").Calls[1]
 		spoil(m)
-		err := new(wire.CallReader).Read(m, &store.Call{})
+		err := newReader().Read(m, &store.Call{})
 		if refused(t, err, cause); !errors.Is(err, rule.ErrInvalid) {
 			t.Errorf("%v is no ErrInvalid", err)
 		}
@@ -88,14 +87,36 @@ func TestBadReplies(t *testing.T) {
 }
 
 func TestBadCustodyRequests(t *testing.T) {
-	for cause, req := range map[string]custody.Request{
-		"no partition 4096": {Polls: []int{4096}},
-		"version":           {Copies: []custody.Transfer{{Version: 1 << 63}}},
-		"limit of 4096":     {Nudges: make([]int, 4097)},
+	for cause, m := range map[string]*pb.CustodyRequest{
+		"no partition 4096": {Polls: []uint32{4096}},
+		"version":           {Gives: []*pb.Transfer{{Version: 1 << 63}}},
+		"damaged":           {Gives: []*pb.Transfer{{Records: []byte("no record")}}},
+		"limit of 4096":     {Nudges: make([]uint32, 4097)},
 	} {
-		_, err := wire.ReadRequest(wire.WriteRequest(&req))
+		b, _ := m.MarshalVT()
+		_, err := wire.ReadRequest(b, 0)
 		refused(t, err, cause)
 	}
+}
+
+// sampleEntries is the sample's key, as the first release sends it.
+func sampleEntries(t testing.TB) []byte {
+	var m pb.CustodyRequest
+	if err := m.UnmarshalVT(recorded(t, "client").Message); err != nil {
+		t.Fatal(err)
+	}
+	return m.Gives[0].Entries
+}
+
+// acceptEntries takes a gift from the first release.
+func (b *bench) acceptEntries(entries []byte, onLoss func(error)) {
+	m := pb.CustodyRequest{Gives: []*pb.Transfer{{Partition: uint32(samplePartition()), Full: true, Entries: entries}}}
+	encoded, _ := m.MarshalVT()
+	req, _, err := (&wire.V1{OnLoss: onLoss}).ReadRequest(encoded, b.now)
+	if err != nil {
+		b.t.Fatal(err)
+	}
+	b.accept(req)
 }
 
 func TestABadEntryLosesNoOther(t *testing.T) {
@@ -117,9 +138,9 @@ func TestABadEntryLosesNoOther(t *testing.T) {
 		spoil(&e)
 		bad, _ := e.MarshalVT()
 		var lost error
-		b := newBench(t, 0, func(err error) { lost = err })
-		b.Import(samplePartition(), slices.Concat(protowire.AppendBytes(nil, bad), good))
-		if refused(t, lost, cause); b.Stats().Copies != 1 {
+		b := newBench(t, 0)
+		b.acceptEntries(slices.Concat(protowire.AppendBytes(nil, bad), good), func(err error) { lost = err })
+		if refused(t, lost, cause); b.Stats().Keys != 1 {
 			t.Errorf("%s: the good entry was lost too", cause)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/ringfence/ringfence/internal/rule"
 	"github.com/ringfence/ringfence/internal/store"
 	"github.com/ringfence/ringfence/node/internal/custody"
+	"github.com/ringfence/ringfence/node/internal/replica"
 	"github.com/ringfence/ringfence/node/internal/wire"
 	"github.com/ringfence/ringfence/node/internal/wire/pb"
 	"github.com/ringfence/ringfence/ring"
@@ -93,16 +94,16 @@ func aim(c *store.Call, p *rule.Policy) *store.Call {
 func sampleResponse() custody.Response {
 	return custody.Response{
 		Seq: 7, Leaving: true, Members: []custody.Member{sampleMember()},
-		Refused: []custody.Report{{Partition: 1, Version: 9}},
 		Reports: []custody.Report{{Partition: 3, Version: 4, Holding: true, Covered: true}},
 	}
 }
 
-func sampleRequest(entries []byte) custody.Request {
+func sampleRejections() []store.Rejection { return []store.Rejection{{Partition: 1, Version: 9}} }
+
+func sampleRequest() custody.Request {
 	return custody.Request{
 		Seq: 7, Leaving: true, Nudges: []int{2}, Polls: []int{3, 4095},
-		Gives:  []custody.Transfer{{Partition: samplePartition(), Version: 5, Full: true, Entries: entries}},
-		Copies: []custody.Transfer{{Partition: 1, Version: 6}},
+		Gifts: []custody.Gift{{Partition: samplePartition(), Version: 5}},
 	}
 }
 
@@ -110,16 +111,40 @@ func samplePartition() int { return ring.PartitionOf("api", sampleKey) }
 
 // bench is a store whose clock stands at noon UTC, whatever its monotonic reading.
 type bench struct {
-	*wire.Shelf
+	*replica.Replica
 	t   testing.TB
 	now rule.Now
 }
 
-func newBench(t testing.TB, mono time.Duration, onLoss func(error)) *bench {
+func newBench(t testing.TB, mono time.Duration) *bench {
 	b := &bench{t: t, now: rule.Now{Mono: mono, Wall: time.Date(2026, time.June, 1, 12, 0, 0, 0, time.UTC).UnixNano()}}
-	b.Shelf = wire.NewShelf(store.New(store.Config{MaxKeys: 100, Clock: func() rule.Now { return b.now }}), onLoss)
+	b.Replica = replica.New(store.New(store.Config{MaxKeys: 100, Clock: func() rule.Now { return b.now }}))
 	return b
 }
+
+func (b *bench) hold(p int) {
+	b.TakeOver(p, b.Standing(p).Version)
+	b.Follow(p, "")
+}
+
+// give releases a partition, as it would go to a member of the first release or of a later one.
+func (b *bench) give(p int, v1 bool) store.Piece {
+	if v1 {
+		b.Feed("heir").WantWholeKeys()
+	}
+	version, _ := b.Release(p, "heir")
+	return b.Feed("heir").Pack([]custody.Gift{{Partition: p, Version: version}})[0]
+}
+
+// accept takes the gifts of a request.
+func (b *bench) accept(req custody.Request) {
+	for _, gift := range req.Gifts {
+		b.Accept("sender", gift)
+		b.Follow(gift.Partition, "")
+	}
+}
+
+func strictV1(t testing.TB) *wire.V1 { return &wire.V1{OnLoss: func(err error) { t.Error(err) }} }
 
 func (b *bench) do(p *rule.Policy, c store.Call) store.Result {
 	b.t.Helper()
@@ -130,24 +155,28 @@ func (b *bench) do(p *rule.Policy, c store.Call) store.Result {
 	return c.Result
 }
 
-// sampleEntries is a key that was charged 3, offended once, and was locked for an hour,
-// all ten seconds ago.
-func sampleEntries(t testing.TB) []byte {
-	b, p := newBench(t, time.Hour, func(err error) { t.Error(err) }), samplePolicy(t)
-	b.Hold(samplePartition())
+// sampleGift is a key that was charged 3, offended once, and was locked for an hour,
+// all ten seconds before the time given.
+func sampleGift(t testing.TB, v1 bool) (store.Piece, rule.Now) {
+	b, p := newBench(t, time.Hour), samplePolicy(t)
+	b.hold(samplePartition())
 	b.do(p, store.Call{Op: store.OpAllow, Ask: rule.Ask{Cost: 3, Slot: 99}})
 	b.do(p, store.Call{Op: store.OpAllow, Ask: rule.Ask{Cost: 3, Slot: 101}})
 	b.do(p, store.Call{Op: store.OpLock, For: time.Hour})
 	b.now.Mono += 10 * time.Second
-	return b.Export(nil, samplePartition(), true)
+	gift := b.give(samplePartition(), v1)
+	gift.Version = sampleRequest().Gifts[0].Version
+	return gift, b.now
 }
 
-// sampleFrames is one frame each way, as this release writes them.
+// sampleFrames is one frame each way, as this release writes them for the first.
 func sampleFrames(t testing.TB) (client, server *pb.Frame) {
 	hello := wire.Identity{Cluster: "prod", Self: sampleMember()}.Hello("receiver")
-	req, resp := sampleRequest(sampleEntries(t)), sampleResponse()
-	client = &pb.Frame{Hello: hello, Cancels: []uint64{1}, Custody: wire.WriteRequest(&req), CustodyEnds: true}
-	server = &pb.Frame{Hello: hello, Custody: wire.WriteResponse(&resp), CustodyEnds: true}
+	req, resp := sampleRequest(), sampleResponse()
+	gift, now := sampleGift(t, true)
+	request := strictV1(t).WriteRequest(&req, []store.Piece{gift}, []store.Piece{{Partition: 1, Version: 6}}, now)
+	client = &pb.Frame{Hello: hello, Cancels: []uint64{1}, Message: request, MessageEnds: true}
+	server = &pb.Frame{Hello: hello, Message: wire.WriteResponse(&resp, sampleRejections()), MessageEnds: true}
 	for i, e := range sampleExchanges(t) {
 		client.Calls = append(client.Calls, &pb.Call{Policy: wire.NewPolicy(e.policy).Encoded})
 		wire.WriteCall(client.Calls[i], uint64(i), &e.call)

@@ -11,6 +11,7 @@ import (
 	"github.com/ringfence/ringfence/internal/rule"
 	"github.com/ringfence/ringfence/internal/store"
 	"github.com/ringfence/ringfence/node/internal/custody"
+	"github.com/ringfence/ringfence/node/internal/replica"
 	"github.com/ringfence/ringfence/node/internal/wire"
 	"github.com/ringfence/ringfence/node/internal/wire/pb"
 )
@@ -52,9 +53,9 @@ func checkFrames(t *testing.T, client, server *pb.Frame) {
 	same(t, "hello's error", err, nil)
 	same(t, "sender", from, sampleMember())
 	same(t, "cancels", client.Cancels, []uint64{1})
-	same(t, "custody ends", client.CustodyEnds, true)
+	same(t, "custody ends", client.MessageEnds, true)
 
-	var reader wire.CallReader
+	reader := newReader()
 	for i, want := range sampleExchanges(t) {
 		var got exchange
 		if err = reader.Read(client.Calls[i], &got.call); err != nil {
@@ -73,21 +74,65 @@ func checkFrames(t *testing.T, client, server *pb.Frame) {
 		}
 	}
 
-	resp, err := wire.ReadResponse(server.Custody)
+	resp, refused, err := wire.ReadResponse(server.Message)
 	same(t, "response's error", err, nil)
 	same(t, "response", resp, sampleResponse())
-	req, err := wire.ReadRequest(client.Custody)
+	same(t, "refused copies", refused, sampleRejections())
+	b := newBench(t, 5*time.Minute)
+	req, copies, err := strictV1(t).ReadRequest(client.Message, b.now)
 	if err != nil {
 		t.Fatal(err)
 	}
-	same(t, "request", req, sampleRequest(req.Gives[0].Entries))
-	checkEntries(t, req.Gives[0].Entries)
+	same(t, "copies", copies, []*replica.Parcel{{Piece: store.Piece{Partition: 1, Version: 6}}})
+	checkRequest(t, b, req)
 }
 
-func checkEntries(t *testing.T, entries []byte) {
-	b, p := newBench(t, 5*time.Minute, func(err error) { t.Error(err) }), samplePolicy(t)
-	b.Import(samplePartition(), entries)
-	b.Hold(samplePartition())
+func newReader() *wire.CallReader { return &wire.CallReader{Policies: wire.NewPolicies()} }
+
+func TestGiftsAreReadAsWritten(t *testing.T) {
+	gift, now := sampleGift(t, false)
+	b, sent := newBench(t, 5*time.Minute), sampleRequest()
+	req, err := wire.ReadRequest(wire.WriteRequest(&sent, []store.Piece{gift}, now.Mono), b.now.Mono)
+	if err != nil {
+		t.Fatal(err)
+	}
+	same(t, "lineage", req.Gifts[0].Contents.(*replica.Parcel).Lineage, gift.Lineage)
+	checkRequest(t, b, req)
+}
+
+func TestBatchesAreReadAsWritten(t *testing.T) {
+	whole, now := sampleGift(t, false)
+	want := []store.Piece{whole, {Partition: 4095, Version: 1 << 40, Records: []byte{}}}
+	batch := wire.EndBatch(wire.AppendPiece(wire.AppendPiece(nil, &want[0]), &want[1]), 77, now.Mono)
+	var got []store.Piece
+	number, err := wire.ReadBatch(batch, now.Mono+time.Minute, func(p *replica.Parcel) {
+		got = append(got, p.Piece)
+		same(t, "shift", p.Shift, time.Minute)
+	})
+	same(t, "error", err, nil)
+	same(t, "number", number, 77)
+	same(t, "pieces", got, want)
+}
+
+func TestTenThousandPoliciesAreEachDecodedOnce(t *testing.T) {
+	reader, calls, decoded := newReader(), make([]pb.Call, 10_000), map[*rule.Policy]bool{}
+	for i := range calls {
+		calls[i].Policy = wire.NewPolicy(newPolicy(t, rule.Terms{Name: fmt.Sprint("p", i)})).Encoded
+		wire.WriteCall(&calls[i], 1, &store.Call{Op: store.OpAllow, Key: "k"})
+	}
+	for i := range 2 * len(calls) {
+		var c store.Call
+		same(t, "error", reader.Read(&calls[i%len(calls)], &c), nil)
+		decoded[c.Policy] = true
+	}
+	same(t, "decodings", len(decoded), len(calls))
+}
+
+func checkRequest(t *testing.T, b *bench, req custody.Request) {
+	b.accept(req)
+	req.Gifts[0].Contents = nil
+	same(t, "request", req, sampleRequest())
+	p := samplePolicy(t)
 	status := func() *store.Status { return b.do(p, store.Call{Op: store.OpStatus}).Detail.Status }
 	same(t, "status", status(), &store.Status{LockedFor: time.Hour - 10*time.Second, LockedByHand: true, Offences: 1, Usage: []rule.Usage{
 		{Used: 3, Remaining: 7, Window: time.Minute, ResetAfter: 50 * time.Second},

@@ -40,7 +40,7 @@ type Identity struct {
 func (id Identity) Hello(to string) *pb.Hello {
 	return &pb.Hello{
 		Version: Version, OldestVersion: oldestVersion,
-		Cluster: []byte(id.Cluster), From: writeMember(id.Self), To: to,
+		Cluster: []byte(id.Cluster), From: writeMember(id.Self), To: to, StreamsChanges: true,
 	}
 }
 
@@ -114,25 +114,4 @@ func marshal(m message) []byte {
 	b := make([]byte, m.SizeVT())
 	_, _ = m.MarshalToSizedBufferVT(b)
 	return b
-}
-
-// memo remembers what some bytes decoded to. It starts afresh when full, which
-// costs a stream of ever new policies no more than decoding them.
-type memo[V any] map[string]V
-
-const maxMemo = 256
-
-func (m *memo[V]) get(encoded []byte, decode func([]byte) (V, error)) (V, error) {
-	if v, ok := (*m)[string(encoded)]; ok {
-		return v, nil
-	}
-	v, err := decode(encoded)
-	if err != nil {
-		return v, err
-	}
-	if *m == nil || len(*m) >= maxMemo {
-		*m = memo[V]{}
-	}
-	(*m)[string(encoded)] = v
-	return v, nil
 }

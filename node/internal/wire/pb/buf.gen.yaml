@@ -13,5 +13,3 @@ plugins:
       - pool=github.com/ringfence/ringfence/node/internal/wire/pb.Reply
       - pool=github.com/ringfence/ringfence/node/internal/wire/pb.Entry
       - pool=github.com/ringfence/ringfence/node/internal/wire/pb.Counter
-      - pool=github.com/ringfence/ringfence/node/internal/wire/pb.CustodyRequest
-      - pool=github.com/ringfence/ringfence/node/internal/wire/pb.Transfer

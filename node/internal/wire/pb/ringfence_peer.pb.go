@@ -1,4 +1,4 @@
-// What members say to each other, over one gRPC stream from each to each.
+// What members say to each other, over a gRPC stream between each two.
 //
 // Members of two releases meet during every deploy. So add fields, never renumber or
 // reuse one, and raise wire.Version only for a change that an older member would misread.
@@ -27,6 +27,61 @@ const (
 	// Verify that runtime/protoimpl is sufficiently up-to-date.
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
+
+type Frame_Kind int32
+
+const (
+	Frame_CUSTODY  Frame_Kind = 0 // from the first release: a request from the client, a response from the server
+	Frame_REQUEST  Frame_Kind = 1 // a CustodyRequest
+	Frame_RESPONSE Frame_Kind = 2 // a CustodyResponse
+	Frame_BATCH    Frame_Kind = 3 // changes for a backup, laid out as wire/batch.go says
+	Frame_REPORT   Frame_Kind = 4 // the sender's figures, as JSON
+)
+
+// Enum value maps for Frame_Kind.
+var (
+	Frame_Kind_name = map[int32]string{
+		0: "CUSTODY",
+		1: "REQUEST",
+		2: "RESPONSE",
+		3: "BATCH",
+		4: "REPORT",
+	}
+	Frame_Kind_value = map[string]int32{
+		"CUSTODY":  0,
+		"REQUEST":  1,
+		"RESPONSE": 2,
+		"BATCH":    3,
+		"REPORT":   4,
+	}
+)
+
+func (x Frame_Kind) Enum() *Frame_Kind {
+	p := new(Frame_Kind)
+	*p = x
+	return p
+}
+
+func (x Frame_Kind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Frame_Kind) Descriptor() protoreflect.EnumDescriptor {
+	return file_ringfence_peer_proto_enumTypes[0].Descriptor()
+}
+
+func (Frame_Kind) Type() protoreflect.EnumType {
+	return &file_ringfence_peer_proto_enumTypes[0]
+}
+
+func (x Frame_Kind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Frame_Kind.Descriptor instead.
+func (Frame_Kind) EnumDescriptor() ([]byte, []int) {
+	return file_ringfence_peer_proto_rawDescGZIP(), []int{0, 0}
+}
 
 type Reply_Outcome int32
 
@@ -64,11 +119,11 @@ func (x Reply_Outcome) String() string {
 }
 
 func (Reply_Outcome) Descriptor() protoreflect.EnumDescriptor {
-	return file_ringfence_peer_proto_enumTypes[0].Descriptor()
+	return file_ringfence_peer_proto_enumTypes[1].Descriptor()
 }
 
 func (Reply_Outcome) Type() protoreflect.EnumType {
-	return &file_ringfence_peer_proto_enumTypes[0]
+	return &file_ringfence_peer_proto_enumTypes[1]
 }
 
 func (x Reply_Outcome) Number() protoreflect.EnumNumber {
@@ -77,7 +132,7 @@ func (x Reply_Outcome) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Reply_Outcome.Descriptor instead.
 func (Reply_Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_ringfence_peer_proto_rawDescGZIP(), []int{4, 0}
+	return file_ringfence_peer_proto_rawDescGZIP(), []int{5, 0}
 }
 
 // Frame is whatever queued while the one before was being sent.
@@ -87,8 +142,12 @@ type Frame struct {
 	Calls         []*Call                `protobuf:"bytes,2,rep,name=calls,proto3" json:"calls,omitempty"`
 	Cancels       []uint64               `protobuf:"varint,3,rep,packed,name=cancels,proto3" json:"cancels,omitempty"` // waits to end; each is still replied to
 	Replies       []*Reply               `protobuf:"bytes,4,rep,name=replies,proto3" json:"replies,omitempty"`
-	Custody       []byte                 `protobuf:"bytes,5,opt,name=custody,proto3" json:"custody,omitempty"` // the next piece of a CustodyRequest or CustodyResponse
-	CustodyEnds   bool                   `protobuf:"varint,6,opt,name=custody_ends,json=custodyEnds,proto3" json:"custody_ends,omitempty"`
+	Message       []byte                 `protobuf:"bytes,5,opt,name=message,proto3" json:"message,omitempty"` // the next part of a message, which may be too long for one frame
+	MessageEnds   bool                   `protobuf:"varint,6,opt,name=message_ends,json=messageEnds,proto3" json:"message_ends,omitempty"`
+	MessageKind   Frame_Kind             `protobuf:"varint,7,opt,name=message_kind,json=messageKind,proto3,enum=ringfence.peer.Frame_Kind" json:"message_kind,omitempty"` // a kind that is not known is passed over
+	Acks          []*Ack                 `protobuf:"bytes,8,rep,name=acks,proto3" json:"acks,omitempty"`
+	Reading       bool                   `protobuf:"varint,9,opt,name=reading,proto3" json:"reading,omitempty"` // a long message is arriving
+	Survey        bool                   `protobuf:"varint,10,opt,name=survey,proto3" json:"survey,omitempty"`  // asks for a REPORT
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -151,34 +210,117 @@ func (x *Frame) GetReplies() []*Reply {
 	return nil
 }
 
-func (x *Frame) GetCustody() []byte {
+func (x *Frame) GetMessage() []byte {
 	if x != nil {
-		return x.Custody
+		return x.Message
 	}
 	return nil
 }
 
-func (x *Frame) GetCustodyEnds() bool {
+func (x *Frame) GetMessageEnds() bool {
 	if x != nil {
-		return x.CustodyEnds
+		return x.MessageEnds
 	}
 	return false
 }
 
-type Hello struct {
+func (x *Frame) GetMessageKind() Frame_Kind {
+	if x != nil {
+		return x.MessageKind
+	}
+	return Frame_CUSTODY
+}
+
+func (x *Frame) GetAcks() []*Ack {
+	if x != nil {
+		return x.Acks
+	}
+	return nil
+}
+
+func (x *Frame) GetReading() bool {
+	if x != nil {
+		return x.Reading
+	}
+	return false
+}
+
+func (x *Frame) GetSurvey() bool {
+	if x != nil {
+		return x.Survey
+	}
+	return false
+}
+
+// Ack answers a batch.
+type Ack struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Version       uint32                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"` // the newest that the sender speaks
-	OldestVersion uint32                 `protobuf:"varint,2,opt,name=oldest_version,json=oldestVersion,proto3" json:"oldest_version,omitempty"`
-	Cluster       []byte                 `protobuf:"bytes,3,opt,name=cluster,proto3" json:"cluster,omitempty"`
-	From          *Member                `protobuf:"bytes,4,opt,name=from,proto3" json:"from,omitempty"`
-	To            string                 `protobuf:"bytes,5,opt,name=to,proto3" json:"to,omitempty"` // whom the sender expects here: an address may have been reused
+	Batch         uint64                 `protobuf:"varint,1,opt,name=batch,proto3" json:"batch,omitempty"`
+	Refused       []*Report              `protobuf:"bytes,2,rep,name=refused,proto3" json:"refused,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
+func (x *Ack) Reset() {
+	*x = Ack{}
+	mi := &file_ringfence_peer_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Ack) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Ack) ProtoMessage() {}
+
+func (x *Ack) ProtoReflect() protoreflect.Message {
+	mi := &file_ringfence_peer_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Ack.ProtoReflect.Descriptor instead.
+func (*Ack) Descriptor() ([]byte, []int) {
+	return file_ringfence_peer_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Ack) GetBatch() uint64 {
+	if x != nil {
+		return x.Batch
+	}
+	return 0
+}
+
+func (x *Ack) GetRefused() []*Report {
+	if x != nil {
+		return x.Refused
+	}
+	return nil
+}
+
+type Hello struct {
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	Version        uint32                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"` // the newest that the sender speaks
+	OldestVersion  uint32                 `protobuf:"varint,2,opt,name=oldest_version,json=oldestVersion,proto3" json:"oldest_version,omitempty"`
+	Cluster        []byte                 `protobuf:"bytes,3,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	From           *Member                `protobuf:"bytes,4,opt,name=from,proto3" json:"from,omitempty"`
+	To             string                 `protobuf:"bytes,5,opt,name=to,proto3" json:"to,omitempty"`                                                // whom the sender expects here: an address may have been reused
+	StreamsChanges bool                   `protobuf:"varint,6,opt,name=streams_changes,json=streamsChanges,proto3" json:"streams_changes,omitempty"` // the sender is of a later release than the first
+	Relayed        bool                   `protobuf:"varint,7,opt,name=relayed,proto3" json:"relayed,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
 func (x *Hello) Reset() {
 	*x = Hello{}
-	mi := &file_ringfence_peer_proto_msgTypes[1]
+	mi := &file_ringfence_peer_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -190,7 +332,7 @@ func (x *Hello) String() string {
 func (*Hello) ProtoMessage() {}
 
 func (x *Hello) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_proto_msgTypes[1]
+	mi := &file_ringfence_peer_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -203,7 +345,7 @@ func (x *Hello) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hello.ProtoReflect.Descriptor instead.
 func (*Hello) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_proto_rawDescGZIP(), []int{1}
+	return file_ringfence_peer_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Hello) GetVersion() uint32 {
@@ -241,6 +383,20 @@ func (x *Hello) GetTo() string {
 	return ""
 }
 
+func (x *Hello) GetStreamsChanges() bool {
+	if x != nil {
+		return x.StreamsChanges
+	}
+	return false
+}
+
+func (x *Hello) GetRelayed() bool {
+	if x != nil {
+		return x.Relayed
+	}
+	return false
+}
+
 type Member struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -252,7 +408,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_ringfence_peer_proto_msgTypes[2]
+	mi := &file_ringfence_peer_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -264,7 +420,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_proto_msgTypes[2]
+	mi := &file_ringfence_peer_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -277,7 +433,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_proto_rawDescGZIP(), []int{2}
+	return file_ringfence_peer_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Member) GetName() string {
@@ -326,7 +482,7 @@ type Call struct {
 
 func (x *Call) Reset() {
 	*x = Call{}
-	mi := &file_ringfence_peer_proto_msgTypes[3]
+	mi := &file_ringfence_peer_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -338,7 +494,7 @@ func (x *Call) String() string {
 func (*Call) ProtoMessage() {}
 
 func (x *Call) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_proto_msgTypes[3]
+	mi := &file_ringfence_peer_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -351,7 +507,7 @@ func (x *Call) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Call.ProtoReflect.Descriptor instead.
 func (*Call) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_proto_rawDescGZIP(), []int{3}
+	return file_ringfence_peer_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Call) GetId() uint64 {
@@ -496,7 +652,7 @@ type Reply struct {
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_ringfence_peer_proto_msgTypes[4]
+	mi := &file_ringfence_peer_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -508,7 +664,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_proto_msgTypes[4]
+	mi := &file_ringfence_peer_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -521,7 +677,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_proto_rawDescGZIP(), []int{4}
+	return file_ringfence_peer_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Reply) GetId() uint64 {
@@ -683,7 +839,7 @@ type Status struct {
 
 func (x *Status) Reset() {
 	*x = Status{}
-	mi := &file_ringfence_peer_proto_msgTypes[5]
+	mi := &file_ringfence_peer_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -695,7 +851,7 @@ func (x *Status) String() string {
 func (*Status) ProtoMessage() {}
 
 func (x *Status) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_proto_msgTypes[5]
+	mi := &file_ringfence_peer_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -708,7 +864,7 @@ func (x *Status) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Status.ProtoReflect.Descriptor instead.
 func (*Status) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_proto_rawDescGZIP(), []int{5}
+	return file_ringfence_peer_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Status) GetUsage() []*Usage {
@@ -751,7 +907,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_ringfence_peer_proto_msgTypes[6]
+	mi := &file_ringfence_peer_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -763,7 +919,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_proto_msgTypes[6]
+	mi := &file_ringfence_peer_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -776,7 +932,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_proto_rawDescGZIP(), []int{6}
+	return file_ringfence_peer_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Usage) GetUsed() int64 {
@@ -817,7 +973,7 @@ type Lock struct {
 
 func (x *Lock) Reset() {
 	*x = Lock{}
-	mi := &file_ringfence_peer_proto_msgTypes[7]
+	mi := &file_ringfence_peer_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -829,7 +985,7 @@ func (x *Lock) String() string {
 func (*Lock) ProtoMessage() {}
 
 func (x *Lock) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_proto_msgTypes[7]
+	mi := &file_ringfence_peer_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -842,7 +998,7 @@ func (x *Lock) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lock.ProtoReflect.Descriptor instead.
 func (*Lock) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_proto_rawDescGZIP(), []int{7}
+	return file_ringfence_peer_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Lock) GetKey() []byte {
@@ -880,7 +1036,7 @@ type Policy struct {
 
 func (x *Policy) Reset() {
 	*x = Policy{}
-	mi := &file_ringfence_peer_proto_msgTypes[8]
+	mi := &file_ringfence_peer_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -892,7 +1048,7 @@ func (x *Policy) String() string {
 func (*Policy) ProtoMessage() {}
 
 func (x *Policy) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_proto_msgTypes[8]
+	mi := &file_ringfence_peer_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -905,7 +1061,7 @@ func (x *Policy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Policy.ProtoReflect.Descriptor instead.
 func (*Policy) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_proto_rawDescGZIP(), []int{8}
+	return file_ringfence_peer_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Policy) GetName() []byte {
@@ -1014,7 +1170,7 @@ type Limit struct {
 
 func (x *Limit) Reset() {
 	*x = Limit{}
-	mi := &file_ringfence_peer_proto_msgTypes[9]
+	mi := &file_ringfence_peer_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1026,7 +1182,7 @@ func (x *Limit) String() string {
 func (*Limit) ProtoMessage() {}
 
 func (x *Limit) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_proto_msgTypes[9]
+	mi := &file_ringfence_peer_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1039,7 +1195,7 @@ func (x *Limit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limit.ProtoReflect.Descriptor instead.
 func (*Limit) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_proto_rawDescGZIP(), []int{9}
+	return file_ringfence_peer_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Limit) GetKind() uint32 {
@@ -1101,7 +1257,7 @@ type Class struct {
 
 func (x *Class) Reset() {
 	*x = Class{}
-	mi := &file_ringfence_peer_proto_msgTypes[10]
+	mi := &file_ringfence_peer_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1113,7 +1269,7 @@ func (x *Class) String() string {
 func (*Class) ProtoMessage() {}
 
 func (x *Class) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_proto_msgTypes[10]
+	mi := &file_ringfence_peer_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1126,7 +1282,7 @@ func (x *Class) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Class.ProtoReflect.Descriptor instead.
 func (*Class) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_proto_rawDescGZIP(), []int{10}
+	return file_ringfence_peer_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Class) GetName() []byte {
@@ -1148,7 +1304,7 @@ type CustodyRequest struct {
 	Seq           uint64                 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
 	Leaving       bool                   `protobuf:"varint,2,opt,name=leaving,proto3" json:"leaving,omitempty"`
 	Gives         []*Transfer            `protobuf:"bytes,3,rep,name=gives,proto3" json:"gives,omitempty"`
-	Copies        []*Transfer            `protobuf:"bytes,4,rep,name=copies,proto3" json:"copies,omitempty"`
+	Copies        []*Transfer            `protobuf:"bytes,4,rep,name=copies,proto3" json:"copies,omitempty"` // only to and from the first release
 	Nudges        []uint32               `protobuf:"varint,5,rep,packed,name=nudges,proto3" json:"nudges,omitempty"`
 	Polls         []uint32               `protobuf:"varint,6,rep,packed,name=polls,proto3" json:"polls,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1157,7 +1313,7 @@ type CustodyRequest struct {
 
 func (x *CustodyRequest) Reset() {
 	*x = CustodyRequest{}
-	mi := &file_ringfence_peer_proto_msgTypes[11]
+	mi := &file_ringfence_peer_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1169,7 +1325,7 @@ func (x *CustodyRequest) String() string {
 func (*CustodyRequest) ProtoMessage() {}
 
 func (x *CustodyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_proto_msgTypes[11]
+	mi := &file_ringfence_peer_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1182,7 +1338,7 @@ func (x *CustodyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CustodyRequest.ProtoReflect.Descriptor instead.
 func (*CustodyRequest) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_proto_rawDescGZIP(), []int{11}
+	return file_ringfence_peer_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *CustodyRequest) GetSeq() uint64 {
@@ -1231,16 +1387,18 @@ type CustodyResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Seq           uint64                 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
 	Leaving       bool                   `protobuf:"varint,2,opt,name=leaving,proto3" json:"leaving,omitempty"`
-	Refused       []*Report              `protobuf:"bytes,3,rep,name=refused,proto3" json:"refused,omitempty"`
+	Refused       []*Report              `protobuf:"bytes,3,rep,name=refused,proto3" json:"refused,omitempty"` // of the request's copies
 	Reports       []*Report              `protobuf:"bytes,4,rep,name=reports,proto3" json:"reports,omitempty"`
 	Members       []*Member              `protobuf:"bytes,5,rep,name=members,proto3" json:"members,omitempty"`
+	Zone          []byte                 `protobuf:"bytes,6,opt,name=zone,proto3" json:"zone,omitempty"`
+	Returned      []uint32               `protobuf:"varint,7,rep,packed,name=returned,proto3" json:"returned,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CustodyResponse) Reset() {
 	*x = CustodyResponse{}
-	mi := &file_ringfence_peer_proto_msgTypes[12]
+	mi := &file_ringfence_peer_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1252,7 +1410,7 @@ func (x *CustodyResponse) String() string {
 func (*CustodyResponse) ProtoMessage() {}
 
 func (x *CustodyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_proto_msgTypes[12]
+	mi := &file_ringfence_peer_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1265,7 +1423,7 @@ func (x *CustodyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CustodyResponse.ProtoReflect.Descriptor instead.
 func (*CustodyResponse) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_proto_rawDescGZIP(), []int{12}
+	return file_ringfence_peer_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *CustodyResponse) GetSeq() uint64 {
@@ -1303,19 +1461,37 @@ func (x *CustodyResponse) GetMembers() []*Member {
 	return nil
 }
 
+func (x *CustodyResponse) GetZone() []byte {
+	if x != nil {
+		return x.Zone
+	}
+	return nil
+}
+
+func (x *CustodyResponse) GetReturned() []uint32 {
+	if x != nil {
+		return x.Returned
+	}
+	return nil
+}
+
 type Transfer struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Partition     uint32                 `protobuf:"varint,1,opt,name=partition,proto3" json:"partition,omitempty"`
 	Version       uint64                 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"`
 	Full          bool                   `protobuf:"varint,3,opt,name=full,proto3" json:"full,omitempty"`
-	Entries       []byte                 `protobuf:"bytes,4,opt,name=entries,proto3" json:"entries,omitempty"` // Entry messages, each after its length as a varint
+	Entries       []byte                 `protobuf:"bytes,4,opt,name=entries,proto3" json:"entries,omitempty"` // for the first release: Entry messages, each after its length as a varint
+	Records       []byte                 `protobuf:"bytes,5,opt,name=records,proto3" json:"records,omitempty"` // for any other: those of package record
+	Clock         int64                  `protobuf:"zigzag64,6,opt,name=clock,proto3" json:"clock,omitempty"`  // what the clock of the records read when they were sent
+	Term          uint64                 `protobuf:"fixed64,7,opt,name=term,proto3" json:"term,omitempty"`
+	Began         int64                  `protobuf:"zigzag64,8,opt,name=began,proto3" json:"began,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Transfer) Reset() {
 	*x = Transfer{}
-	mi := &file_ringfence_peer_proto_msgTypes[13]
+	mi := &file_ringfence_peer_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1327,7 +1503,7 @@ func (x *Transfer) String() string {
 func (*Transfer) ProtoMessage() {}
 
 func (x *Transfer) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_proto_msgTypes[13]
+	mi := &file_ringfence_peer_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1340,7 +1516,7 @@ func (x *Transfer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transfer.ProtoReflect.Descriptor instead.
 func (*Transfer) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_proto_rawDescGZIP(), []int{13}
+	return file_ringfence_peer_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Transfer) GetPartition() uint32 {
@@ -1371,19 +1547,48 @@ func (x *Transfer) GetEntries() []byte {
 	return nil
 }
 
+func (x *Transfer) GetRecords() []byte {
+	if x != nil {
+		return x.Records
+	}
+	return nil
+}
+
+func (x *Transfer) GetClock() int64 {
+	if x != nil {
+		return x.Clock
+	}
+	return 0
+}
+
+func (x *Transfer) GetTerm() uint64 {
+	if x != nil {
+		return x.Term
+	}
+	return 0
+}
+
+func (x *Transfer) GetBegan() int64 {
+	if x != nil {
+		return x.Began
+	}
+	return 0
+}
+
 type Report struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Partition     uint32                 `protobuf:"varint,1,opt,name=partition,proto3" json:"partition,omitempty"`
 	Version       uint64                 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"`
 	Holding       bool                   `protobuf:"varint,3,opt,name=holding,proto3" json:"holding,omitempty"`
 	Covered       bool                   `protobuf:"varint,4,opt,name=covered,proto3" json:"covered,omitempty"`
+	Orphaned      bool                   `protobuf:"varint,5,opt,name=orphaned,proto3" json:"orphaned,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_ringfence_peer_proto_msgTypes[14]
+	mi := &file_ringfence_peer_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1395,7 +1600,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_proto_msgTypes[14]
+	mi := &file_ringfence_peer_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1408,7 +1613,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_proto_rawDescGZIP(), []int{14}
+	return file_ringfence_peer_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Report) GetPartition() uint32 {
@@ -1439,6 +1644,13 @@ func (x *Report) GetCovered() bool {
 	return false
 }
 
+func (x *Report) GetOrphaned() bool {
+	if x != nil {
+		return x.Orphaned
+	}
+	return false
+}
+
 // Entry mirrors rule.State. One with no counters and no record is a deletion.
 type Entry struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1457,7 +1669,7 @@ type Entry struct {
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_ringfence_peer_proto_msgTypes[15]
+	mi := &file_ringfence_peer_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1469,7 +1681,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_proto_msgTypes[15]
+	mi := &file_ringfence_peer_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1482,7 +1694,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_proto_rawDescGZIP(), []int{15}
+	return file_ringfence_peer_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Entry) GetPolicy() []byte {
@@ -1563,7 +1775,7 @@ type Counter struct {
 
 func (x *Counter) Reset() {
 	*x = Counter{}
-	mi := &file_ringfence_peer_proto_msgTypes[16]
+	mi := &file_ringfence_peer_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1575,7 +1787,7 @@ func (x *Counter) String() string {
 func (*Counter) ProtoMessage() {}
 
 func (x *Counter) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_proto_msgTypes[16]
+	mi := &file_ringfence_peer_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1588,7 +1800,7 @@ func (x *Counter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counter.ProtoReflect.Descriptor instead.
 func (*Counter) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_proto_rawDescGZIP(), []int{16}
+	return file_ringfence_peer_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Counter) GetLimit() []byte {
@@ -1644,20 +1856,37 @@ var File_ringfence_peer_proto protoreflect.FileDescriptor
 
 const file_ringfence_peer_proto_rawDesc = "" +
 	"\n" +
-	"\x14ringfence_peer.proto\x12\x0eringfence.peer\"\xe8\x01\n" +
+	"\x14ringfence_peer.proto\x12\x0eringfence.peer\"\xc9\x03\n" +
 	"\x05Frame\x12+\n" +
 	"\x05hello\x18\x01 \x01(\v2\x15.ringfence.peer.HelloR\x05hello\x12*\n" +
 	"\x05calls\x18\x02 \x03(\v2\x14.ringfence.peer.CallR\x05calls\x12\x18\n" +
 	"\acancels\x18\x03 \x03(\x04R\acancels\x12/\n" +
 	"\areplies\x18\x04 \x03(\v2\x15.ringfence.peer.ReplyR\areplies\x12\x18\n" +
-	"\acustody\x18\x05 \x01(\fR\acustody\x12!\n" +
-	"\fcustody_ends\x18\x06 \x01(\bR\vcustodyEnds\"\x9e\x01\n" +
+	"\amessage\x18\x05 \x01(\fR\amessage\x12!\n" +
+	"\fmessage_ends\x18\x06 \x01(\bR\vmessageEnds\x12=\n" +
+	"\fmessage_kind\x18\a \x01(\x0e2\x1a.ringfence.peer.Frame.KindR\vmessageKind\x12'\n" +
+	"\x04acks\x18\b \x03(\v2\x13.ringfence.peer.AckR\x04acks\x12\x18\n" +
+	"\areading\x18\t \x01(\bR\areading\x12\x16\n" +
+	"\x06survey\x18\n" +
+	" \x01(\bR\x06survey\"E\n" +
+	"\x04Kind\x12\v\n" +
+	"\aCUSTODY\x10\x00\x12\v\n" +
+	"\aREQUEST\x10\x01\x12\f\n" +
+	"\bRESPONSE\x10\x02\x12\t\n" +
+	"\x05BATCH\x10\x03\x12\n" +
+	"\n" +
+	"\x06REPORT\x10\x04\"M\n" +
+	"\x03Ack\x12\x14\n" +
+	"\x05batch\x18\x01 \x01(\x04R\x05batch\x120\n" +
+	"\arefused\x18\x02 \x03(\v2\x16.ringfence.peer.ReportR\arefused\"\xe1\x01\n" +
 	"\x05Hello\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12%\n" +
 	"\x0eoldest_version\x18\x02 \x01(\rR\roldestVersion\x12\x18\n" +
 	"\acluster\x18\x03 \x01(\fR\acluster\x12*\n" +
 	"\x04from\x18\x04 \x01(\v2\x16.ringfence.peer.MemberR\x04from\x12\x0e\n" +
-	"\x02to\x18\x05 \x01(\tR\x02to\"M\n" +
+	"\x02to\x18\x05 \x01(\tR\x02to\x12'\n" +
+	"\x0fstreams_changes\x18\x06 \x01(\bR\x0estreamsChanges\x12\x18\n" +
+	"\arelayed\x18\a \x01(\bR\arelayed\"M\n" +
 	"\x06Member\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04addr\x18\x02 \x01(\tR\x04addr\x12\x1b\n" +
@@ -1760,23 +1989,30 @@ const file_ringfence_peer_proto_rawDesc = "" +
 	"\x05gives\x18\x03 \x03(\v2\x18.ringfence.peer.TransferR\x05gives\x120\n" +
 	"\x06copies\x18\x04 \x03(\v2\x18.ringfence.peer.TransferR\x06copies\x12\x16\n" +
 	"\x06nudges\x18\x05 \x03(\rR\x06nudges\x12\x14\n" +
-	"\x05polls\x18\x06 \x03(\rR\x05polls\"\xd3\x01\n" +
+	"\x05polls\x18\x06 \x03(\rR\x05polls\"\x83\x02\n" +
 	"\x0fCustodyResponse\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x18\n" +
 	"\aleaving\x18\x02 \x01(\bR\aleaving\x120\n" +
 	"\arefused\x18\x03 \x03(\v2\x16.ringfence.peer.ReportR\arefused\x120\n" +
 	"\areports\x18\x04 \x03(\v2\x16.ringfence.peer.ReportR\areports\x120\n" +
-	"\amembers\x18\x05 \x03(\v2\x16.ringfence.peer.MemberR\amembers\"p\n" +
+	"\amembers\x18\x05 \x03(\v2\x16.ringfence.peer.MemberR\amembers\x12\x12\n" +
+	"\x04zone\x18\x06 \x01(\fR\x04zone\x12\x1a\n" +
+	"\breturned\x18\a \x03(\rR\breturned\"\xca\x01\n" +
 	"\bTransfer\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\rR\tpartition\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x12\n" +
 	"\x04full\x18\x03 \x01(\bR\x04full\x12\x18\n" +
-	"\aentries\x18\x04 \x01(\fR\aentries\"t\n" +
+	"\aentries\x18\x04 \x01(\fR\aentries\x12\x18\n" +
+	"\arecords\x18\x05 \x01(\fR\arecords\x12\x14\n" +
+	"\x05clock\x18\x06 \x01(\x12R\x05clock\x12\x12\n" +
+	"\x04term\x18\a \x01(\x06R\x04term\x12\x14\n" +
+	"\x05began\x18\b \x01(\x12R\x05began\"\x90\x01\n" +
 	"\x06Report\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\rR\tpartition\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x18\n" +
 	"\aholding\x18\x03 \x01(\bR\aholding\x12\x18\n" +
-	"\acovered\x18\x04 \x01(\bR\acovered\"\x9e\x02\n" +
+	"\acovered\x18\x04 \x01(\bR\acovered\x12\x1a\n" +
+	"\borphaned\x18\x05 \x01(\bR\borphaned\"\x9e\x02\n" +
 	"\x05Entry\x12\x16\n" +
 	"\x06policy\x18\x01 \x01(\fR\x06policy\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\fR\x03key\x12\x1a\n" +
@@ -1795,9 +2031,10 @@ const file_ringfence_peer_proto_rawDesc = "" +
 	"\amark_at\x18\x05 \x03(\x12R\x06markAt\x12\x1d\n" +
 	"\n" +
 	"mark_units\x18\x06 \x03(\x03R\tmarkUnits\x12\x1b\n" +
-	"\tmark_slot\x18\a \x03(\x06R\bmarkSlot2D\n" +
+	"\tmark_slot\x18\a \x03(\x06R\bmarkSlot2\x7f\n" +
 	"\x04Peer\x12<\n" +
-	"\bExchange\x12\x15.ringfence.peer.Frame\x1a\x15.ringfence.peer.Frame(\x010\x01B:Z8github.com/ringfence/ringfence/node/internal/wire/pbb\x06proto3"
+	"\bExchange\x12\x15.ringfence.peer.Frame\x1a\x15.ringfence.peer.Frame(\x010\x01\x129\n" +
+	"\x05Relay\x12\x15.ringfence.peer.Frame\x1a\x15.ringfence.peer.Frame(\x010\x01B:Z8github.com/ringfence/ringfence/node/internal/wire/pbb\x06proto3"
 
 var (
 	file_ringfence_peer_proto_rawDescOnce sync.Once
@@ -1811,52 +2048,59 @@ func file_ringfence_peer_proto_rawDescGZIP() []byte {
 	return file_ringfence_peer_proto_rawDescData
 }
 
-var file_ringfence_peer_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_ringfence_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_ringfence_peer_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_ringfence_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_ringfence_peer_proto_goTypes = []any{
-	(Reply_Outcome)(0),      // 0: ringfence.peer.Reply.Outcome
-	(*Frame)(nil),           // 1: ringfence.peer.Frame
-	(*Hello)(nil),           // 2: ringfence.peer.Hello
-	(*Member)(nil),          // 3: ringfence.peer.Member
-	(*Call)(nil),            // 4: ringfence.peer.Call
-	(*Reply)(nil),           // 5: ringfence.peer.Reply
-	(*Status)(nil),          // 6: ringfence.peer.Status
-	(*Usage)(nil),           // 7: ringfence.peer.Usage
-	(*Lock)(nil),            // 8: ringfence.peer.Lock
-	(*Policy)(nil),          // 9: ringfence.peer.Policy
-	(*Limit)(nil),           // 10: ringfence.peer.Limit
-	(*Class)(nil),           // 11: ringfence.peer.Class
-	(*CustodyRequest)(nil),  // 12: ringfence.peer.CustodyRequest
-	(*CustodyResponse)(nil), // 13: ringfence.peer.CustodyResponse
-	(*Transfer)(nil),        // 14: ringfence.peer.Transfer
-	(*Report)(nil),          // 15: ringfence.peer.Report
-	(*Entry)(nil),           // 16: ringfence.peer.Entry
-	(*Counter)(nil),         // 17: ringfence.peer.Counter
+	(Frame_Kind)(0),         // 0: ringfence.peer.Frame.Kind
+	(Reply_Outcome)(0),      // 1: ringfence.peer.Reply.Outcome
+	(*Frame)(nil),           // 2: ringfence.peer.Frame
+	(*Ack)(nil),             // 3: ringfence.peer.Ack
+	(*Hello)(nil),           // 4: ringfence.peer.Hello
+	(*Member)(nil),          // 5: ringfence.peer.Member
+	(*Call)(nil),            // 6: ringfence.peer.Call
+	(*Reply)(nil),           // 7: ringfence.peer.Reply
+	(*Status)(nil),          // 8: ringfence.peer.Status
+	(*Usage)(nil),           // 9: ringfence.peer.Usage
+	(*Lock)(nil),            // 10: ringfence.peer.Lock
+	(*Policy)(nil),          // 11: ringfence.peer.Policy
+	(*Limit)(nil),           // 12: ringfence.peer.Limit
+	(*Class)(nil),           // 13: ringfence.peer.Class
+	(*CustodyRequest)(nil),  // 14: ringfence.peer.CustodyRequest
+	(*CustodyResponse)(nil), // 15: ringfence.peer.CustodyResponse
+	(*Transfer)(nil),        // 16: ringfence.peer.Transfer
+	(*Report)(nil),          // 17: ringfence.peer.Report
+	(*Entry)(nil),           // 18: ringfence.peer.Entry
+	(*Counter)(nil),         // 19: ringfence.peer.Counter
 }
 var file_ringfence_peer_proto_depIdxs = []int32{
-	2,  // 0: ringfence.peer.Frame.hello:type_name -> ringfence.peer.Hello
-	4,  // 1: ringfence.peer.Frame.calls:type_name -> ringfence.peer.Call
-	5,  // 2: ringfence.peer.Frame.replies:type_name -> ringfence.peer.Reply
-	3,  // 3: ringfence.peer.Hello.from:type_name -> ringfence.peer.Member
-	0,  // 4: ringfence.peer.Reply.outcome:type_name -> ringfence.peer.Reply.Outcome
-	6,  // 5: ringfence.peer.Reply.status:type_name -> ringfence.peer.Status
-	8,  // 6: ringfence.peer.Reply.locks:type_name -> ringfence.peer.Lock
-	7,  // 7: ringfence.peer.Status.usage:type_name -> ringfence.peer.Usage
-	10, // 8: ringfence.peer.Policy.limits:type_name -> ringfence.peer.Limit
-	11, // 9: ringfence.peer.Policy.classes:type_name -> ringfence.peer.Class
-	14, // 10: ringfence.peer.CustodyRequest.gives:type_name -> ringfence.peer.Transfer
-	14, // 11: ringfence.peer.CustodyRequest.copies:type_name -> ringfence.peer.Transfer
-	15, // 12: ringfence.peer.CustodyResponse.refused:type_name -> ringfence.peer.Report
-	15, // 13: ringfence.peer.CustodyResponse.reports:type_name -> ringfence.peer.Report
-	3,  // 14: ringfence.peer.CustodyResponse.members:type_name -> ringfence.peer.Member
-	17, // 15: ringfence.peer.Entry.counters:type_name -> ringfence.peer.Counter
-	1,  // 16: ringfence.peer.Peer.Exchange:input_type -> ringfence.peer.Frame
-	1,  // 17: ringfence.peer.Peer.Exchange:output_type -> ringfence.peer.Frame
-	17, // [17:18] is the sub-list for method output_type
-	16, // [16:17] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	4,  // 0: ringfence.peer.Frame.hello:type_name -> ringfence.peer.Hello
+	6,  // 1: ringfence.peer.Frame.calls:type_name -> ringfence.peer.Call
+	7,  // 2: ringfence.peer.Frame.replies:type_name -> ringfence.peer.Reply
+	0,  // 3: ringfence.peer.Frame.message_kind:type_name -> ringfence.peer.Frame.Kind
+	3,  // 4: ringfence.peer.Frame.acks:type_name -> ringfence.peer.Ack
+	17, // 5: ringfence.peer.Ack.refused:type_name -> ringfence.peer.Report
+	5,  // 6: ringfence.peer.Hello.from:type_name -> ringfence.peer.Member
+	1,  // 7: ringfence.peer.Reply.outcome:type_name -> ringfence.peer.Reply.Outcome
+	8,  // 8: ringfence.peer.Reply.status:type_name -> ringfence.peer.Status
+	10, // 9: ringfence.peer.Reply.locks:type_name -> ringfence.peer.Lock
+	9,  // 10: ringfence.peer.Status.usage:type_name -> ringfence.peer.Usage
+	12, // 11: ringfence.peer.Policy.limits:type_name -> ringfence.peer.Limit
+	13, // 12: ringfence.peer.Policy.classes:type_name -> ringfence.peer.Class
+	16, // 13: ringfence.peer.CustodyRequest.gives:type_name -> ringfence.peer.Transfer
+	16, // 14: ringfence.peer.CustodyRequest.copies:type_name -> ringfence.peer.Transfer
+	17, // 15: ringfence.peer.CustodyResponse.refused:type_name -> ringfence.peer.Report
+	17, // 16: ringfence.peer.CustodyResponse.reports:type_name -> ringfence.peer.Report
+	5,  // 17: ringfence.peer.CustodyResponse.members:type_name -> ringfence.peer.Member
+	19, // 18: ringfence.peer.Entry.counters:type_name -> ringfence.peer.Counter
+	2,  // 19: ringfence.peer.Peer.Exchange:input_type -> ringfence.peer.Frame
+	2,  // 20: ringfence.peer.Peer.Relay:input_type -> ringfence.peer.Frame
+	2,  // 21: ringfence.peer.Peer.Exchange:output_type -> ringfence.peer.Frame
+	2,  // 22: ringfence.peer.Peer.Relay:output_type -> ringfence.peer.Frame
+	21, // [21:23] is the sub-list for method output_type
+	19, // [19:21] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_ringfence_peer_proto_init() }
@@ -1869,8 +2113,8 @@ func file_ringfence_peer_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ringfence_peer_proto_rawDesc), len(file_ringfence_peer_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   17,
+			NumEnums:      2,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

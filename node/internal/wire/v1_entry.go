@@ -1,50 +1,98 @@
 package wire
 
 import (
+	"slices"
 	"time"
 
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/ringfence/ringfence/internal/record"
 	"github.com/ringfence/ringfence/internal/rule"
-	"github.com/ringfence/ringfence/internal/store"
 	"github.com/ringfence/ringfence/node/internal/wire/pb"
 )
 
-// entryCodec reuses its memory from entry to entry: under load, nearly every decision
-// becomes an entry for the backup.
+// maxKnownLimits bounds the limits that a codec remembers.
+const maxKnownLimits = 256
+
+// entryCodec converts between records and the Entry messages of the first release. It reuses
+// its memory from entry to entry: under load, nearly every decision becomes one.
 type entryCodec struct {
 	message pb.Entry
-	state   rule.State
-	limits  memo[*rule.Limit] // shared by the copies, which saves each 48 bytes
-	encoded map[rule.Limit][]byte
+	decoder rule.Decoder
+	limits  map[string]*rule.Limit
+}
+
+// toEntries leaves out what the first release has no place for: memos, and of a key all but
+// its counters and its record.
+func (c *entryCodec) toEntries(records []byte, now rule.Now, onLoss func(error)) (entries []byte) {
+	for r := range record.All(records) {
+		if r.Kind() != record.Key {
+			continue
+		}
+		var state rule.State
+		if !r.Deletes() {
+			if err := r.ReadState(&c.decoder, 0, &state); err != nil {
+				onLoss(err)
+				continue
+			}
+		}
+		m := c.write(r, &state, now)
+		size := m.SizeVT()
+		entries = slices.Grow(protowire.AppendVarint(entries, uint64(size)), size)
+		entries = entries[:len(entries)+size]
+		_, _ = m.MarshalToSizedBufferVT(entries)
+	}
+	return entries
+}
+
+func (c *entryCodec) toRecords(entries []byte, now rule.Now, onLoss func(error)) (records []byte) {
+	for len(entries) > 0 {
+		encoded, n := protowire.ConsumeBytes(entries)
+		if n < 0 {
+			onLoss(malformed("entries are cut short"))
+			break
+		}
+		entries = entries[n:]
+		var state rule.State
+		if err := c.read(encoded, &state, now); err != nil {
+			onLoss(err)
+			continue
+		}
+		m, flags := &c.message, record.Flags(0)
+		if m.Repeated {
+			flags |= record.Repeated
+		}
+		for range state.Slots(now) {
+			flags |= record.WithSlots
+			break
+		}
+		records = record.AppendKey(records, view(m.Policy), view(m.Key), &state, flags, now)
+	}
+	return records
 }
 
 // write gives a message that is good until the codec's next use.
-func (c *entryCodec) write(e store.Entry, now rule.Now) *pb.Entry {
+func (c *entryCodec) write(r *record.Record, state *rule.State, now rule.Now) *pb.Entry {
 	m := &c.message
 	m.ResetVT()
-	m.Policy, m.Key = append(m.Policy, e.Policy...), append(m.Key, e.Key...)
-	m.Repeated, m.Origin = e.Repeated, int64(e.State.Origin-now.Mono)
-	for i := range e.State.Len() {
-		if counter := e.State.At(i); counter.Live(now) {
-			c.writeCounter(Grow(&m.Counters), counter, now)
+	policy, key := r.Names()
+	m.Policy, m.Key = append(m.Policy, policy...), append(m.Key, key...)
+	m.Repeated, m.Origin = r.Flags&record.Repeated != 0, int64(state.Origin-now.Mono)
+	for i := range state.Len() {
+		// The first release would take an anchored limit for another, and refuse a limit of 0.
+		if counter := state.At(i); counter.Live(now) && counter.Limit.From == 0 && counter.Limit.N > 0 {
+			writeCounter(Grow(&m.Counters), counter, now)
 		}
 	}
-	if r, ok := e.State.Record(now); ok {
+	if r, ok := state.Record(now); ok {
 		m.RecordClears, m.LockEnds = fromNow(r.Clear, now), fromNow(r.Until, now)
 		m.Offences, m.LockedByHand = uint32(r.Offences), r.ByHand
 	}
 	return m
 }
 
-func (c *entryCodec) writeCounter(m *pb.Counter, counter *rule.Counter, now rule.Now) {
-	limit, ok := c.encoded[*counter.Limit]
-	if !ok {
-		if c.encoded == nil || len(c.encoded) >= maxMemo {
-			c.encoded = map[rule.Limit][]byte{}
-		}
-		limit = marshal(writeLimit(counter.Limit))
-		c.encoded[*counter.Limit] = limit
-	}
-	m.Limit = append(m.Limit, limit...)
+func writeCounter(m *pb.Counter, counter *rule.Counter, now rule.Now) {
+	m.Limit = marshal(writeLimit(counter.Limit))
 	m.Used, m.Extra = counter.Used, counter.Extra
 	if counter.Limit.Kind != rule.Concurrent {
 		m.Since = fromNow(counter.Since, now)
@@ -57,43 +105,56 @@ func (c *entryCodec) writeCounter(m *pb.Counter, counter *rule.Counter, now rule
 	}
 }
 
-// read gives an entry that is good until the codec's next use.
-func (c *entryCodec) read(encoded []byte, now rule.Now) (store.Entry, error) {
+// read leaves the entry's names in c.message.
+func (c *entryCodec) read(encoded []byte, state *rule.State, now rule.Now) error {
 	m := &c.message
 	m.ResetVT()
 	if err := m.UnmarshalVT(encoded); err != nil {
-		return store.Entry{}, malformed("%v", err)
+		return malformed("%v", err)
 	}
-	c.state = rule.State{Origin: now.Mono + time.Duration(m.Origin)}
-	e := store.Entry{Policy: view(m.Policy), Key: view(m.Key), Repeated: m.Repeated, State: &c.state}
-	if rule.CheckName(e.Policy) != nil || rule.CheckKey(e.Key) != nil || len(m.Counters) > rule.MaxCounters {
-		return e, malformed("an entry has a bad name or key, or too many counters")
+	state.Origin = now.Mono + time.Duration(m.Origin)
+	if rule.CheckName(view(m.Policy)) != nil || rule.CheckKey(view(m.Key)) != nil || len(m.Counters) > rule.MaxCounters {
+		return malformed("an entry has a bad name or key, or too many counters")
 	}
 	for _, encoded := range m.Counters {
 		counter, err := c.readCounter(encoded, now)
 		if err != nil {
-			return e, err
+			return err
 		}
-		if c.state.Find(counter.Limit) != nil {
-			return e, malformed("an entry counts %q twice", counter.Limit)
+		if state.Find(counter.Limit) != nil {
+			return malformed("an entry counts %q twice", counter.Limit)
 		}
-		c.state.Add(counter)
+		state.Add(counter)
 	}
 	if m.RecordClears == 0 {
-		return e, nil
+		return nil
 	}
 	if m.LockEnds > m.RecordClears || m.LockEnds < longAgo || m.Offences >= 1<<31 {
-		return e, malformed("an entry has a record that cannot be")
+		return malformed("an entry has a record that cannot be")
 	}
-	c.state.SetRecord(rule.Record{
+	state.SetRecord(rule.Record{
 		Until: instant(m.LockEnds, now), Clear: instant(m.RecordClears, now),
 		Offences: int32(m.Offences), ByHand: m.LockedByHand,
 	})
-	return e, nil
+	return nil
+}
+
+func (c *entryCodec) limit(encoded []byte) (*rule.Limit, error) {
+	if l := c.limits[string(encoded)]; l != nil {
+		return l, nil
+	}
+	l, err := decodeLimit(encoded)
+	if c.limits == nil || len(c.limits) >= maxKnownLimits {
+		c.limits = map[string]*rule.Limit{}
+	}
+	if err == nil {
+		c.limits[string(encoded)] = l
+	}
+	return l, err
 }
 
 func (c *entryCodec) readCounter(m *pb.Counter, now rule.Now) (rule.Counter, error) {
-	l, err := c.limits.get(m.Limit, decodeLimit)
+	l, err := c.limit(m.Limit)
 	if err != nil {
 		return rule.Counter{}, err
 	}

@@ -1,0 +1,124 @@
+package store
+
+import (
+	"container/heap"
+	"math"
+	"strings"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"github.com/ringfence/ringfence/internal/rule"
+)
+
+// rank orders keys by how much evicting one would lose.
+type rank uint8
+
+const (
+	seenOnce rank = iota
+	seenAgain
+	protected // never evicted, and so in no group
+)
+
+func rankOf(e *entry, now rule.Now) rank {
+	switch {
+	case e.state.Protected(now):
+		return protected
+	case e.repeated:
+		return seenAgain
+	}
+	return seenOnce
+}
+
+// group is one policy's keys in one shard that may be evicted.
+type group struct {
+	policy    string
+	order     *simplelru.LRU[*entry, struct{}]
+	newcomers int // of rank seenOnce
+	place     int // in the heap
+}
+
+// groups is a heap, with the largest group on top.
+type groups struct {
+	byPolicy map[string]*group
+	heap     []*group
+}
+
+func (g *groups) Len() int           { return len(g.heap) }
+func (g *groups) Less(i, j int) bool { return g.heap[i].order.Len() > g.heap[j].order.Len() }
+
+func (g *groups) Swap(i, j int) {
+	g.heap[i], g.heap[j] = g.heap[j], g.heap[i]
+	g.heap[i].place, g.heap[j].place = i, j
+}
+
+func (g *groups) Push(x any) { g.heap = append(g.heap, x.(*group)) }
+
+func (g *groups) Pop() any {
+	last := len(g.heap) - 1
+	gone := g.heap[last]
+	g.heap[last], g.heap = nil, g.heap[:last]
+	return gone
+}
+
+func (g *groups) open(policy string) *group {
+	if found := g.byPolicy[policy]; found != nil {
+		return found
+	}
+	// The bound is on all groups together, and evict chooses the victim, so this one never
+	// fills. A positive size cannot fail.
+	order, _ := simplelru.NewLRU[*entry, struct{}](math.MaxInt, nil)
+	made := &group{policy: strings.Clone(policy), order: order, place: len(g.heap)}
+	if g.byPolicy == nil {
+		g.byPolicy = map[string]*group{}
+	}
+	g.byPolicy[made.policy] = made
+	heap.Push(g, made)
+	return made
+}
+
+// enrol gives a rank to a key that has none.
+func (sh *shard) enrol(e *entry, r rank) {
+	if e.rank = r; r == protected {
+		sh.store.protected.Add(1)
+		return
+	}
+	g := sh.groups.open(e.policy())
+	g.order.Add(e, struct{}{})
+	if r == seenOnce {
+		g.newcomers++
+	}
+	heap.Fix(&sh.groups, g.place)
+	sh.evictable.Add(1)
+}
+
+// withdraw undoes enrol.
+func (sh *shard) withdraw(e *entry) {
+	if e.rank == protected {
+		sh.store.protected.Add(-1)
+		return
+	}
+	g := sh.groups.byPolicy[e.policy()]
+	g.order.Remove(e)
+	if e.rank == seenOnce {
+		g.newcomers--
+	}
+	if g.order.Len() > 0 {
+		heap.Fix(&sh.groups, g.place)
+	} else {
+		heap.Remove(&sh.groups, g.place)
+		delete(sh.groups.byPolicy, g.policy)
+	}
+	sh.evictable.Add(-1)
+}
+
+func (sh *shard) rerank(e *entry, now rule.Now) {
+	switch r := rankOf(e, now); {
+	case r == e.rank:
+	case e.rank == seenOnce && r == seenAgain:
+		sh.groups.byPolicy[e.policy()].newcomers--
+		e.rank = r
+	default:
+		sh.withdraw(e)
+		sh.enrol(e, r)
+	}
+}

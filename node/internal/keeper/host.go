@@ -1,0 +1,79 @@
+package keeper
+
+import (
+	"time"
+
+	"github.com/ringfence/ringfence/internal/store"
+	"github.com/ringfence/ringfence/node/internal/custody"
+	"github.com/ringfence/ringfence/node/internal/peer"
+	"github.com/ringfence/ringfence/node/internal/wire"
+)
+
+// host is the keeper as its links see it: the peer.Host that turns their news into inputs.
+type host struct{ *Keeper }
+
+func (h host) Opened(l *peer.Link) {
+	h.tell(func(now time.Duration) {
+		c := h.contact(l.To.Name)
+		if !l.Dialed {
+			c.add(l)
+		}
+		if l.Relayed {
+			c.dialedAt = now
+		}
+		if h.rerouted = true; l != c.asking && l == c.best(h.name) {
+			h.machine.Reached(now, l.To.Name)
+		}
+	})
+}
+
+func (h host) Mended(*peer.Link) { h.tell(func(time.Duration) { h.rerouted = true }) }
+
+func (h host) Broken(l *peer.Link, cause error) {
+	h.tell(func(now time.Duration) {
+		name := l.To.Name
+		c := h.contacts[name]
+		if c == nil {
+			return
+		}
+		c.remove(l)
+		switch {
+		case l == c.asking:
+			c.asking, c.failure, h.rerouted = nil, cause, true
+			h.machine.Broken(now, name)
+		case !l.Open():
+		case !h.machine.Knows(name) && len(c.links) == 0:
+			delete(h.contacts, name)
+		default:
+			h.rerouted = true
+			h.machine.Ping(now, name)
+		}
+	})
+}
+
+func (h host) Requested(from custody.Member, req custody.Request, respond func(custody.Response)) {
+	h.tell(func(now time.Duration) { respond(h.machine.Handle(now, from, req)) })
+}
+
+func (h host) Answered(l *peer.Link, resp custody.Response) {
+	h.tell(func(now time.Duration) { h.machine.Answered(now, l.To.Name, resp) })
+}
+
+func (h host) Copied(from string, partitions []int) {
+	h.tell(func(now time.Duration) { h.machine.Copied(now, from, partitions) })
+}
+
+func (h host) Prompt(name string) {
+	h.tell(func(now time.Duration) { h.machine.Ping(now, name) })
+}
+
+func (h host) Unwanted(p *wire.Policy, c store.Call) { h.cfg.GiveBack(p, c) }
+
+func (h host) Locate(name string) (custody.Member, bool) {
+	if l := h.Link(name); l != nil && !l.Relayed {
+		return l.To, true
+	}
+	return custody.Member{}, false
+}
+
+func (h host) Report() []byte { return h.cfg.Report() }

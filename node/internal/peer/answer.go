@@ -1,0 +1,129 @@
+package peer
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/ringfence/ringfence/internal/store"
+	"github.com/ringfence/ringfence/node/internal/wire"
+	"github.com/ringfence/ringfence/node/internal/wire/pb"
+)
+
+// answering is a link's part in the other member's calls.
+type answering struct {
+	reader    wire.CallReader
+	results   []result // of the frame being answered
+	reporting atomic.Bool
+
+	waitMu  sync.Mutex // taken inside the store's locks, so never held around a use of it
+	waiters map[uint64]*store.Waiter
+}
+
+type result struct {
+	store.Result
+	id  uint64
+	err error
+}
+
+// answerCalls decides a frame's calls at one reading of the clocks, and answers them together.
+func (l *Link) answerCalls(calls []*pb.Call, cancels []uint64) {
+	if len(calls) > 0 {
+		s := l.t.cfg.Replica.Store
+		now := s.Now(true)
+		var c store.Call
+		for _, m := range calls {
+			mustCommit, err := false, l.reader.Read(m, &c)
+			if err == nil && c.Op == store.OpWait {
+				l.wait(m.Id, &c)
+				continue
+			}
+			if err == nil {
+				mustCommit, err = s.Try(&c, now)
+			}
+			if !mustCommit || !l.replyWhenSafe(c.Partition, result{c.Result, m.Id, nil}) {
+				l.results = append(l.results, result{c.Result, m.Id, l.redirect(c.Partition, err)})
+			}
+		}
+		l.reply(l.results...)
+		clear(l.results)
+		l.results = l.results[:0]
+	}
+	for _, id := range cancels {
+		l.cancelWaiter(id)
+	}
+}
+
+// replyWhenSafe reports false, and does nothing, if the partition's changes are safe already.
+func (l *Link) replyWhenSafe(partition int, r result) bool {
+	return l.t.cfg.Replica.Commit(partition, func(err error) { l.reply(result{r.Result, r.id, err}) })
+}
+
+// redirect turns the store's refusal of a partition into advice on where to go.
+func (l *Link) redirect(partition int, err error) error {
+	if err == nil || !errors.Is(err, store.ErrNotHeld) {
+		return err
+	}
+	return wire.NotHere{Try: l.t.cfg.Host.NotHere(partition)}
+}
+
+func (l *Link) reply(results ...result) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for i := range results {
+		if l.ended || l.full() {
+			l.cancel(errBacklog)
+			return
+		}
+		r := &results[i]
+		if m := wire.Grow(&l.frame(wire.DetailBytes(r.Detail)).Replies); r.err != nil {
+			wire.WriteFailure(m, r.id, r.err)
+		} else {
+			wire.WriteReply(m, r.id, &r.Result)
+		}
+	}
+}
+
+func (l *Link) wait(id uint64, c *store.Call) {
+	answered, partition := false, c.Partition
+	w := l.t.cfg.Replica.Join(c, func(r store.Result, err error) {
+		l.waitMu.Lock()
+		answered = true
+		delete(l.waiters, id)
+		l.waitMu.Unlock()
+		l.reply(result{r, id, l.redirect(partition, err)})
+	})
+	l.waitMu.Lock()
+	defer l.waitMu.Unlock()
+	if w != nil && !answered {
+		if l.waiters == nil {
+			l.waiters = map[uint64]*store.Waiter{}
+		}
+		l.waiters[id] = w
+	}
+}
+
+func (l *Link) cancelWaiter(id uint64) {
+	l.waitMu.Lock()
+	w := l.waiters[id]
+	l.waitMu.Unlock()
+	if w != nil {
+		l.t.cfg.Replica.Dismiss([]*store.Waiter{w})
+	}
+}
+
+// dismissWaiters takes the member's waiters out of our lines.
+func (l *Link) dismissWaiters() {
+	l.waitMu.Lock()
+	waiters := slices.Collect(maps.Values(l.waiters))
+	l.waitMu.Unlock()
+	l.t.cfg.Replica.Dismiss(waiters)
+}
+
+func (l *Link) hasWaiters() bool {
+	l.waitMu.Lock()
+	defer l.waitMu.Unlock()
+	return len(l.waiters) > 0
+}

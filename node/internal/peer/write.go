@@ -1,0 +1,127 @@
+package peer
+
+import (
+	"runtime"
+	"time"
+
+	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/store"
+	"github.com/ringfence/ringfence/node/internal/custody"
+	"github.com/ringfence/ringfence/node/internal/replica"
+	"github.com/ringfence/ringfence/node/internal/wire"
+	"github.com/ringfence/ringfence/node/internal/wire/pb"
+)
+
+// Send queues a custody request, whose gifts are packed from feed when their turn comes.
+func (l *Link) Send(req custody.Request, feed *replica.Feed) {
+	l.enqueue(message{kind: pb.Frame_REQUEST, request: &req, feed: feed})
+}
+
+// Carry has a feed sent on this link, which is open, in place of any other.
+func (l *Link) Carry(feed *replica.Feed) {
+	if l.v1 != nil {
+		feed.WantWholeKeys()
+	}
+	l.feed.Store(feed)
+	feed.Attach(l)
+}
+
+// writer is the state of the goroutine that sends.
+type writer struct {
+	*Link
+	timer   *time.Timer
+	timerAt time.Duration // when it fires
+	current message       // what is left to send of it
+	batch   []byte
+}
+
+// write sends until done is closed or the stream fails.
+func (l *Link) write(s stream, done <-chan struct{}) error {
+	w := writer{Link: l, timer: time.AfterFunc(rule.Forever, l.Wake)}
+	defer w.timer.Stop()
+	for {
+		for f := w.next(nil); f != nil; f = w.next(f) {
+			if err := s.SendMsg(f); err != nil {
+				return err
+			}
+		}
+		select {
+		case <-done:
+			return nil
+		case <-l.wake:
+		}
+		// The scheduler runs a woken goroutine next, ahead of the callers that are ready
+		// to add to this frame. Letting them go first is what makes frames large.
+		if l.active.Load() > 1 {
+			runtime.Gosched()
+		}
+	}
+}
+
+// next gives the next frame to send, or nil, and takes back the one sent before.
+func (w *writer) next(sent *pb.Frame) *pb.Frame {
+	if !w.current.unsent {
+		w.current = w.nextMessage()
+	}
+	m := &w.current
+	f := w.take(sent, m.unsent)
+	if f != nil && m.unsent {
+		n := min(len(m.body), partBytes)
+		f.MessageKind, f.Message, m.body = m.kind, m.body[:n], m.body[n:]
+		if f.MessageEnds = len(m.body) == 0; f.MessageEnds {
+			*m = message{}
+		}
+	}
+	return f
+}
+
+// nextMessage cuts changes only when nothing else is in their way, so that they leave fresh.
+func (w *writer) nextMessage() message {
+	m := w.dequeue()
+	switch m.kind {
+	case pb.Frame_REQUEST:
+		m.body = w.encode(m.request, m.feed)
+	case pb.Frame_RESPONSE:
+		w.owed.Add(-1)
+	}
+	if feed := w.feed.Load(); !m.unsent && feed != nil {
+		return w.cut(feed)
+	}
+	return m
+}
+
+func (w *writer) encode(req *custody.Request, feed *replica.Feed) []byte {
+	if w.v1 != nil {
+		return w.encodeV1(req, feed)
+	}
+	gifts := feed.Pack(req.Gifts)
+	return wire.WriteRequest(req, gifts, w.t.now())
+}
+
+// cut gives a batch if one is due, and otherwise has the writer woken when one will be.
+func (w *writer) cut(feed *replica.Feed) message {
+	now := w.t.now()
+	switch due := feed.Due(w.Link, now); {
+	case due == rule.Forever:
+		return message{}
+	case due > 0:
+		if at := now + due; w.timerAt <= now || at < w.timerAt {
+			w.timer.Reset(due)
+			w.timerAt = at
+		}
+		return message{}
+	case w.v1 != nil:
+		w.promptV1()
+		return message{}
+	}
+	batch := w.batch[:0]
+	number := feed.Next(w.Link, now, func(p *store.Piece) { batch = wire.AppendPiece(batch, p) })
+	if number == 0 {
+		w.Wake() // to ask Due again
+		return message{}
+	}
+	if batch = wire.EndBatch(batch, number, w.t.now()); cap(batch) <= 2*partBytes {
+		w.batch = batch
+	}
+	return message{kind: pb.Frame_BATCH, body: batch, unsent: true}
+}

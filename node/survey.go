@@ -1,0 +1,98 @@
+package node
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/ringfence/ringfence/internal/backend"
+)
+
+// reportedEvents is how many penalties a Report has at most, and how many changes by hand.
+const reportedEvents = 40
+
+// Report is how things stand at one member.
+type Report struct {
+	Member  Member `json:"-"` // as the member that asked sees it
+	Stats   Stats
+	Missing []Absence
+	Events  []Event // its latest, oldest first
+	// Err says why there is nothing but Member. It wraps errors.ErrUnsupported if the member is
+	// of a release that gives no reports, and else limiter.ErrUnavailable.
+	Err error `json:"-"`
+}
+
+// Absence is one of the members that [Stats.Silent] counts.
+type Absence struct {
+	Member Member
+	For    time.Duration
+}
+
+// Survey asks every member for its Report, and gives this member's first and the others by
+// name. It waits until ctx ends, at most four times PeerTimeout, and not at all for a
+// member that is known to be silent.
+func (n *Node) Survey(ctx context.Context) []Report {
+	ctx, cancel := context.WithTimeout(ctx, n.patience)
+	defer cancel()
+	var reports []Report
+	for _, s := range n.keeper.Roster() {
+		if !s.Silent || isMissing(s) {
+			reports = append(reports, Report{Member: n.member(s)})
+		}
+	}
+	others := reports[1:]
+	slices.SortFunc(others, func(a, b Report) int { return strings.Compare(a.Member.Name, b.Member.Name) })
+	var asking sync.WaitGroup
+	for i := range others {
+		asking.Go(func() { others[i].Err = n.askForReport(ctx, &others[i]) })
+	}
+	n.fillReport(&reports[0])
+	asking.Wait()
+	return reports
+}
+
+func (n *Node) askForReport(ctx context.Context, r *Report) error {
+	link := n.keeper.Link(r.Member.Name)
+	switch {
+	case link == nil:
+		return backend.ErrUnavailable
+	case link.FirstRelease():
+		return backend.ErrUpgrade
+	}
+	encoded, err := link.Survey(ctx)
+	if err == nil {
+		err = json.Unmarshal(encoded, r)
+	}
+	if err != nil {
+		return fmt.Errorf("%w: %w", backend.ErrUnavailable, err)
+	}
+	return nil
+}
+
+func (n *Node) encodeReport() []byte {
+	var r Report
+	n.fillReport(&r)
+	encoded, _ := json.Marshal(r) // every value of its types has an encoding
+	return encoded
+}
+
+func (n *Node) fillReport(r *Report) {
+	r.Stats = n.Stats()
+	for _, s := range n.keeper.Roster() {
+		if isMissing(s) {
+			r.Missing = append(r.Missing, Absence{n.member(s), n.now() - s.Since})
+		}
+	}
+	counts := map[bool]int{}
+	for _, e := range slices.Backward(n.recentEvents()) {
+		penalty := e.Kind == EventPenalty
+		if counts[penalty]++; counts[penalty] <= reportedEvents {
+			r.Events = append(r.Events, e)
+		}
+	}
+	slices.Reverse(r.Events)
+}
