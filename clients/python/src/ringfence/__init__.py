@@ -1,0 +1,18 @@
+"""A client for the daemons of the Ringfence rate limiter, for plain and async code."""
+
+from ._async_client import AsyncClient
+from ._client import Client
+from ._errors import Denied, RequestError, RingfenceError, Unavailable
+from ._model import Check, Decision, Reservation
+
+__all__ = [
+    "AsyncClient",
+    "Check",
+    "Client",
+    "Decision",
+    "Denied",
+    "RequestError",
+    "Reservation",
+    "RingfenceError",
+    "Unavailable",
+]

@@ -1,0 +1,65 @@
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    """A cost to one key of one policy. Without a tier, the daemon picks the key's own."""
+
+    policy: str
+    key: str | bytes
+    cost: int = 1
+    tier: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Decision:
+    """The answer to a check. It is true if the request may go ahead."""
+
+    allowed: bool
+    reason: str
+    """One of ok, limited, locked, too_costly and unreachable."""
+    remaining: int = 0
+    quota: int = 0
+    retry_after: float = 0.0
+    """Seconds until the same request could pass, or infinity if waiting cannot help."""
+    reset_after: float = 0.0
+    degraded: bool = False
+    """Whether a fallback decided: the policy's, or the client's `on_failure`."""
+    policy: str = ""
+    """Of several checks, the policy that denied. In each of `checks`, its own."""
+    checks: tuple["Decision", ...] = ()
+    """Of several checks, the decision of each that was made, in order."""
+    ticket: str | None = field(default=None, repr=False)
+    """What `settle` and `release` take, from any process and at any daemon."""
+
+    def __bool__(self) -> bool:
+        return self.allowed
+
+
+class Reservation:
+    """An admitted estimate, for the length of a `with` block."""
+
+    def __init__(self, decision: Decision, checks: tuple[Check, ...]) -> None:
+        self.decision = decision
+        self.recorded = False
+        """After the block, whether the daemons took its costs and freed its slots."""
+        self._estimates = tuple(check.cost for check in checks)
+        self._costs: tuple[int, ...] | None = None
+        self._ended = False
+
+    def settle(self, *costs: int) -> None:
+        """State the true cost of each check, in order. The last statement is sent when the block ends."""
+        if self._ended:
+            raise RuntimeError("the reservation has ended; call the client's settle with decision.ticket")
+        if len(costs) != len(self._estimates):
+            raise ValueError(f"{len(costs)} costs were given for {len(self._estimates)} checks")
+        if not all(cost >= 0 and cost % 1 == 0 for cost in costs):
+            raise ValueError(f"the costs {costs} must be whole numbers, and not negative")
+        self._costs = costs
+
+    def _end(self, failed: bool) -> tuple[int, ...] | None:
+        """Give the costs to correct the estimate to, or None if it stands."""
+        self._ended = True
+        if self._costs is None and failed:
+            return (0,) * len(self._estimates)
+        return None if self._costs == self._estimates else self._costs

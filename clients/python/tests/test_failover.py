@@ -1,0 +1,119 @@
+import json
+import socket
+
+import pytest
+
+from ringfence import Check, Unavailable
+
+
+@pytest.fixture
+def dead(cleanup):
+    """A port that refuses connections."""
+    port = cleanup.enter_context(socket.socket())
+    port.bind(("127.0.0.1", 0))
+    return f"http://127.0.0.1:{port.getsockname()[1]}"
+
+
+@pytest.fixture
+def frozen(cleanup):
+    """A port that takes connections and never answers, as a stopped process does."""
+    return f"http://127.0.0.1:{cleanup.enter_context(socket.create_server(('127.0.0.1', 0))).getsockname()[1]}"
+
+
+def lose_the_answer(path, body, forward):
+    forward(body)
+
+
+def error(status, code):
+    return lambda path, body, forward: (status, json.dumps({"error": "the cause", "code": code}).encode())
+
+
+def test_dead_and_frozen_daemons_are_passed_over(connect, cluster, dead, frozen, key):
+    client = connect([dead, frozen, frozen.replace("http", "https"), *cluster.urls], attempt_timeout=1)
+    assert client.check("api", key)
+    assert cluster.used("api", key) == [1]
+
+
+def test_a_lost_answer_is_not_charged_twice(connect, cluster, relay, key):
+    urls = [relay(lose_the_answer), *cluster.urls]
+    assert connect(urls).check("api", key, 10)
+    assert connect(urls).wait("slots", key, max_wait=5)
+    assert connect(urls).check_all(Check("job", key, 7), Check("strict", key))
+    assert [cluster.used(policy, key) for policy in ("api", "slots", "job", "strict")] == [[10], [1], [7, 7], [1]]
+
+
+def test_one_daemon_is_asked_again_until_the_doubt_is_gone(connect, cluster, relay, key):
+    paths = []
+
+    def lose_two_of_three(path, body, forward):
+        paths.append(path)
+        answer = forward(body)
+        return answer if len(paths) % 3 == 0 else None
+
+    with connect(relay(lose_two_of_three)).reserve(Check("job", key, 400)) as reservation:
+        reservation.settle(150)
+    assert paths == ["/v1/check"] * 3 + ["/v1/settle"] * 3 + ["/v1/release"] * 3
+    assert cluster.used("job", key) == [150, 0]
+
+
+def test_a_denial_undoes_what_a_failed_daemon_had_charged(connect, cluster, relay, key):
+    def die_before_the_last_check(path, body, forward):
+        request = json.loads(body)
+        forward(json.dumps(request | {"checks": request["checks"][:-1]}))
+
+    assert connect().check("slots", key)
+    checks = Check("job", key, 400), Check("api", key, 2), Check("api", key, 3), Check("slots", key)
+    assert not connect([relay(die_before_the_last_check), *cluster.urls]).check_all(*checks)
+    assert [cluster.used(policy, key) for policy in ("job", "api", "slots")] == [[0, 0], [0], [1]]
+
+
+def test_calls_stay_with_the_daemon_that_answered(connect, cluster, relay, key):
+    paths = []
+    client = connect([relay(lambda path, body, forward: paths.append(path)), *cluster.urls])
+    assert all(client.check("api", key) for _ in range(3))
+    assert len(paths) == 1
+
+
+@pytest.mark.parametrize("on_failure", ["allow", "deny"])
+@pytest.mark.parametrize("kind", ["dead", "frozen"])
+def test_no_answer_follows_on_failure(connect, request, kind, on_failure, caplog):
+    url = request.getfixturevalue(kind)
+    # The other timeouts are a minute or more, so this one alone ends the call.
+    decision = connect(url, on_failure=on_failure, timeout=3600, attempt_timeout=3600).check("api", "k", timeout=0.2)
+    assert (decision.allowed, decision.reason, decision.degraded) == (on_failure == "allow", "unreachable", True)
+    assert url in caplog.text
+
+
+def test_a_check_does_not_wait_for_daemons_that_plainly_did_nothing(connect, relay, dead):
+    assert connect([dead, relay(error(503, "unavailable"))], on_failure="allow", timeout=3600).check("api", "k")
+
+
+def test_a_block_runs_unrecorded_if_failures_allow(connect, dead):
+    with connect(dead, on_failure="allow").reserve(Check("job", "k", 400)) as reservation:
+        reservation.settle(1)
+    assert reservation.decision.degraded
+    assert not reservation.recorded
+
+
+def test_a_policys_fallback_beats_on_failure(connect, relay):
+    denial = {"allowed": False, "reason": "unreachable", "degraded": True, "retry_after_ms": 1000}
+    body = json.dumps(denial | {"remaining": 0, "quota": 0, "reset_after_ms": 0}).encode()
+    decision = connect(relay(lambda *request: (503, body)), on_failure="allow").check("api", "k")
+    assert (decision.allowed, decision.retry_after) == (False, 1)
+
+
+def test_a_balancers_error_page_is_a_failure(connect, cluster, relay, key):
+    assert connect([relay(lambda *request: (502, b"<h1>Bad Gateway</h1>")), *cluster.urls]).check("api", key)
+
+
+def test_a_charge_fails_over_only_if_it_had_no_effect(connect, cluster, relay, dead, key):
+    connect([dead, relay(error(503, "unavailable")), *cluster.urls]).charge("api", key, 1)
+    for doubtful in (lose_the_answer, error(503, "in_doubt")):
+        with pytest.raises(Unavailable):
+            connect([relay(doubtful), *cluster.urls]).charge("api", key, 10)
+    assert cluster.used("api", key) == [11]
+
+
+def test_a_full_holder_is_not_asked_again(connect, cluster, relay, key):
+    with pytest.raises(Unavailable, match="the cause"):
+        connect([relay(error(507, "full")), *cluster.urls]).pause("api", key, 1)
