@@ -22,7 +22,7 @@ type Tally struct {
 	Forwards        int64 // by Ringfence's own count
 	Allocations     uint64
 	Elapsed         time.Duration
-	Latency         histogram
+	Latency, Lag    histogram
 	Watched         ledger // calls for each
 	Profiles        [][]byte
 }
@@ -34,6 +34,7 @@ func (t *Tally) add(other *Tally) {
 	t.Allocations += other.Allocations
 	t.Elapsed = max(t.Elapsed, other.Elapsed)
 	t.Latency.add(&other.Latency)
+	t.Lag.add(&other.Lag)
 	t.Watched.add(other.Watched)
 	t.Profiles = append(t.Profiles, other.Profiles...)
 }
@@ -77,10 +78,10 @@ func (h *host) Drive(d Drive, total *Tally) error {
 
 	forwards, allocations, began := h.forwards(), allocationsSoFar(), time.Now()
 	close(start)
-	time.Sleep(d.Duration)
+	lag := h.sampleLag(d.Duration)
 	stop.Store(true)
 	done.Wait()
-	*total = Tally{Elapsed: time.Since(began), Allocations: allocationsSoFar() - allocations}
+	*total = Tally{Elapsed: time.Since(began), Allocations: allocationsSoFar() - allocations, Lag: lag}
 	total.Forwards, total.Watched = h.forwards()-forwards, newLedger(h.keys.size)
 	if d.Profile {
 		pprof.StopCPUProfile()
@@ -96,6 +97,18 @@ func (h *host) Drive(d Drive, total *Tally) error {
 		h.places[i] = (at + int(tallies[i].Calls)) % len(h.script.numbers)
 	}
 	return nil
+}
+
+// sampleLag takes a span of time, whether or not the setup has it read anything.
+func (h *host) sampleLag(span time.Duration) (lag histogram) {
+	const gap = 7 * time.Millisecond // out of step with the members' own intervals
+	end := time.Now().Add(span)
+	for i := 0; h.Setup.Lagged && time.Until(end) > gap; i++ {
+		time.Sleep(gap)
+		lag.record(h.members[i%len(h.members)].(*ringfenceMember).node.Stats().BackupLag)
+	}
+	time.Sleep(time.Until(end))
+	return lag
 }
 
 type caller struct {

@@ -81,7 +81,8 @@ type setup struct {
 	Apart     bool // a process for each member, not one for all
 	Quota     int64
 	Lease     bool
-	MaxKeys   int // of a Local; 0 for the default
+	MaxKeys   int  // 0 for the default
+	Replica   bool // Redis has one
 
 	Keys    int
 	Zipf    bool
@@ -89,6 +90,7 @@ type setup struct {
 	Locked  bool // the keys are locked, so every call must be denied
 	Callers int
 	Timed   bool // record latencies
+	Lagged  bool // sample BackupLag, which costs the members some time
 }
 
 func (s setup) family() family { return contenders[s.Contender].family }

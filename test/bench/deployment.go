@@ -30,7 +30,11 @@ type hostProcess struct {
 func (d *deployment) start(ctx context.Context) (err error) {
 	var addrs []string
 	if d.family() == redisFamily {
-		if d.redis, err = startRedis(ctx); err != nil {
+		start := startRedis
+		if d.Replica {
+			start = startReplicatedRedis
+		}
+		if d.redis, err = start(ctx); err != nil {
 			return err
 		}
 		addrs = []string{d.redis.addr}
@@ -81,8 +85,8 @@ func (d *deployment) fill(ctx context.Context) (err error) {
 	}
 	err = poll.Wait(ctx, "every key has a backup", func() error {
 		backups, err := askSum(ctx, d, "Backups")
-		if want := d.copies() - d.Keys; err == nil && backups != int64(want) {
-			return fmt.Errorf("%d keys have a backup, not %d", backups, want)
+		if err == nil && d.Contender == ringfenceNode && backups != int64(d.Keys) {
+			return fmt.Errorf("%d keys have a backup, not %d", backups, d.Keys)
 		}
 		return err
 	})
@@ -95,7 +99,7 @@ func (d *deployment) fill(ctx context.Context) (err error) {
 
 // copies counts the keys and their backups.
 func (d *deployment) copies() int {
-	if d.Contender == ringfenceNode {
+	if d.Contender == ringfenceNode || d.Replica {
 		return 2 * d.Keys
 	}
 	return d.Keys

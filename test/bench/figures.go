@@ -19,8 +19,13 @@ const (
 	wholeMemory  figure = "Memory in all"
 	idleMedian   figure = "Core used, median member"
 	idleBusiest  figure = "Core used, busiest member"
+	idleMean     figure = "Core used, for each member"
 	overLimit    figure = "Admitted over the limit"
 	underLimit   figure = "Quota never admitted"
+	backupLag    figure = "p99 BackupLag"
+	closeTime    figure = "Time to close"
+	settleTime   figure = "Time to settle"
+	takeovers    figure = "Takeovers while idle"
 	failedCalls  figure = "Failed calls"
 )
 
@@ -39,13 +44,13 @@ func (f figure) format(v float64) string {
 	switch f {
 	case throughput:
 		return scaled(v, "", "k", "M")
-	case cost, p50, p99:
+	case cost, p50, p99, backupLag, closeTime, settleTime:
 		return scaled(v, " ns", " µs", " ms", " s")
 	case wholeMemory:
 		return scaled(v, " B", " kB", " MB", " GB")
 	case allocations:
 		return strconv.FormatFloat(v, 'f', 3, 64)
-	case idleMedian, idleBusiest:
+	case idleMedian, idleBusiest, idleMean:
 		return strconv.FormatFloat(100*v, 'f', 2, 64) + "%"
 	}
 	return strconv.FormatFloat(v, 'f', 0, 64)

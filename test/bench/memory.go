@@ -26,7 +26,7 @@ func (d *deployment) memoryFigures() figures {
 // allocator holds in reserve, and the room that Go's collector lets garbage take.
 func (d *deployment) memory(ctx context.Context) (int64, error) {
 	if d.redis != nil {
-		return d.redis.info(ctx, "used_memory")
+		return d.redis.memory(ctx)
 	}
 	return askSum(ctx, d, "LiveHeap")
 }

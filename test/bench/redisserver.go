@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -14,14 +15,53 @@ import (
 	"github.com/ringfence/ringfence/internal/poll"
 )
 
-// redisServer is a redis-server on loopback, with no persistence and no replica.
+// redisServer is a redis-server on loopback, with no persistence unless it is told to have some.
 type redisServer struct {
-	addr   string
-	cmd    *exec.Cmd
-	client rueidis.Client
+	addr, dir string
+	cmd       *exec.Cmd
+	client    rueidis.Client
+	replica   *redisServer // or nil
 }
 
-func startRedis(ctx context.Context) (*redisServer, error) {
+// startReplicatedRedis returns once a replica follows the server. Both take the settings.
+func startReplicatedRedis(ctx context.Context, settings ...string) (*redisServer, error) {
+	r, err := startRedis(ctx, append(settings, "--repl-diskless-sync-delay", "0")...)
+	if err != nil {
+		return nil, err
+	}
+	host, port, _ := net.SplitHostPort(r.addr)
+	if r.replica, err = startRedis(ctx, append(settings, "--replicaof", host, port)...); err == nil {
+		err = r.awaitReplica(ctx)
+	}
+	if err != nil {
+		r.stop()
+		return nil, err
+	}
+	return r, nil
+}
+
+func (r *redisServer) awaitReplica(ctx context.Context) error {
+	return poll.Wait(ctx, "the replica has caught up", func() error {
+		n, err := r.client.Do(ctx, r.client.B().Wait().Numreplicas(1).Timeout(100).Build()).AsInt64()
+		if err == nil && n != 1 {
+			return errors.New("it has not")
+		}
+		return err
+	})
+}
+
+// memory is what the server and its replica use.
+func (r *redisServer) memory(ctx context.Context) (int64, error) {
+	used, err := r.info(ctx, "used_memory")
+	if r.replica == nil || err != nil {
+		return used, err
+	}
+	err = r.awaitReplica(ctx)
+	copied, replicaErr := r.replica.memory(ctx)
+	return used + copied, errors.Join(err, replicaErr)
+}
+
+func startRedis(ctx context.Context, settings ...string) (*redisServer, error) {
 	ln, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
@@ -32,16 +72,15 @@ func startRedis(ctx context.Context) (*redisServer, error) {
 		return nil, err
 	}
 	// Redis loads any dump file that it finds, even with saving off.
-	dir, err := os.MkdirTemp("", "ringfence-bench-")
-	if err != nil {
+	if r.dir, err = os.MkdirTemp("", "ringfence-bench-"); err != nil {
 		return nil, err
 	}
-	defer os.Remove(dir)
-	r.cmd = exec.CommandContext(ctx, "redis-server",
-		"--bind", "127.0.0.1", "--port", port, "--dir", dir, "--save", "", "--appendonly", "no", "--latency-tracking", "no")
+	r.cmd = exec.CommandContext(ctx, "redis-server", append([]string{
+		"--bind", "127.0.0.1", "--port", port, "--dir", r.dir, "--save", "", "--appendonly", "no", "--latency-tracking", "no",
+	}, settings...)...)
 	r.cmd.Stderr = os.Stderr
 	if err := r.cmd.Start(); err != nil {
-		return nil, err
+		return nil, errors.Join(err, os.Remove(r.dir))
 	}
 	if err := r.connect(ctx); err != nil {
 		r.stop()
@@ -87,6 +126,10 @@ func (r *redisServer) stop() {
 		r.client.Close()
 	}
 	kill(r.cmd)
+	_ = os.RemoveAll(r.dir) // what stays is in the temporary directory
+	if r.replica != nil {
+		r.replica.stop()
+	}
 }
 
 func redisVersion() (string, error) {

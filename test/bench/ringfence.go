@@ -51,7 +51,7 @@ type ringfenceMember struct {
 }
 
 func openNode(ctx context.Context, s setup, join []string) (member, error) {
-	n, err := node.Start(ctx, node.Config{Join: join, Logger: slog.New(slog.DiscardHandler)})
+	n, err := node.Start(ctx, node.Config{Join: join, MaxKeys: s.MaxKeys, Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		return nil, err
 	}

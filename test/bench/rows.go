@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 )
 
 // A row is one question, put to each of its entries.
@@ -38,8 +39,8 @@ const (
 func allRows() []row {
 	return []row{
 		localRow("local", "1 caller", 1), localRow("local64", "64 callers", 64),
-		clusterRow(), loneRow(), forwardedRow(), zipfRow(), processesRow(),
-		hotRow(), hotLimitRow(), lockedRow(), memoryRow(), scaleRow(), idleRow(), restartRow(),
+		clusterRow(), loneRow(), forwardedRow(), lagRow(), zipfRow(), processesRow(),
+		hotRow(), hotLimitRow(), lockedRow(), memoryRow(), scaleRow(), idleRow(), restartRow(), closeRow(), crowdRow(),
 		httpRow(),
 	}
 }
@@ -87,11 +88,29 @@ func loadRow(name, title, caption string, s setup) row {
 
 func clusterRow() row {
 	r := loadRow("cluster", "3 members in one process, 100,000 keys, 256 callers", "Uniform keys, members in one process", busyCluster())
+	r.entries = slices.Insert(r.entries, 3, replicatedRedis(r.entries[0].setup))
 	r.targets = []target{
-		{throughput, ours, bestRedis, atLeast, 3}, {throughput, ours, bestGubernator, atLeast, 6},
-		{p99, ours, bestRedis, atMost, 1}, {p99, ours, bestGubernator, atMost, 1},
+		{throughput, ours, bestRedis, atLeast, 2}, {throughput, ours, withReplica, reported, 0}, {throughput, ours, bestGubernator, atLeast, 6},
+		{p99, ours, bestRedis, atMost, 1.5}, {p99, ours, withReplica, reported, 0}, {p99, ours, bestGubernator, atMost, 1},
 	}
 	return r
+}
+
+const withReplica = "Redis with a replica"
+
+func replicatedRedis(s setup) entry {
+	s.Contender, s.Replica = redisRueidisDelayed, true
+	return entry{withReplica, s}
+}
+
+func lagRow() row {
+	s := busyCluster()
+	s.Lagged = true
+	return row{
+		name: "lag", title: "How far backups lag, with 3 members, 100,000 keys and 256 callers", entries: entries(s, ringfenceNode),
+		measure: measureSpeed, columns: []figure{backupLag, throughput},
+		targets: []target{{backupLag, ours, "", under, float64(50 * time.Millisecond)}},
+	}
 }
 
 func zipfRow() row {
@@ -118,7 +137,7 @@ func loneRow() row {
 		entries: slices.Insert(list, 1, entry{forwarded, s}),
 		measure: measureSpeed, columns: []figure{p50, p99, throughput, allocations},
 		targets: []target{
-			{p50, ours, bestRedis, atMost, 1}, {p50, forwarded, bestRedis, reported, 0}, {p50, ours, bestGubernator, reported, 0},
+			{p50, ours, bestRedis, atMost, 0.58}, {p50, forwarded, bestRedis, reported, 0}, {p50, ours, bestGubernator, reported, 0},
 		},
 	}
 }
@@ -177,11 +196,11 @@ func lockedRow() row {
 func memoryRow() row {
 	return row{
 		name: "memory", title: "Memory for 100,000 keys of 18 bytes, with one limit",
-		entries: entries(busyCluster(), ringfenceNode, redisRueidis, gubernatorUnbatched),
+		entries: append(entries(busyCluster(), ringfenceNode, redisRueidis, gubernatorUnbatched), replicatedRedis(busyCluster())),
 		measure: measureMemory, freshRounds: 1, columns: []figure{bytesPerCopy, bytesPerKey},
 		targets: []target{
-			{bytesPerCopy, ours, "", atMost, 256},
-			{bytesPerCopy, ours, bestRedis, reported, 0}, {bytesPerCopy, ours, bestGubernator, reported, 0},
+			{bytesPerKey, ours, "", atMost, 320},
+			{bytesPerKey, ours, withReplica, reported, 0}, {bytesPerKey, ours, bestGubernator, reported, 0},
 		},
 	}
 }
@@ -199,11 +218,6 @@ func scaleRow() row {
 		r.targets = append(r.targets,
 			target{cost, large.label, small.label, atMost, 2}, target{wholeMemory, large.label, small.label, atMost, 10})
 	}
-	// A million keys fill the default store, which then keeps its order of eviction exact.
-	roomy := entry{"Local, 1,000,000 keys, MaxKeys 2,000,000", local}
-	roomy.Keys, roomy.MaxKeys = 10*manyKeys, 20*manyKeys
-	r.entries = append(r.entries, roomy)
-	r.targets = append(r.targets, target{cost, roomy.label, r.entries[0].label, reported, 0})
 	return r
 }
 

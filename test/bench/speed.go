@@ -34,6 +34,9 @@ func measureSpeed(ctx context.Context, r *runner, d *deployment) (figures, error
 	f[cost] = float64(t.Elapsed) / calls
 	f[allocations] = float64(t.Allocations) / calls
 	f[p50], f[p99] = t.Latency.quantile(0.5), t.Latency.quantile(0.99)
+	if d.Lagged {
+		f[backupLag] = t.Lag.quantile(0.99)
+	}
 	return f, nil
 }
 
