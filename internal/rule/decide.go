@@ -49,19 +49,12 @@ const NoMeter = -1
 // Decide answers an Ask, and charges it to every limit in force or to none.
 func (s *State) Decide(p *Policy, ask Ask, now Now, v *Verdict) error {
 	*v = Verdict{Meter: NoMeter}
-	own := s.own(now)
-	if own == nil {
-		return s.decide(p, p.Meters, ask, now, v)
+	meters, own := p.Meters, s.own(now)
+	if own != nil {
+		if meters, v.Own = own.meters, true; ask.Slot == 0 {
+			ask.Slot = s.nameSlot(meters, now)
+		}
 	}
-	if v.Own = true; ask.Slot == 0 {
-		ask.Slot = s.nameSlot(own.meters, now)
-	}
-	err := s.decide(p, own.meters, ask, now, v)
-	s.endOwn(p, now.untilWall(own.until), max(ask.Cost, 1), now, v)
-	return err
-}
-
-func (s *State) decide(p *Policy, meters []*Meter, ask Ask, now Now, v *Verdict) error {
 	if (p.HasSlots || v.Own) && ask.Slot != 0 && s.repeats(meters, ask, now, v) {
 		return nil
 	}
@@ -85,7 +78,7 @@ func (s *State) decide(p *Policy, meters []*Meter, ask Ask, now Now, v *Verdict)
 		if !s.makeRoom(meters, now) {
 			return errTooManyCounters
 		}
-		s.admit(p, meters, ask, now, v)
+		s.admit(p, meters, &ask, now, v)
 	case overLimit && p.Penalty.Lock > 0 && ask.Cost > 0:
 		// Even a harmless denial does not stand: the next to ask may be offending.
 		if !ask.Harmless {
@@ -95,7 +88,9 @@ func (s *State) decide(p *Policy, meters []*Meter, ask Ask, now Now, v *Verdict)
 	case v.Reason != OK && !ask.Behind && v.Soonest == v.RetryAfter:
 		v.Stands = v.RetryAfter
 	}
-	s.describe(meters, now, v)
+	if s.describe(meters, now, v); own != nil {
+		s.endOwn(p, now.untilWall(own.until), cost, now, v)
+	}
 	return nil
 }
 
@@ -107,7 +102,7 @@ func (s *State) weigh(meters []*Meter, ahead, cost int64, now Now, v *Verdict) {
 		if s.managed() != nil && s.hasGrant(m, now) {
 			wait, possible = s.waitGranted(m, now, ahead, cost)
 		} else if possible {
-			wait = s.Find(&m.Limit).wait(m, now, ahead, cost)
+			wait = s.counterOf(m).wait(m, now, ahead, cost)
 		}
 		if !possible {
 			v.Reason, v.Meter, v.RetryAfter, v.Soonest = TooCostly, i, Forever, Forever
@@ -122,12 +117,12 @@ func (s *State) weigh(meters []*Meter, ahead, cost int64, now Now, v *Verdict) {
 	}
 }
 
-func (s *State) admit(p *Policy, meters []*Meter, ask Ask, now Now, v *Verdict) {
+func (s *State) admit(p *Policy, meters []*Meter, ask *Ask, now Now, v *Verdict) {
 	if ask.Lease > 0 {
 		v.Leased = min(ask.Lease, s.spare(p, meters, ask.Cost, now))
 	}
 	v.Changed = len(meters) > 0
-	v.Receipt = Receipt{Cost: ask.Cost + v.Leased, Stamp: now.Mono - s.Origin, Slot: ask.Slot}
+	v.Receipt.Cost, v.Receipt.Stamp, v.Receipt.Slot = ask.Cost+v.Leased, now.Mono-s.Origin, ask.Slot
 	for _, m := range meters {
 		if m.Kind == Calendar && s.usesLedger(p, m, now) {
 			v.Receipt.Wall = max(v.Receipt.Wall, s.post(s.currentLedger(m, now), m, v.Receipt.Cost, now))
@@ -151,14 +146,16 @@ func (s *State) admit(p *Policy, meters []*Meter, ask Ask, now Now, v *Verdict) 
 			v.Receipt.Backlog = max(backlog, 1)
 		}
 	}
-	s.dateReceipt(&v.Receipt, now)
+	if s.managed() != nil {
+		s.dateReceipt(&v.Receipt, now)
+	}
 	if v.Leased > 0 {
 		v.LeasedFor = s.coverLease(meters, now)
 	}
 }
 
 func (s *State) counterFor(m *Meter) *Counter {
-	if c := s.Find(&m.Limit); c != nil {
+	if c := s.counterOf(m); c != nil {
 		return c
 	}
 	return s.Add(Counter{Limit: m.stored})
@@ -186,11 +183,17 @@ func (s *State) repeats(meters []*Meter, ask Ask, now Now, v *Verdict) bool {
 // describe gives the usage of the limit that denied, else of the one with least remaining.
 func (s *State) describe(meters []*Meter, now Now, v *Verdict) {
 	if v.Meter != NoMeter {
-		v.Usage = s.Usage(meters[v.Meter], now)
+		s.measure(meters[v.Meter], now, &v.Usage)
 		return
 	}
-	for i, m := range meters {
-		if u := s.Usage(m, now); i == 0 || u.Remaining < v.Usage.Remaining {
+	if len(meters) == 0 {
+		return
+	}
+	v.Meter = 0
+	s.measure(meters[0], now, &v.Usage)
+	for i := 1; i < len(meters); i++ {
+		var u Usage
+		if s.measure(meters[i], now, &u); u.Remaining < v.Usage.Remaining {
 			v.Meter, v.Usage = i, u
 		}
 	}

@@ -186,15 +186,12 @@ func (s *State) refundLedger(m *Meter, r Receipt, units int64, now Now) {
 	s.dropEmptyLedgers(now)
 }
 
-// previous is the final usage of the window before the current one, which began at start.
-func (s *State) previous(m *Meter, start int64, now Now) int64 {
+// currentSpan gives the bounds of the window that a Calendar limit counts in.
+func (s *State) currentSpan(m *Meter, now Now) (start, end int64) {
 	if open := s.openLedger(&m.Limit, now); open != nil {
-		start = open.start
+		return open.start, open.end
 	}
-	if l := s.ledgerAt(&m.Limit, start-1); l != nil {
-		return l.used()
-	}
-	return 0
+	return m.calendarSpan(now.Wall)
 }
 
 // billsFor is how long some ledger will have usage to show.

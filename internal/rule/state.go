@@ -112,6 +112,14 @@ func (s *State) Find(l *Limit) *Counter {
 	return nil
 }
 
+// counterOf is Find, and spares the usual key a search.
+func (s *State) counterOf(m *Meter) *Counter {
+	if s.first.Limit == m.stored {
+		return &s.first
+	}
+	return s.Find(m.stored)
+}
+
 // makeRoom reports whether every one of meters can have a counter.
 func (s *State) makeRoom(meters []*Meter, now Now) bool {
 	if s.Len()+len(meters) <= MaxCounters {

@@ -1,6 +1,7 @@
 package rule
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -125,25 +126,26 @@ type Usage struct {
 }
 
 // Usage reads one of the limits that [State.Meters] gives.
-func (s *State) Usage(m *Meter, now Now) Usage {
-	g := s.Find(&m.Limit).read(&m.Limit, now)
-	u := Usage{Used: g.used, Remaining: g.remaining, Window: m.Per, ResetAfter: g.resetAfter}
-	var start, end int64
+func (s *State) Usage(m *Meter, now Now) (u Usage) {
+	s.measure(m, now, &u)
+	return u
+}
+
+// measure writes in place, because copying a Usage would add a fifth to the time of a decision.
+func (s *State) measure(m *Meter, now Now, u *Usage) {
+	g := s.counterOf(m).read(&m.Limit, now)
+	u.Used, u.Remaining, u.Window, u.ResetAfter, u.Granted, u.Previous = g.used, g.remaining, m.Per, g.resetAfter, 0, 0
 	if m.Kind == Calendar {
-		start, end = m.calendarSpan(now.Wall)
+		start, end := s.currentSpan(m, now)
 		u.Window, u.ResetAfter = time.Duration(end-start), max(u.ResetAfter, time.Duration(end-now.Wall))
-	}
-	if !s.NeedsWall() {
-		return u
-	}
-	if granted, left := s.granted(&m.Limit, now); granted > 0 {
-		u.Granted, u.Remaining = granted, max(plus(m.N, granted)-u.Used, 0)
-		if u.ResetAfter == 0 {
-			u.ResetAfter = left
+		if l := s.ledgerAt(&m.Limit, start-1); l != nil {
+			u.Previous = l.used()
 		}
 	}
-	if m.Kind == Calendar {
-		u.Previous = s.previous(m, start, now)
+	if s.managed() == nil {
+		return
 	}
-	return u
+	if granted, left := s.granted(&m.Limit, now); granted > 0 {
+		u.Granted, u.Remaining, u.ResetAfter = granted, max(plus(m.N, granted)-u.Used, 0), cmp.Or(u.ResetAfter, left)
+	}
 }
