@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -14,11 +15,9 @@ func (h *handler) setLimits(r *http.Request, req body.LimitsRequest) (body.Statu
 	if req.Limits == nil {
 		return body.Status{}, rest.BadRequest(`"limits" is required; for no limits, send []`)
 	}
-	d, err := limiter.Forever, error(nil)
-	if req.Duration != "" {
-		if d, err = req.Duration.Parse(); err != nil {
-			return body.Status{}, err
-		}
+	d, err := cmp.Or(req.Duration, "forever").Parse()
+	if err != nil {
+		return body.Status{}, err
 	}
 	limits := make([]limiter.Limit, len(req.Limits))
 	for i, text := range req.Limits {
