@@ -11,6 +11,7 @@ import (
 	"reflect"
 	"strconv"
 	"strings"
+	"sync"
 	"unicode/utf8"
 )
 
@@ -23,27 +24,49 @@ func Decode[T any](w http.ResponseWriter, r *http.Request, into *T) error {
 	if large, ok := any(into).(interface{ MaxBytes() int64 }); ok {
 		most = large.MaxBytes()
 	}
-	data, err := io.ReadAll(http.MaxBytesReader(w, r.Body, most))
+	d := spareDecoders.Get().(*decoder)
+	_, err := d.body.ReadFrom(http.MaxBytesReader(w, r.Body, most))
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {
 		return Refuse(http.StatusRequestEntityTooLarge, "the body is over the limit of %d bytes", most)
 	} else if err != nil {
 		return BadRequest("reading the body: %v", err)
 	}
 	// encoding/json would mend such bytes, and so give different keys one quota.
-	if !utf8.Valid(data) {
+	if !utf8.Valid(d.body.Bytes()) {
 		return BadRequest(`the body is not UTF-8; send a key that is not as "key_escaped"`)
 	}
-	data = bytes.TrimPrefix(data, []byte("\ufeff"))
-	d := json.NewDecoder(bytes.NewReader(data))
-	d.DisallowUnknownFields()
+	text := bytes.Trim(bytes.TrimPrefix(d.body.Bytes(), []byte("\ufeff")), " \t\r\n")
+	d.text.Reset(text)
+	end := d.InputOffset() + int64(len(text))
 	if err := d.Decode(into); err != nil {
 		return explain(err)
 	}
-	if len(bytes.Trim(data[d.InputOffset():], " \t\r\n")) > 0 {
+	if d.InputOffset() != end {
 		return BadRequest("bad JSON: more follows the object")
+	}
+	// Only a decoder that has used up its text holds nothing of this request.
+	if d.body.Cap() <= maxSpareBytes {
+		d.body.Reset()
+		spareDecoders.Put(d)
 	}
 	return nil
 }
+
+// decoder reads one body after another. To make one for each would be most of a check's garbage.
+type decoder struct {
+	*json.Decoder // of text
+	text          bytes.Reader
+	body          bytes.Buffer
+}
+
+const maxSpareBytes = 2 << 10
+
+var spareDecoders = sync.Pool{New: func() any {
+	d := &decoder{}
+	d.Decoder = json.NewDecoder(&d.text)
+	d.DisallowUnknownFields()
+	return d
+}}
 
 // explain rewords an error of encoding/json, which names Go's types and fields.
 func explain(err error) error {
