@@ -116,7 +116,7 @@ func before(a, b bool) int {
 // probe asks with a cost of 0, which a holder of any release answers and none charges.
 func (s *step) probe(ctx context.Context) (err error) {
 	l, c, d := s.limiter, &s.call, s.decision
-	*c = store.Call{Op: store.OpAllow, Ask: rule.Ask{Harmless: true}, Probe: max(s.cost, 1)}
+	*c = store.Call{Op: store.OpAllow, Ask: rule.Ask{NoOffence: true}, Probe: max(s.cost, 1)}
 	c.Address(l.policy, s.key)
 	if s.source, err = l.call(ctx, c, backend.Holder); err != nil {
 		return err
@@ -132,7 +132,7 @@ func (s *step) take(ctx context.Context) (err error) {
 	s.call = store.Call{}
 	s.aim(&s.call, store.OpAllow)
 	// A check that had room a moment ago may have lost it to charges that will be given back.
-	s.call.Ask.Harmless = s.probed && !s.doubtful && !s.limiter.policy.DryRun
+	s.call.Ask.NoOffence = s.probed && !s.doubtful && !s.limiter.policy.DryRun
 	if s.source, err = s.limiter.call(ctx, &s.call, s.source); err != nil {
 		return err
 	}

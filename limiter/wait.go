@@ -40,7 +40,7 @@ func (c Check) Wait(ctx context.Context, class string) (Decision, error) {
 
 func (l *Limiter) wait(ctx context.Context, c *store.Call) (d Decision, err error) {
 	if l.policy.DryRun {
-		c.Op, c.Class, c.Ask.Harmless = store.OpAllow, "", true
+		c.Op, c.Class, c.Ask.NoOffence = store.OpAllow, "", true
 	} else if deadline, ok := ctx.Deadline(); ok {
 		c.For = max(time.Until(deadline), 1)
 	}

@@ -60,7 +60,7 @@ func (a level) drainTime(n int64, per time.Duration) time.Duration {
 func (c *Counter) rate(l *Limit) int64 { return max(l.N, c.Limit.N) }
 
 func (c *Counter) level(l *Limit, now Now) level {
-	return level{c.Used, c.Extra}.minus(drained(now.Mono-c.Since, c.rate(l), l.Per), l.Per)
+	return level{c.Used, c.EndOrPart}.minus(drained(now.Mono-c.Since, c.rate(l), l.Per), l.Per)
 }
 
 func (c *Counter) readBucket(l *Limit, now Now) (used int64, empty time.Duration) {
@@ -89,7 +89,7 @@ func (c *Counter) firstFit(l *Limit, now Now, late time.Duration, cost int64) No
 
 func (c *Counter) chargeBucket(l *Limit, now Now, cost int64) {
 	a := c.level(l, now)
-	c.Used, c.Extra, c.Since = plus(a.whole, cost), a.part, now.Mono
+	c.Used, c.EndOrPart, c.Since = plus(a.whole, cost), a.part, now.Mono
 }
 
 // refundBucket gives back no more than the charge still adds to the level. Once
@@ -105,5 +105,5 @@ func (c *Counter) refundBucket(now Now, r Receipt, at time.Duration, units int64
 		back = standing
 	}
 	a := c.level(c.Limit, now).minus(back, per)
-	c.Used, c.Extra, c.Since = a.whole, a.part, now.Mono
+	c.Used, c.EndOrPart, c.Since = a.whole, a.part, now.Mono
 }

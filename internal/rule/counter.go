@@ -8,18 +8,18 @@ type Counter struct {
 	Limit *Limit // as last charged
 	Used  int64
 	// Since is when a window opened, when a bucket's level was taken, or when a
-	// sliding window's newest mark was begun.
+	// sliding window's newest batch was begun.
 	Since time.Duration
-	// Extra is a calendar window's end in Unix nanoseconds, or the part of a unit
+	// EndOrPart is a calendar window's end in Unix nanoseconds, or the part of a unit
 	// in a bucket, counted in 1/Per.
-	Extra  int64
-	detail *detail
+	EndOrPart int64
+	detail    *detail
 }
 
 // detail is behind a pointer, to keep the counters that need none small.
 type detail struct {
-	marks []Mark // Sliding
-	slots *slots // Concurrent
+	batches []Batch // Sliding
+	slots   *slots  // Concurrent
 }
 
 // gauge is a counter as one meter sees it now.
@@ -55,7 +55,7 @@ func (c *Counter) read(l *Limit, now Now) (g gauge) {
 	case l.Kind == Concurrent:
 		g.used, g.resetAfter = c.readSlots(now)
 	default:
-		g.used, g.resetAfter = c.readMarks(now)
+		g.used, g.resetAfter = c.readBatches(now)
 	}
 	if l.Kind != Leaky || g.used == 0 {
 		g.remaining = max(l.Quota()-g.used, 0)
@@ -75,7 +75,7 @@ func (c *Counter) wait(m *Meter, now Now, ahead, cost int64) time.Duration {
 	case Token, Leaky:
 		return c.waitBucket(&m.Limit, now, ahead, cost)
 	default:
-		return c.waitMarks(m.N, now, plus(ahead, cost))
+		return c.waitBatches(m.N, now, plus(ahead, cost))
 	}
 }
 
@@ -113,7 +113,7 @@ func (c *Counter) lower(l *Limit, now Now, units int64) {
 		c.refundWindow(c.Since, units)
 	case Token, Leaky:
 		a := c.level(l, now).minus(level{whole: units}, l.Per)
-		c.Used, c.Extra, c.Since = a.whole, a.part, now.Mono
+		c.Used, c.EndOrPart, c.Since = a.whole, a.part, now.Mono
 	case Sliding:
 		c.lowerSliding(now, units)
 	}

@@ -16,12 +16,12 @@ const (
 
 // Ask is one request to use a key.
 type Ask struct {
-	Cost     int64  // 0 asks whether 1 would pass
-	Slot     uint64 // names the Concurrent slots to take; asking twice takes them once
-	Lease    int64  // further units wanted, to spend elsewhere
-	Behind   bool   // others are waiting in line, so it cannot pass now
-	Ahead    int64  // the units of theirs that must be served first
-	Harmless bool   // a denial is no offence
+	Cost      int64  // 0 asks whether 1 would pass
+	Slot      uint64 // names the Concurrent slots to take; asking twice takes them once
+	Lease     int64  // further units wanted, to spend elsewhere
+	Behind    bool   // others are waiting in line, so it cannot pass now
+	Ahead     int64  // the units of theirs that must be served first
+	NoOffence bool   // a denial does not count towards the penalty
 	// Late is how long ago a waiter's turn came. Buckets date the charge from then, or
 	// a timer's lateness would be added to every gap and lower their rate.
 	Late time.Duration
@@ -36,7 +36,7 @@ type Verdict struct {
 	Usage      Usage
 	RetryAfter time.Duration
 	Soonest    time.Duration // as RetryAfter, if every slot were released now
-	Stands     time.Duration // for this long, asking again gives this denial and changes nothing
+	RepeatsFor time.Duration // for this long, asking again gives this denial and changes nothing
 	Imposed    time.Duration // the lock that this denial began
 	Receipt    Receipt
 	Leased     int64 // units charged beyond the cost
@@ -68,11 +68,11 @@ func (s *State) Decide(p *Policy, ask Ask, now Now, v *Verdict) error {
 
 	switch locked, paused := s.LockedFor(now), s.PausedFor(now); {
 	case locked > 0:
-		v.Reason, v.RetryAfter, v.Stands = Locked, max(v.RetryAfter, locked, paused), locked
+		v.Reason, v.RetryAfter, v.RepeatsFor = Locked, max(v.RetryAfter, locked, paused), locked
 	case paused > 0 && v.Reason != TooCostly:
 		v.Reason, v.RetryAfter, v.Soonest = Limited, max(v.RetryAfter, paused), max(v.Soonest, paused)
 		if !ask.Behind {
-			v.Stands = paused
+			v.RepeatsFor = paused
 		}
 	case v.Reason == OK && ask.Cost > 0:
 		if !s.makeRoom(meters, now) {
@@ -80,13 +80,13 @@ func (s *State) Decide(p *Policy, ask Ask, now Now, v *Verdict) error {
 		}
 		s.admit(p, meters, &ask, now, v)
 	case overLimit && p.Penalty.Lock > 0 && ask.Cost > 0:
-		// Even a harmless denial does not stand: the next to ask may be offending.
-		if !ask.Harmless {
+		// Even a denial that is no offence must not be repeated: the next to ask may be offending.
+		if !ask.NoOffence {
 			v.Imposed = s.offend(p.Penalty, now)
 			v.RetryAfter, v.Changed = max(v.RetryAfter, v.Imposed), true
 		}
 	case v.Reason != OK && !ask.Behind && v.Soonest == v.RetryAfter:
-		v.Stands = v.RetryAfter
+		v.RepeatsFor = v.RetryAfter
 	}
 	if s.describe(meters, now, v); own != nil {
 		s.endOwn(p, now.untilWall(own.until), cost, now, v)
@@ -141,7 +141,7 @@ func (s *State) admit(p *Policy, meters []*Meter, ask *Ask, now Now, v *Verdict)
 		}
 		c.charge(m, at, v.Receipt.Cost, ask.Slot)
 		// One less, because drainTime rounds up.
-		backlog := level{c.Used, c.Extra}.drainTime(m.N, m.Per) - 1 - (now.Mono - at.Mono)
+		backlog := level{c.Used, c.EndOrPart}.drainTime(m.N, m.Per) - 1 - (now.Mono - at.Mono)
 		if v.Receipt.Backlog == 0 || backlog < v.Receipt.Backlog {
 			v.Receipt.Backlog = max(backlog, 1)
 		}

@@ -127,14 +127,14 @@ func TestSlots(t *testing.T) {
 	k := newKey(t, "3 concurrent ttl 30s")
 	first := k.pass(2)
 	k.at(10 * sec).pass(1)
-	if v := k.deny(1, Limited, 20*sec); v.Soonest != 0 || v.Stands != 0 {
+	if v := k.deny(1, Limited, 20*sec); v.Soonest != 0 || v.RepeatsFor != 0 {
 		t.Errorf("%+v, though a slot may come back at once", v)
 	}
 	if again := k.decide(Ask{Cost: 2, Slot: first.Slot}); again.Reason != OK || again.Receipt != first {
 		t.Errorf("asked twice: %+v, want %+v", again, first)
 	}
 	k.at(30 * sec).pass(2)
-	k.state.Release(first.Slot, k.now)
+	k.state.FreeSlots(first.Slot, k.now)
 	k.wantUsed(3)
 }
 
@@ -200,12 +200,12 @@ func TestExtremes(t *testing.T) {
 func TestDenialThatStands(t *testing.T) {
 	k := newKey(t, "1/min")
 	k.pass(1)
-	if v := k.deny(1, Limited, time.Minute); v.Stands != time.Minute {
+	if v := k.deny(1, Limited, time.Minute); v.RepeatsFor != time.Minute {
 		t.Errorf("without a penalty: %+v", v)
 	}
 	k.penalty(Penalty{Lock: sec, Grace: 5})
-	for _, ask := range []Ask{{Cost: 1}, {Cost: 1, Harmless: true}, {Cost: 1, Behind: true}} {
-		if v := k.decide(ask); v.Stands != 0 {
+	for _, ask := range []Ask{{Cost: 1}, {Cost: 1, NoOffence: true}, {Cost: 1, Behind: true}} {
+		if v := k.decide(ask); v.RepeatsFor != 0 {
 			t.Errorf("%+v: %+v, which would hide an offence", ask, v)
 		}
 	}

@@ -111,25 +111,25 @@ func (r *reader) counter(c *Counter) {
 	c.Since = r.age()
 	switch c.Limit.Kind {
 	case Sliding:
-		c.SetMarks(r.marks())
+		c.SetBatches(r.batches())
 		return
 	case Calendar:
-		c.Extra = r.round()
+		c.EndOrPart = r.round()
 	case Token, Leaky:
-		c.Extra = r.upTo(int64(c.Limit.Per) - 1)
+		c.EndOrPart = r.upTo(int64(c.Limit.Per) - 1)
 	}
 	c.Used = r.number()
 }
 
-func (r *reader) marks() []Mark {
-	marks := make([]Mark, r.upTo(MaxSlidingMarks))
-	for i := range marks {
-		marks[i] = Mark{At: r.age() + MaxLease, Units: r.number()}
-		if marks[i].Units == 0 || i > 0 && marks[i].At < marks[i-1].At {
+func (r *reader) batches() []Batch {
+	batches := make([]Batch, r.upTo(MaxSlidingBatches))
+	for i := range batches {
+		batches[i] = Batch{At: r.age() + MaxLease, Units: r.number()}
+		if batches[i].Units == 0 || i > 0 && batches[i].At < batches[i-1].At {
 			r.fail("a sliding window's charges are out of order, or empty")
 		}
 	}
-	return marks
+	return batches
 }
 
 func (r *reader) record() Record {
@@ -150,7 +150,7 @@ func (s *State) ReadSlot(slot uint64, body []byte, written time.Duration) error 
 			r.fail("a slot's section %d is unknown: a newer release may have written it", l.Kind)
 		}
 		l.Per = time.Duration(r.round())
-		m := Mark{At: r.age(), Units: r.upTo(maxSlots), Slot: slot}
+		m := Batch{At: r.age(), Units: r.upTo(maxSlots), Slot: slot}
 		switch c := s.Find(&l); {
 		case r.err != nil || c == nil:
 		case m.Units == 0:
@@ -159,8 +159,8 @@ func (s *State) ReadSlot(slot uint64, body []byte, written time.Duration) error 
 			c.putSlot(m)
 			// A copy may still list slots whose ttl has run out. Trimming seldom keeps this cheap.
 			if c.detail.slots.count >= 2*MaxHolders {
-				all := slices.SortedFunc(c.detail.slots.all, compareMarks)
-				c.SetMarks(all[len(all)-MaxHolders:])
+				all := slices.SortedFunc(c.detail.slots.all, compareBatches)
+				c.SetBatches(all[len(all)-MaxHolders:])
 			}
 		}
 	}

@@ -101,9 +101,9 @@ func (s *State) showTotal(limit *Limit, now Now) {
 	c, used := s.Find(limit), l.used()
 	switch {
 	case c != nil:
-		c.Limit, c.Used, c.Extra = l.limit, used, l.end
+		c.Limit, c.Used, c.EndOrPart = l.limit, used, l.end
 	case used > 0 && s.Len() < MaxCounters:
-		s.Add(Counter{Limit: l.limit, Used: used, Since: now.Mono, Extra: l.end})
+		s.Add(Counter{Limit: l.limit, Used: used, Since: now.Mono, EndOrPart: l.end})
 	}
 }
 

@@ -50,17 +50,17 @@ func (c *Counter) append(buf []byte, now Now) []byte {
 	buf = appendAge(buf, c.Since, now.Mono)
 	switch c.Limit.Kind {
 	case Sliding:
-		marks := c.Marks(now)
-		buf = appendNumber(buf, len(marks))
-		for _, m := range marks {
-			// A lease dates its mark ahead.
+		batches := c.Batches(now)
+		buf = appendNumber(buf, len(batches))
+		for _, m := range batches {
+			// A lease dates its batch ahead.
 			buf = appendNumber(appendAge(buf, m.At, now.Mono+MaxLease), m.Units)
 		}
 		return buf
 	case Calendar:
-		buf = appendRound(buf, c.Extra)
+		buf = appendRound(buf, c.EndOrPart)
 	case Token, Leaky:
-		buf = appendNumber(buf, c.Extra)
+		buf = appendNumber(buf, c.EndOrPart)
 	}
 	return appendNumber(buf, c.Used)
 }

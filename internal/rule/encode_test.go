@@ -116,7 +116,7 @@ func TestManySlotsAreTakenAndReleasedInPlace(t *testing.T) {
 	allocs := testing.AllocsPerRun(20000, func() {
 		k.slots, oldest = k.slots+1, oldest+1
 		_ = k.state.Decide(k.policy, Ask{Cost: 1, Slot: k.slots}, k.after(ms).now, &v)
-		k.state.Release(oldest, k.now)
+		k.state.FreeSlots(oldest, k.now)
 	})
 	if nodes := len(k.state.first.holders().nodes); allocs != 0 || nodes > 9002 {
 		t.Errorf("%v allocations a call, and %d nodes", allocs, nodes)

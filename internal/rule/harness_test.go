@@ -74,9 +74,9 @@ func (k *key) fork() *key {
 	for i := range k.state.Len() {
 		c := *k.state.At(i)
 		if c.detail != nil {
-			marks := slices.Clone(c.Marks(k.now))
+			batches := slices.Clone(c.Batches(k.now))
 			c.detail = nil
-			c.SetMarks(marks)
+			c.SetBatches(batches)
 		}
 		f.state.Add(c)
 	}

@@ -36,7 +36,7 @@ func (s *State) coverLease(meters []*Meter, now Now) time.Duration {
 			life = min(life, left)
 		case Sliding:
 			life = min(life, now.Until(c.lastJoin()))
-			newest := &c.detail.marks[len(c.detail.marks)-1]
+			newest := &c.detail.batches[len(c.detail.batches)-1]
 			newest.At = max(newest.At, now.Mono+life)
 		}
 	}

@@ -137,10 +137,10 @@ func TestADenialEndsWithOwnLimits(t *testing.T) {
 	k := newKey(t, "100/h")
 	k.setLimits(time.Minute, "1/h")
 	k.pass(1)
-	if v := k.deny(1, Limited, time.Minute); v.Stands > time.Minute || v.Soonest != time.Minute {
+	if v := k.deny(1, Limited, time.Minute); v.RepeatsFor > time.Minute || v.Soonest != time.Minute {
 		t.Errorf("%+v", v)
 	}
-	if v := k.expect(2, TooCostly, Forever); v.Stands != time.Minute {
+	if v := k.expect(2, TooCostly, Forever); v.RepeatsFor != time.Minute {
 		t.Errorf("%+v", v)
 	}
 }
@@ -151,7 +151,7 @@ func TestOwnSlotsAreNamedByTheHolder(t *testing.T) {
 	var first, second Verdict
 	k.ok(errors.Join(k.state.Decide(k.policy, Ask{Cost: 1}, k.now, &first), k.state.Decide(k.policy, Ask{Cost: 1}, k.now, &second)))
 	k.wantUsed(2)
-	k.state.Release(first.Receipt.Slot, k.now)
+	k.state.FreeSlots(first.Receipt.Slot, k.now)
 	k.wantUsed(1)
 }
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// MaxHolders bounds the marks of a Concurrent limit. Merging can take it past its quota.
+// MaxHolders bounds the batches of a Concurrent limit. Merging can take it past its quota.
 const MaxHolders = 2 * maxSlots
 
 // Merge folds in another state of the same key, kept apart during a split, and takes over
@@ -77,7 +77,7 @@ func (s *State) mergeCounter(theirs *Counter, now Now) {
 			s.Add(*theirs)
 		}
 	case ours.Limit.Kind == Concurrent:
-		ours.SetMarks(uniteSlots(ours.Marks(now), theirs.Marks(now)))
+		ours.SetBatches(uniteSlots(ours.Batches(now), theirs.Batches(now)))
 	case compareUsage(ours, theirs, now) < 0:
 		*ours = *theirs
 	}
@@ -104,7 +104,7 @@ func (s *State) mergeDated(other *State, now Now) {
 	all := s.ledgers()
 	for i := range all {
 		// A side on which the policy was not Durable has an ordinary counter.
-		if c := s.Find(all[i].limit); c != nil && c.Live(now) && c.Extra == all[i].end {
+		if c := s.Find(all[i].limit); c != nil && c.Live(now) && c.EndOrPart == all[i].end {
 			all[i].raise(c.Used, now)
 		}
 	}
@@ -133,21 +133,21 @@ func compareUsage(a, b *Counter, now Now) int {
 		cmp.Compare(ga.used, gb.used),
 		cmp.Compare(ga.resetAfter, gb.resetAfter),
 		cmp.Compare(b.Limit.N, a.Limit.N),
-		slices.CompareFunc(a.Marks(now), b.Marks(now), compareMarks),
+		slices.CompareFunc(a.Batches(now), b.Batches(now), compareBatches),
 		cmp.Compare(a.Since, b.Since),
-		cmp.Compare(a.Extra, b.Extra),
+		cmp.Compare(a.EndOrPart, b.EndOrPart),
 	)
 }
 
-func compareMarks(a, b Mark) int {
+func compareBatches(a, b Batch) int {
 	return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(a.Units, b.Units), cmp.Compare(a.Slot, b.Slot))
 }
 
 // uniteSlots keeps each holder once, with the later of its two expiries.
-func uniteSlots(a, b []Mark) []Mark {
+func uniteSlots(a, b []Batch) []Batch {
 	all := slices.Concat(a, b)
-	slices.SortFunc(all, func(x, y Mark) int { return cmp.Or(cmp.Compare(x.Slot, y.Slot), compareMarks(y, x)) })
-	all = slices.CompactFunc(all, func(x, y Mark) bool { return x.Slot == y.Slot })
-	slices.SortFunc(all, compareMarks)
+	slices.SortFunc(all, func(x, y Batch) int { return cmp.Or(cmp.Compare(x.Slot, y.Slot), compareBatches(y, x)) })
+	all = slices.CompactFunc(all, func(x, y Batch) bool { return x.Slot == y.Slot })
+	slices.SortFunc(all, compareBatches)
 	return all[max(len(all)-MaxHolders, 0):]
 }

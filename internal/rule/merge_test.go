@@ -36,7 +36,7 @@ func (k *key) conduct(l Limit) (seen []string) {
 		}
 	}
 	if c := k.state.Find(&l); c != nil {
-		for _, m := range slices.SortedFunc(slices.Values(c.Marks(k.now)), compareMarks) {
+		for _, m := range slices.SortedFunc(slices.Values(c.Batches(k.now)), compareBatches) {
 			seen = append(seen, fmt.Sprint(m))
 		}
 	}
@@ -55,7 +55,7 @@ func drawSides(t *rapid.T, l Limit) (sides [3]*key) {
 			case 8:
 				k.state.Lock(k.policy, drawStep(t, l)+1, k.now)
 			case 9:
-				k.state.Release(k.slots-1, k.now)
+				k.state.FreeSlots(k.slots-1, k.now)
 			}
 		}
 	}
@@ -138,7 +138,7 @@ func TestMergeKeepsTheSlotsOfBoth(t *testing.T) {
 	b.pass(2)
 	sum := merged(a, b)
 	sum.wantUsed(5)
-	sum.state.Release(common.Slot, sum.now)
+	sum.state.FreeSlots(common.Slot, sum.now)
 	sum.wantUsed(4)
 }
 

@@ -189,7 +189,7 @@ func TestCorrectionsAgainstModel(t *testing.T) {
 			case kind == Sliding && e.at+l.Per <= k.now.Mono: // only time frees it now
 			case kind == Concurrent:
 				e.cost = 0
-				k.state.Release(e.receipt.Slot, k.now)
+				k.state.FreeSlots(e.receipt.Slot, k.now)
 			case kind == Fixed: // refunding everything would close the window, which the model leaves out
 				e.cost = rapid.Int64Range(1, e.cost).Draw(t, "true cost")
 				k.settle(e.receipt, e.cost)

@@ -71,7 +71,7 @@ func compareOwn(a, b *ownLimits) int {
 
 // endOwn corrects a denial that would outlast the key's own limits, for the policy's return then.
 func (s *State) endOwn(p *Policy, left time.Duration, cost int64, now Now, v *Verdict) {
-	v.Stands = min(v.Stands, left)
+	v.RepeatsFor = min(v.RepeatsFor, left)
 	if v.Reason != Limited || v.RetryAfter <= left || v.Imposed > 0 {
 		return
 	}

@@ -154,13 +154,13 @@ func (c *Counter) portable(now Now) portableCounter {
 	}
 	switch c.Limit.Kind {
 	case Calendar:
-		p.Ends = wallText(c.Extra)
+		p.Ends = wallText(c.EndOrPart)
 	case Token, Leaky:
-		p.Part = c.Extra
+		p.Part = c.EndOrPart
 	case Sliding, Concurrent:
-		marks := c.Marks(now)
-		p.Used = sumUnits(marks)
-		for _, m := range marks {
+		batches := c.Batches(now)
+		p.Used = sumUnits(batches)
+		for _, m := range batches {
 			charge := portableCharge{At: now.text(m.At), Units: m.Units}
 			if c.Limit.Kind == Concurrent {
 				charge.Slot = idText(m.Slot)

@@ -54,40 +54,40 @@ func (p *portableCounter) restore(r *fieldReader, s *State) {
 	case p.Part != 0 && !bucket || p.Ends != "" && kind != Calendar || len(p.Charges) > 0 && !listed:
 		r.fail("", "only a bucket has a part, only a calendar window ends, and only sliding and concurrent limits have charges")
 	case kind == Calendar:
-		c.Extra = r.stamp("ends", p.Ends)
+		c.EndOrPart = r.stamp("ends", p.Ends)
 	case bucket:
-		if c.Extra = r.count("part", p.Part); c.Extra >= int64(c.Limit.Per) {
+		if c.EndOrPart = r.count("part", p.Part); c.EndOrPart >= int64(c.Limit.Per) {
 			r.fail("part", "%d is not below the period in nanoseconds, %d", p.Part, c.Limit.Per)
 		}
 	case listed:
-		c.SetMarks(p.marks(r, kind))
+		c.SetBatches(p.batches(r, kind))
 	}
 	s.Add(c)
 }
 
-func (p *portableCounter) marks(r *fieldReader, kind Kind) (marks []Mark) {
-	most, ahead := MaxSlidingMarks, MaxLease
+func (p *portableCounter) batches(r *fieldReader, kind Kind) (batches []Batch) {
+	most, ahead := MaxSlidingBatches, MaxLease
 	if kind == Concurrent {
 		most, ahead = 2*MaxHolders, 0
 	}
 	each(r, "charges", p.Charges, most, func(c *portableCharge) {
-		m := Mark{At: r.past("at", c.At, ahead), Units: c.Units}
+		m := Batch{At: r.past("at", c.At, ahead), Units: c.Units}
 		if kind == Concurrent {
 			m.Slot = r.id("slot", c.Slot)
 		}
 		if m.Units < 1 || kind == Concurrent && m.Units > maxSlots {
 			r.fail("units", "%d must be at least 1, and for slots at most %d", m.Units, maxSlots)
 		}
-		marks = append(marks, m)
+		batches = append(batches, m)
 	})
 	if r.err != nil {
 		return nil
 	}
-	if sum := sumUnits(marks); sum != p.Used {
+	if sum := sumUnits(batches); sum != p.Used {
 		r.fail("used", "it is %d, but the charges add up to %d", p.Used, sum)
 	}
-	slices.SortStableFunc(marks, func(a, b Mark) int { return cmp.Compare(a.At, b.At) })
-	return marks
+	slices.SortStableFunc(batches, func(a, b Batch) int { return cmp.Compare(a.At, b.At) })
+	return batches
 }
 
 func (p *portableLedger) restore(r *fieldReader, s *State) {

@@ -69,7 +69,7 @@ func (s *State) setSince(m *Meter, r Receipt, age time.Duration, now Now) bool {
 	return stamp != 0 && cmp.Or(r.Wall, now.Wall-int64(age)) <= stamp
 }
 
-// dateReceipt marks a charge as later than any SetUsed, even one of the same instant.
+// dateReceipt shows a charge as later than any SetUsed, even one of the same instant.
 func (s *State) dateReceipt(r *Receipt, now Now) {
 	for _, t := range s.tombstones() {
 		if t.kind == wroteUsed {

@@ -29,7 +29,7 @@ func TestRefundGoesOnlyToTheWindowCharged(t *testing.T) {
 	}
 }
 
-func TestSlidingRefundFindsItsMark(t *testing.T) {
+func TestSlidingRefundFindsItsBatch(t *testing.T) {
 	k := newKey(t, "10/min sliding")
 	k.pass(2)
 	middle := k.at(20 * sec).pass(5)

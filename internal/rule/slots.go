@@ -18,17 +18,17 @@ type slots struct {
 }
 
 type slotNode struct {
-	Mark
+	Batch
 	older, newer int32
 }
 
 // fewSlots is how many holders are quicker to search than to index.
 const fewSlots = 8
 
-// newSlots makes a list of the marks, which may be in any order.
-func newSlots(marks []Mark) *slots {
-	t := &slots{nodes: make([]slotNode, 1, 1+max(len(marks), 1))}
-	for _, m := range marks {
+// newSlots makes a list of the batches, which may be in any order.
+func newSlots(batches []Batch) *slots {
+	t := &slots{nodes: make([]slotNode, 1, 1+max(len(batches), 1))}
+	for _, m := range batches {
 		t.put(m)
 	}
 	return t
@@ -50,7 +50,7 @@ func (t *slots) find(slot uint64) int32 {
 }
 
 // put adds a holder, in place of any other of its name.
-func (t *slots) put(m Mark) {
+func (t *slots) put(m Batch) {
 	t.remove(t.find(m.Slot))
 	i, last := t.free, t.newest()
 	if i == 0 {
@@ -58,7 +58,7 @@ func (t *slots) put(m Mark) {
 	}
 	t.free = t.nodes[i].newer
 	t.unsorted = t.unsorted || last != 0 && m.At < t.nodes[last].At
-	t.nodes[i] = slotNode{Mark: m, older: last}
+	t.nodes[i] = slotNode{Batch: m, older: last}
 	t.nodes[last].newer, t.nodes[0].older = i, i
 	t.count, t.used = t.count+1, t.used+m.Units
 	switch {
@@ -85,8 +85,8 @@ func (t *slots) remove(i int32) {
 }
 
 // all yields every holder in the order of the list, those whose ttl has run out too.
-func (t *slots) all(yield func(Mark) bool) {
-	for i := t.oldest(); i != 0 && yield(t.nodes[i].Mark); {
+func (t *slots) all(yield func(Batch) bool) {
+	for i := t.oldest(); i != 0 && yield(t.nodes[i].Batch); {
 		i = t.nodes[i].newer
 	}
 }
@@ -97,7 +97,7 @@ func (c *Counter) holders() *slots {
 		return nil
 	}
 	if t := c.detail.slots; t != nil && t.unsorted {
-		c.detail.slots = newSlots(slices.SortedFunc(t.all, compareMarks))
+		c.detail.slots = newSlots(slices.SortedFunc(t.all, compareBatches))
 	}
 	return c.detail.slots
 }
@@ -105,13 +105,13 @@ func (c *Counter) holders() *slots {
 // liveHolders is holders, once those whose ttl has run out are gone.
 func (c *Counter) liveHolders(now Now) *slots {
 	t := c.holders()
-	for t != nil && t.count > 0 && c.freed(t.nodes[t.oldest()].Mark, now) {
+	for t != nil && t.count > 0 && c.freed(t.nodes[t.oldest()].Batch, now) {
 		t.remove(t.oldest())
 	}
 	return t
 }
 
-func (c *Counter) putSlot(m Mark) {
+func (c *Counter) putSlot(m Batch) {
 	if c.detail == nil {
 		c.detail = &detail{slots: newSlots(nil)}
 	}
@@ -154,23 +154,23 @@ func (c *Counter) slotsFallTo(mayStay int64, now Now) time.Duration {
 }
 
 // slot gives what is held under one name, if anything is.
-func (c *Counter) slot(slot uint64, now Now) (Mark, bool) {
+func (c *Counter) slot(slot uint64, now Now) (Batch, bool) {
 	if c.Limit.Kind != Concurrent || c.detail == nil {
-		return Mark{}, false
+		return Batch{}, false
 	}
 	t := c.detail.slots
 	i := t.find(slot)
-	return t.nodes[i].Mark, i != 0 && !c.freed(t.nodes[i].Mark, now)
+	return t.nodes[i].Batch, i != 0 && !c.freed(t.nodes[i].Batch, now)
 }
 
 func (c *Counter) takeSlots(now Now, cost int64, slot uint64) {
 	c.liveHolders(now)
 	held, _ := c.slot(slot, now)
-	c.putSlot(Mark{At: now.Mono, Units: plus(held.Units, cost), Slot: slot})
+	c.putSlot(Batch{At: now.Mono, Units: plus(held.Units, cost), Slot: slot})
 }
 
-// Release frees the slots that were taken under one name, if they are still held.
-func (s *State) Release(slot uint64, now Now) {
+// FreeSlots frees the slots that were taken under one name, if they are still held.
+func (s *State) FreeSlots(slot uint64, now Now) {
 	for i := range s.Len() {
 		if t := s.At(i).liveHolders(now); t != nil {
 			t.remove(t.find(slot))

@@ -179,9 +179,9 @@ func (s *State) obey(other *State, now Now) {
 func (c *Counter) eraseUpTo(t time.Duration, now Now) {
 	switch c.Limit.Kind {
 	case Sliding, Concurrent:
-		c.SetMarks(slices.DeleteFunc(c.Marks(now), func(m Mark) bool { return m.At <= t }))
+		c.SetBatches(slices.DeleteFunc(c.Batches(now), func(m Batch) bool { return m.At <= t }))
 	case Token, Leaky:
-		c.Used, c.Extra = 0, 0
+		c.Used, c.EndOrPart = 0, 0
 	default:
 		if c.Since <= t {
 			c.Used = 0

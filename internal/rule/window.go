@@ -7,7 +7,7 @@ import "time"
 
 func (c *Counter) readWindow(now Now) (used int64, left time.Duration) {
 	if c.Limit.Kind == Calendar {
-		left = time.Duration(c.Extra - now.Wall)
+		left = time.Duration(c.EndOrPart - now.Wall)
 	} else {
 		left = c.Since + c.Limit.Per - now.Mono
 	}
@@ -54,7 +54,7 @@ func (c *Counter) chargeWindow(m *Meter, now Now, cost int64) {
 	}
 	c.Used, c.Since = cost, now.Mono
 	if m.Kind == Calendar {
-		_, c.Extra = m.calendarSpan(now.Wall)
+		_, c.EndOrPart = m.calendarSpan(now.Wall)
 	}
 }
 

@@ -39,9 +39,9 @@ func (sh *shard) change(c *Call, state *rule.State, now rule.Now) error {
 	case OpSettle:
 		return state.Settle(c.Policy, c.Receipt, c.Ask.Cost, now)
 	case OpRelease:
-		state.Release(c.Receipt.Slot, now)
+		state.FreeSlots(c.Receipt.Slot, now)
 	case OpGiveBack:
-		state.Release(c.Receipt.Slot, now)
+		state.FreeSlots(c.Receipt.Slot, now)
 		return state.Settle(c.Policy, c.Receipt, 0, now)
 	case OpReset:
 		state.Reset(c.Policy, sh.store.newState().Origin, now)

@@ -101,7 +101,7 @@ func (s *Store) Join(c *Call, notify func(Result, error)) *Waiter {
 		notify(Result{}, err)
 		return nil
 	}
-	w := &Waiter{policy: p, ask: rule.Ask{Cost: c.Ask.Cost, Slot: c.Ask.Slot, Harmless: true}, more: c.More, notify: notify}
+	w := &Waiter{policy: p, ask: rule.Ask{Cost: c.Ask.Cost, Slot: c.Ask.Slot, NoOffence: true}, more: c.More, notify: notify}
 	first := w.call(id, c.Key)
 	first.Class, first.For = c.Class, c.For
 	if err := sh.tryAtOnce(&first, id, now); err != nil || first.Verdict.Reason != rule.Limited || first.Refusal != NotRefused {

@@ -61,10 +61,10 @@ func (d *Denials) Recall(q *Question) bool {
 }
 
 // Remember keeps the answer to a question that Recall missed, if the holder said that
-// it stands. A Harmless one is not kept, as the same denial of an Allow could be an offence.
+// it stands. One with NoOffence is not kept, as the same denial of an Allow could be an offence.
 func (d *Denials) Remember(q *Question, now time.Duration) {
 	v := &q.Call.Verdict
-	if v.Reason == rule.OK || v.Stands == 0 || q.Call.Ask.Harmless {
+	if v.Reason == rule.OK || v.RepeatsFor == 0 || q.Call.Ask.NoOffence {
 		return
 	}
 	g, place := d.place(q.ID)
@@ -72,7 +72,7 @@ func (d *Denials) Remember(q *Question, now time.Duration) {
 	defer place.mu.Unlock()
 	if g.epoch.Load() == q.epoch {
 		place.subject, place.cost, place.heardAt, place.result = subject{q.ID, q.Policy}, q.Call.Ask.Cost, now, q.Call.Result
-		g.until.Store(int64(q.At + min(v.Stands, maxRemembered)))
+		g.until.Store(int64(q.At + min(v.RepeatsFor, maxRemembered)))
 	}
 }
 

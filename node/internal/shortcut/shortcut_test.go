@@ -26,7 +26,7 @@ func question(at time.Duration) *shortcut.Question {
 }
 
 func denied(q *shortcut.Question, stands time.Duration) *shortcut.Question {
-	q.Call.Verdict = rule.Verdict{Reason: rule.Limited, RetryAfter: stands, Stands: stands}
+	q.Call.Verdict = rule.Verdict{Reason: rule.Limited, RetryAfter: stands, RepeatsFor: stands}
 	return q
 }
 

@@ -16,7 +16,7 @@ func WriteCall(m *pb.Call, id uint64, c *store.Call) {
 	m.Id, m.Op = id, uint32(c.Op)
 	m.Key = append(m.Key, c.Key...)
 	m.Class = append(m.Class, c.Class...)
-	m.Cost, m.Slot, m.Lease, m.Harmless = c.Ask.Cost, c.Ask.Slot, c.Ask.Lease, c.Ask.Harmless
+	m.Cost, m.Slot, m.Lease, m.Harmless = c.Ask.Cost, c.Ask.Slot, c.Ask.Lease, c.Ask.NoOffence
 	if m.Duration = int64(c.For); c.Op.Lists() {
 		m.Partition = uint32(c.Partition)
 	}
@@ -94,7 +94,7 @@ func ReadCall(m *pb.Call, p *rule.Policy, c *store.Call) error {
 		Op:        store.Op(toByte(m.Op)),
 		Key:       view(m.Key),
 		Class:     view(m.Class),
-		Ask:       rule.Ask{Cost: m.Cost, Slot: m.Slot, Lease: m.Lease, Harmless: m.Harmless},
+		Ask:       rule.Ask{Cost: m.Cost, Slot: m.Slot, Lease: m.Lease, NoOffence: m.Harmless},
 		For:       time.Duration(m.Duration),
 		Partition: int(min(m.Partition, ring.Partitions)),
 		Receipt:   readReceipt(m.ReceiptCost, m.ReceiptStamp, m.ReceiptBacklog, m.ReceiptSlot),

@@ -59,7 +59,7 @@ func WriteReply(m *pb.Reply, id uint64, r *store.Result) {
 	m.Id, m.Reason, m.Meter, m.Refusal = id, uint32(v.Reason), int32(v.Meter), uint32(r.Refusal)
 	m.Used, m.Remaining = v.Usage.Used, v.Usage.Remaining
 	m.Window, m.ResetAfter = int64(v.Usage.Window), int64(v.Usage.ResetAfter)
-	m.RetryAfter, m.Stands = int64(v.RetryAfter), int64(v.Stands)
+	m.RetryAfter, m.Stands = int64(v.RetryAfter), int64(v.RepeatsFor)
 	m.ReceiptCost, m.ReceiptSlot = v.Receipt.Cost, v.Receipt.Slot
 	m.ReceiptStamp, m.ReceiptBacklog = int64(v.Receipt.Stamp), int64(v.Receipt.Backlog)
 	m.Leased, m.LeasedFor = v.Leased, int64(v.LeasedFor)
@@ -133,7 +133,7 @@ func readVerdict(m *pb.Reply, more *pb.ReplyMore, c *store.Call) error {
 		Meter:      int(meter),
 		Usage:      readUsage(m.Used, m.Remaining, m.Window, m.ResetAfter),
 		RetryAfter: time.Duration(m.RetryAfter),
-		Stands:     time.Duration(m.Stands),
+		RepeatsFor: time.Duration(m.Stands),
 		Receipt:    readReceipt(m.ReceiptCost, m.ReceiptStamp, m.ReceiptBacklog, m.ReceiptSlot),
 		Leased:     m.Leased,
 		LeasedFor:  time.Duration(m.LeasedFor),

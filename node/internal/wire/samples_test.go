@@ -61,10 +61,10 @@ func sampleExchanges(t testing.TB) []exchange {
 	usage := rule.Usage{Used: 4, Remaining: 6, Window: time.Minute, ResetAfter: time.Second}
 	on := func(op store.Op) store.Call { return store.Call{Op: op, Key: sampleKey} }
 	exchanges := []exchange{
-		{policy: leased, call: store.Call{Op: store.OpAllow, Key: "k", Ask: rule.Ask{Cost: 1, Lease: 8, Harmless: true}},
+		{policy: leased, call: store.Call{Op: store.OpAllow, Key: "k", Ask: rule.Ask{Cost: 1, Lease: 8, NoOffence: true}},
 			result: store.Result{Verdict: rule.Verdict{Usage: usage, Receipt: receipt, Leased: 2, LeasedFor: time.Millisecond}}},
 		{policy: p, call: store.Call{Op: store.OpWait, Key: "k", Ask: rule.Ask{Cost: 2, Slot: 99}, Class: "high", For: time.Second},
-			result: store.Result{Refusal: store.LineFull, Verdict: rule.Verdict{Reason: rule.Limited, Meter: 2, RetryAfter: 9, Stands: 8}}},
+			result: store.Result{Refusal: store.LineFull, Verdict: rule.Verdict{Reason: rule.Limited, Meter: 2, RetryAfter: 9, RepeatsFor: 8}}},
 		{policy: p, call: on(store.OpAllow), result: store.Result{Verdict: rule.Verdict{Reason: rule.Locked, Meter: rule.NoMeter}}},
 		{policy: p, call: on(store.OpAllow), result: store.Result{Verdict: rule.Verdict{Reason: rule.TooCostly, RetryAfter: rule.Forever}}},
 		{policy: p, call: store.Call{Op: store.OpSettle, Key: "k", Ask: rule.Ask{Cost: 5}, Receipt: receipt}},

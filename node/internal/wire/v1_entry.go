@@ -93,11 +93,11 @@ func (c *entryCodec) write(r *record.Record, state *rule.State, now rule.Now) *p
 
 func writeCounter(m *pb.Counter, counter *rule.Counter, now rule.Now) {
 	m.Limit = marshal(writeLimit(counter.Limit))
-	m.Used, m.Extra = counter.Used, counter.Extra
+	m.Used, m.Extra = counter.Used, counter.EndOrPart
 	if counter.Limit.Kind != rule.Concurrent {
 		m.Since = fromNow(counter.Since, now)
 	}
-	for _, mark := range counter.Marks(now) {
+	for _, mark := range counter.Batches(now) {
 		m.MarkAt, m.MarkUnits = append(m.MarkAt, fromNow(mark.At, now)), append(m.MarkUnits, mark.Units)
 		if counter.Limit.Kind == rule.Concurrent {
 			m.MarkSlot = append(m.MarkSlot, mark.Slot)
@@ -158,14 +158,14 @@ func (c *entryCodec) readCounter(m *pb.Counter, now rule.Now) (rule.Counter, err
 	if err != nil {
 		return rule.Counter{}, err
 	}
-	counter := rule.Counter{Limit: l, Used: m.Used, Since: instant(m.Since, now), Extra: m.Extra}
+	counter := rule.Counter{Limit: l, Used: m.Used, Since: instant(m.Since, now), EndOrPart: m.Extra}
 	bucket := l.Kind == rule.Token || l.Kind == rule.Leaky
 	if m.Used < 0 || m.Extra < 0 || m.Since > 0 || m.Since < longAgo || bucket && m.Extra >= int64(l.Per) {
 		return counter, malformed("a counter of %q has figures that cannot be", l)
 	}
 	if l.Kind == rule.Sliding || l.Kind == rule.Concurrent {
 		marks, err := readMarks(m, l.Kind, now)
-		counter.SetMarks(marks)
+		counter.SetBatches(marks)
 		return counter, err
 	}
 	return counter, nil
@@ -186,20 +186,20 @@ func decodeLimit(encoded []byte) (*rule.Limit, error) {
 	return &l, nil
 }
 
-func readMarks(m *pb.Counter, kind rule.Kind, now rule.Now) ([]rule.Mark, error) {
-	n, most, slots := len(m.MarkAt), rule.MaxSlidingMarks, 0
+func readMarks(m *pb.Counter, kind rule.Kind, now rule.Now) ([]rule.Batch, error) {
+	n, most, slots := len(m.MarkAt), rule.MaxSlidingBatches, 0
 	if kind == rule.Concurrent {
 		most, slots = rule.MaxHolders, n
 	}
 	if n > most || len(m.MarkUnits) != n || len(m.MarkSlot) != slots {
 		return nil, malformed("a counter's marks are too many, or incomplete")
 	}
-	marks, previous := make([]rule.Mark, n), longAgo
+	marks, previous := make([]rule.Batch, n), longAgo
 	for i, at := range m.MarkAt {
 		if at < previous || at > int64(rule.MaxLease) || m.MarkUnits[i] <= 0 {
 			return nil, malformed("a counter's marks are out of order, or empty")
 		}
-		marks[i], previous = rule.Mark{At: instant(at, now), Units: m.MarkUnits[i]}, at
+		marks[i], previous = rule.Batch{At: instant(at, now), Units: m.MarkUnits[i]}, at
 		if slots > 0 {
 			marks[i].Slot = m.MarkSlot[i]
 		}
