@@ -8,13 +8,14 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/ringfence/ringfence/internal/backend"
 	"github.com/ringfence/ringfence/limiter"
 )
 
 // Failure is the body of every error.
 type Failure struct {
 	Error string `json:"error" doc:"The cause, for a person to read."`
-	Code  string `json:"code,omitempty" enum:"unavailable,in_doubt,full,upgrade" doc:"With a 5xx. Only after in_doubt can the request have had its effect."`
+	Code  string `json:"code,omitempty" enum:"unavailable,in_doubt,full,upgrade" doc:"With a 5xx. After in_doubt the request may have been counted; after the others it is safe to repeat."`
 }
 
 // refusal is an error that chooses its status.
@@ -54,6 +55,7 @@ func Fail(w http.ResponseWriter, err error) {
 // better, so the faults that only an operator can mend have other statuses.
 func FailureOf(err error) (int, Failure) {
 	cause := strings.Replace(err.Error(), "ringfence: ", "", 1)
+	cause = strings.ReplaceAll(cause, "\nringfence: ", "; ") // between the errors of several checks
 	chosen, ok := errors.AsType[refusal](err)
 	switch {
 	case ok && chosen.status == http.StatusServiceUnavailable:
@@ -66,6 +68,8 @@ func FailureOf(err error) (int, Failure) {
 		return http.StatusInsufficientStorage, Failure{strings.Replace(cause, "MaxKeys", "MaxKeys, which is cluster.max_keys in a daemon", 1), "full"}
 	case errors.Is(err, errors.ErrUnsupported):
 		return http.StatusNotImplemented, Failure{cause, "upgrade"}
+	case errors.Is(err, limiter.ErrUnavailable) && !errors.Is(err, backend.ErrInDoubt):
+		return http.StatusServiceUnavailable, Failure{cause, "unavailable"}
 	case errors.Is(err, context.Canceled):
 		cause = "the daemon is shutting down"
 	case errors.Is(err, context.DeadlineExceeded):

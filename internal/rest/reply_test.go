@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/ringfence/ringfence/internal/backend"
 	"github.com/ringfence/ringfence/limiter"
 )
 
@@ -20,8 +21,10 @@ func TestEachErrorSaysWhetherToTryAgain(t *testing.T) {
 		{Refuse(404, "no such"), 404, "", "no such"},
 		{Refuse(503, "busy"), 503, "unavailable", "busy"},
 		{limiter.ErrFull, 507, "full", "cluster.max_keys"},
-		{errors.ErrUnsupported, 501, "upgrade", "unsupported"},
-		{limiter.ErrUnavailable, 503, "in_doubt", "no member answered"},
+		{backend.ErrUpgrade, 501, "upgrade", "finish the upgrade"},
+		{limiter.ErrUnavailable, 503, "unavailable", "no member answered"},
+		{backend.ErrInDoubt, 503, "in_doubt", "may or may not"},
+		{errors.Join(limiter.ErrUnavailable, backend.ErrInDoubt), 503, "in_doubt", "may or may not"},
 		{context.DeadlineExceeded, 503, "in_doubt", "in time"},
 		{context.Canceled, 503, "in_doubt", "shutting down"},
 	} {

@@ -30,7 +30,7 @@ func (h *handler) members(*http.Request, rest.None) (body.Members, error) {
 	answer := body.Members{Members: []body.Member{}}
 	for _, m := range h.Node.Members() {
 		answer.Members = append(answer.Members, body.Member{
-			Name: m.Name, Addr: m.Addr, PeerAddr: m.PeerAddr, Self: m.Self, Leaving: m.Leaving, Share: m.Share,
+			Name: m.Name, Addr: m.Addr, PeerAddr: m.PeerAddr, Zone: m.Zone, Self: m.Self, Leaving: m.Leaving, Share: m.Share,
 		})
 	}
 	return answer, nil

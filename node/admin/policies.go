@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/ringfence/ringfence/internal/notation"
 	"github.com/ringfence/ringfence/internal/rest"
@@ -117,8 +118,11 @@ func (h *handler) subject(t body.TierTarget) (subject, error) {
 	return p.subject(t.Tier, key)
 }
 
+// spellingPatience bounds what a frozen member can add to a request about an unknown policy.
+const spellingPatience = time.Second
+
 // spellingWarning is "" if a policy is in the config, or some member has decided under it.
-func (h *handler) spellingWarning(_ context.Context, policy string) string {
+func (h *handler) spellingWarning(ctx context.Context, policy string) string {
 	known := map[string]bool{}
 	for _, p := range h.policies() {
 		known[p.name()] = true
@@ -126,13 +130,22 @@ func (h *handler) spellingWarning(_ context.Context, policy string) string {
 	if known[policy] {
 		return ""
 	}
-	for _, d := range h.Node.Stats().Decisions {
-		known[d.Policy] = true
+	ctx, cancel := context.WithTimeout(ctx, spellingPatience)
+	defer cancel()
+	who := "no member"
+	for _, report := range h.Node.Survey(ctx) {
+		if report.Err != nil {
+			who = "no member that could be asked"
+		}
+		for _, d := range report.Stats.Decisions {
+			known[d.Policy] = true
+		}
 	}
-	if known[policy] {
+	// Stats counts the policies past its bound under "", and this may be one of those.
+	if known[policy] || known[""] {
 		return ""
 	}
-	return fmt.Sprintf("no member knows the policy %q, so check the spelling; the known ones are %s", policy, notation.Choices(maps.Keys(known)))
+	return fmt.Sprintf("%s knows the policy %q, so check the spelling; the known ones are %s", who, policy, notation.Choices(maps.Keys(known)))
 }
 
 // unknownLimits is the error of a request that needs the limits of a policy that is not in the config.

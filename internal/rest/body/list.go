@@ -49,6 +49,7 @@ type Member struct {
 	Name     string  `json:"name"`
 	Addr     string  `json:"addr"`
 	PeerAddr string  `json:"peer_addr"`
+	Zone     string  `json:"zone,omitempty"`
 	Self     bool    `json:"self"`
 	Leaving  bool    `json:"leaving"`
 	Share    float64 `json:"share" doc:"Of the ring, from 0 to 1."`

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"errors"
 	"net/http"
 	"strconv"
 	"strings"
@@ -41,7 +42,10 @@ func (s *decisions) auth(w http.ResponseWriter, r *http.Request) error {
 	start := time.Now()
 	d, err := limiter.AllowAll(r.Context(), proxies.ByHeader(tier.Limiter, header)(r)...)
 	s.observe("auth", time.Since(start))
-	if err != nil {
+	if errors.Is(err, limiter.ErrFull) {
+		// A proxy hands this answer to the client, for whom an operator's advice is not meant.
+		return rest.Refuse(http.StatusServiceUnavailable, "the limiter is full")
+	} else if err != nil {
 		return err
 	}
 	set.Headers.Write(w.Header(), d)

@@ -1,10 +1,15 @@
 package api
 
 import (
+	"fmt"
+	"net/http"
 	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/ringfence/ringfence/limiter"
+	"github.com/ringfence/ringfence/node"
 )
 
 // about gives a body about the key t of the policy tokens.
@@ -115,4 +120,19 @@ func TestBadChangesNameTheFieldAndChangeNothing(t *testing.T) {
 		}
 		d.send(d.admin, "/v1/status?policy=tokens&key=t", "").want(200, before)
 	})
+}
+
+func TestAFullStoreRefusesANewKey(t *testing.T) {
+	d := daemonOn(t, limiter.NewLocal(limiter.LocalConfig{MaxKeys: 256}), Config{Node: &node.Node{}})
+	for i := range 10_000 {
+		target := fmt.Sprintf(`{"policy":"api","key":"k%d"`, i)
+		if r := d.send(d.admin, "/v1/lock", target+`,"duration":"1h"}`); r.Code != http.StatusOK {
+			r.want(507, `cluster.max_keys in a daemon","code":"full"`)
+			d.check(target+"}").want(507, `"code":"full"`)
+			d.send(d.http, byHeader, "", fmt.Sprint("X-Api-Key: k", i)).want(503, "the limiter is full")
+			d.check(`{"policy":"api","key":"k0"}`).want(429, "locked")
+			return
+		}
+	}
+	t.Error("the store never filled")
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/url"
+	"slices"
 	"strconv"
 	"time"
 
@@ -190,7 +191,12 @@ func (c membersCommand) Run(in invocation) error {
 }
 
 func showMembers(t *table, list body.Members) {
-	t.row("NAME", "GOSSIP", "PEER", "SHARE", "STATE")
+	header := []string{"NAME", "GOSSIP", "PEER", "SHARE", "STATE"}
+	zoned := slices.ContainsFunc(list.Members, func(m body.Member) bool { return m.Zone != "" })
+	if zoned {
+		header = append(header, "ZONE")
+	}
+	t.row(header...)
 	for _, m := range list.Members {
 		state := "up"
 		if m.Leaving {
@@ -199,6 +205,10 @@ func showMembers(t *table, list body.Members) {
 		if m.Self {
 			state += " (this one)"
 		}
-		t.row(m.Name, m.Addr, m.PeerAddr, fmt.Sprintf("%.1f%%", 100*m.Share), state)
+		cells := []string{m.Name, m.Addr, m.PeerAddr, fmt.Sprintf("%.1f%%", 100*m.Share), state}
+		if zoned {
+			cells = append(cells, cmp.Or(m.Zone, "-"))
+		}
+		t.row(cells...)
 	}
 }
