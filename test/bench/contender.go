@@ -72,6 +72,9 @@ var contenders = map[contender]struct {
 	rateMapLocked:       {rateMapFamily, openRateMap},
 	daemonOverHTTP:      {ringfenceFamily, openHTTPDaemon},
 	emptyHandler:        {emptyFamily, openEmpty},
+	daemonForEnvoy:      {ringfenceFamily, openEnvoyDaemon},
+	ratelimitPooled:     {ratelimitFamily, openRatelimit},
+	ratelimitOneConn:    {ratelimitFamily, openRatelimit},
 }
 
 // A setup says what to start, and what to ask of it.
@@ -94,6 +97,8 @@ type setup struct {
 }
 
 func (s setup) family() family { return contenders[s.Contender].family }
+
+func (s setup) needsRedis() bool { return s.family() == redisFamily || s.family() == ratelimitFamily }
 
 // A holder narrows the keys by who holds them. With any but anyMember, which only
 // Ringfence's nodes need, all calls go through the first member.

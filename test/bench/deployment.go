@@ -29,7 +29,7 @@ type hostProcess struct {
 // start returns when the members are ready. Call stop whatever it returns.
 func (d *deployment) start(ctx context.Context) (err error) {
 	var addrs []string
-	if d.family() == redisFamily {
+	if d.needsRedis() {
 		start := startRedis
 		if d.Replica {
 			start = startReplicatedRedis

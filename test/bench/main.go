@@ -127,7 +127,7 @@ func (o options) check() ([]row, error) {
 	for _, r := range rows {
 		charted = charted || r.caption != ""
 		for _, e := range r.entries {
-			if e.family() != redisFamily {
+			if !e.needsRedis() {
 				continue
 			}
 			if _, err := redisVersion(); err != nil {

@@ -149,7 +149,7 @@ func (d *Daemon) run(dir string, args []string, env ...string) error {
 	}
 	defer log.Close()
 	cmd := exec.Command(args[0], args[1:]...)
-	cmd.Env, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = env, log, log, dieWithParent()
+	cmd.Env, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = env, log, log, DieWithParent()
 	if err := cmd.Start(); err != nil {
 		return err
 	}

@@ -2,5 +2,5 @@ package harness
 
 import "syscall"
 
-// dieWithParent leaves no daemon behind a test that timed out.
-func dieWithParent() *syscall.SysProcAttr { return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} }
+// DieWithParent leaves no daemon behind a test that timed out.
+func DieWithParent() *syscall.SysProcAttr { return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} }
