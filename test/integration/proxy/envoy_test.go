@@ -36,6 +36,23 @@ func TestEnvoy(t *testing.T) {
 		daemons[1].wantUsed(t, "api", "alice", 5)
 	})
 
+	t.Run("charges tokens after the response", func(t *testing.T) {
+		p := proxy{t, p.addr}
+		// Neither an answer that names no tokens nor a denial is charged any.
+		p.want(200, "/", "", "X-Api-Key: bob")
+		for _, used := range []int{600, 1200} {
+			p.want(200, "/?tokens=600", "", "X-Api-Key: bob")
+			poll.Until(t, "the report", func() bool {
+				return strings.Contains(daemons[0].run("status", "tokens", "bob", "--json"), fmt.Sprintf(`"used": %d,`, used))
+			})
+		}
+		for range 2 {
+			wantText(t, p.want(429, "/?tokens=600", "", "X-Api-Key: bob").header.Get("X-RateLimit-Limit"), "1000")
+		}
+		daemons[2].wantUsed(t, "tokens", "bob", 1200)
+		daemons[2].wantUsed(t, "api", "bob", 3)
+	})
+
 	t.Run("outlives its daemons", func(t *testing.T) {
 		p := proxy{t, p.addr}
 		for i, d := range daemons[:2] {

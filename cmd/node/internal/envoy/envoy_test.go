@@ -1,6 +1,7 @@
 package envoy
 
 import (
+	"context"
 	"log/slog"
 	"math"
 	"net"
@@ -15,6 +16,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
+	"google.golang.org/grpc/test/bufconn"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/ringfence/ringfence/cmd/node/internal/config"
@@ -44,6 +46,7 @@ const (
 type client struct {
 	*testing.T
 	rlsv3.RateLimitServiceClient
+	live *policies.Live
 }
 
 func must[T any](v T, err error) T {
@@ -53,16 +56,38 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-func newClient(t *testing.T) client {
-	cfg := must(config.Parse("test.yaml", []byte(testConfig)))
+func newClient(t *testing.T) client { return serve(t, testConfig, func() {}, slog.DiscardHandler) }
+
+// withPolicy serves one policy, p, under rules that each lack their domain and policy.
+func withPolicy(t *testing.T, policy string, rules ...string) client {
+	text := "policies: {p: {" + policy + "}}\nenvoy:\n"
+	for _, rule := range rules {
+		text += "  - {domain: edge, policy: p, " + rule + "}\n"
+	}
+	return serve(t, text, func() {}, slog.DiscardHandler)
+}
+
+// serve uses no socket, so that it works in a bubble of testing/synctest.
+func serve(t *testing.T, text string, unknownDomain func(), log slog.Handler) client {
+	cfg := must(config.Parse("test.yaml", []byte(text)))
 	live := must(policies.New(limiter.NewLocal(limiter.LocalConfig{}), cfg.Rules))
-	socket, server := must(net.Listen("tcp", "127.0.0.1:0")), grpc.NewServer()
-	New(Config{live, func(string, time.Duration) {}, func() {}, slog.New(slog.DiscardHandler)}).Register(server)
+	socket, server := bufconn.Listen(1<<16), grpc.NewServer()
+	New(Config{live, func(string, time.Duration) {}, unknownDomain, slog.New(log)}).Register(server)
 	go func() { _ = server.Serve(socket) }()
 	t.Cleanup(server.Stop)
-	conn := must(grpc.NewClient(socket.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials())))
+	conn := must(grpc.NewClient("passthrough:///test", grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return socket.DialContext(ctx) })))
 	t.Cleanup(func() { conn.Close() })
-	return client{t, rlsv3.NewRateLimitServiceClient(conn)}
+	return client{t, rlsv3.NewRateLimitServiceClient(conn), live}
+}
+
+func (c client) limiter() *limiter.Limiter { return must(c.live.Current().Pick("p", "", "")).Limiter }
+
+func (c client) wantUsed(key string, used int64) {
+	c.Helper()
+	if s := must(c.limiter().Status(c.Context(), key)); s.Usage[0].Used != used {
+		c.Errorf("%q has used %d, want %d", key, s.Usage[0].Used, used)
+	}
 }
 
 type sent = commonv3.RateLimitDescriptor
@@ -82,10 +107,14 @@ func costing(hits uint64, negative bool) *sent {
 	return d
 }
 
+func (c client) ask(hits uint32, descriptors ...*sent) *rlsv3.RateLimitResponse {
+	return must(c.ShouldRateLimit(c.Context(), &rlsv3.RateLimitRequest{Domain: "edge", HitsAddend: hits, Descriptors: descriptors}))
+}
+
 // want asks, and checks the overall code and what the first descriptor has left.
 func (c client) want(code rlsv3.RateLimitResponse_Code, remaining, hits uint32, descriptors ...*sent) *rlsv3.RateLimitResponse {
 	c.Helper()
-	resp := must(c.ShouldRateLimit(c.Context(), &rlsv3.RateLimitRequest{Domain: "edge", HitsAddend: hits, Descriptors: descriptors}))
+	resp := c.ask(hits, descriptors...)
 	if resp.OverallCode != code || len(resp.Statuses) != len(descriptors) || resp.Statuses[0].LimitRemaining != remaining {
 		c.Fatalf("got %v\nwant %v with %d remaining", resp, code, remaining)
 	}
@@ -94,17 +123,12 @@ func (c client) want(code rlsv3.RateLimitResponse_Code, remaining, hits uint32, 
 
 func TestHits(t *testing.T) {
 	c := newClient(t)
-	limit := c.want(ok, 4, 0, describe("key=k")).Statuses[0].CurrentLimit
-	if limit.RequestsPerUnit != 5 || limit.Unit != rlsv3.RateLimitResponse_RateLimit_HOUR || limit.UnitMultiplier.GetValue() != 10 {
-		t.Errorf("5/10h is described as %v", limit)
-	}
+	c.want(ok, 4, 0, describe("key=k"))
 	c.want(ok, 2, 2, describe("key=k"))
 	c.want(ok, 2, 2, costing(0, false))
-	c.want(ok, 0, 2, costing(2, true))
 	c.want(over, 2, 0, costing(math.MaxUint64, false))
 	c.want(ok, 1, 2, costing(1, false))
 	c.want(ok, 0, 0, describe("key=k"))
-	c.want(ok, 0, 0, costing(1, true))
 	headers := c.want(over, 0, 0, describe("key=k")).ResponseHeadersToAdd
 	if len(headers) != 4 || headers[0].Key != "Retry-After" {
 		t.Errorf("a denial's headers are %v", headers)

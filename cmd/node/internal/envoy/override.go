@@ -3,7 +3,6 @@ package envoy
 import (
 	"math"
 	"slices"
-	"strings"
 	"time"
 
 	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
@@ -34,7 +33,7 @@ func (o override) applyTo(l *limiter.Limiter, backend limiter.Backend) *limiter.
 	return l
 }
 
-func isCalendar(l limiter.Limit) bool { return strings.Contains(l.String(), " calendar") }
+func isCalendar(l limiter.Limit) bool { return l.Algorithm() == limiter.AlgorithmCalendar }
 
 func (o override) period() (limiter.Unit, time.Duration) {
 	switch o.unit {

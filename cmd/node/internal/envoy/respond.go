@@ -2,15 +2,11 @@ package envoy
 
 import (
 	"maps"
-	"math"
 	"net/http"
 	"slices"
-	"time"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	rlsv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
-	"google.golang.org/protobuf/types/known/durationpb"
-	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/limiter/httplimit"
@@ -34,16 +30,22 @@ func respond(style httplimit.HeaderStyle, claims []claim) *rlsv3.RateLimitRespon
 	return resp
 }
 
-// tighter puts the longest denial first, and then the limit with least remaining.
+// tighter puts the longest denial first, then the quota with least remaining, then any cap.
 func tighter(a, b limiter.Decision) bool {
 	switch {
 	case a.Allowed != b.Allowed:
 		return b.Allowed
 	case !a.Allowed:
 		return a.RetryAfter > b.RetryAfter
+	case !hasLimit(a) || !hasLimit(b):
+		return hasLimit(a)
+	case isCap(a.Limit) != isCap(b.Limit):
+		return isCap(b.Limit)
 	}
-	return hasLimit(a) && (!hasLimit(b) || a.Remaining < b.Remaining)
+	return a.Remaining < b.Remaining
 }
+
+func isCap(l limiter.Limit) bool { return l.Algorithm() == limiter.AlgorithmConcurrent }
 
 func hasLimit(d limiter.Decision) bool { return d.Limit != limiter.Limit{} }
 
@@ -53,31 +55,3 @@ func codeOf(d limiter.Decision) rlsv3.RateLimitResponse_Code {
 	}
 	return rlsv3.RateLimitResponse_OVER_LIMIT
 }
-
-func statusOf(d limiter.Decision) *rlsv3.RateLimitResponse_DescriptorStatus {
-	st := &rlsv3.RateLimitResponse_DescriptorStatus{Code: codeOf(d)}
-	if !hasLimit(d) {
-		return st
-	}
-	st.LimitRemaining = saturate(d.Remaining)
-	st.DurationUntilReset = durationpb.New(d.ResetAfter)
-	st.CurrentLimit = &rlsv3.RateLimitResponse_RateLimit{Name: d.Limit.String(), RequestsPerUnit: saturate(d.Quota)}
-	for _, u := range []struct {
-		length time.Duration
-		unit   rlsv3.RateLimitResponse_RateLimit_Unit
-	}{
-		{24 * time.Hour, rlsv3.RateLimitResponse_RateLimit_DAY},
-		{time.Hour, rlsv3.RateLimitResponse_RateLimit_HOUR},
-		{time.Minute, rlsv3.RateLimitResponse_RateLimit_MINUTE},
-		{time.Second, rlsv3.RateLimitResponse_RateLimit_SECOND},
-	} {
-		if d.Window > 0 && d.Window%u.length == 0 {
-			st.CurrentLimit.Unit = u.unit
-			st.CurrentLimit.UnitMultiplier = wrapperspb.UInt32(saturate(int64(d.Window / u.length)))
-			break
-		}
-	}
-	return st
-}
-
-func saturate(n int64) uint32 { return uint32(min(max(n, 0), math.MaxUint32)) }

@@ -70,7 +70,7 @@ func (s *Service) shouldRateLimit(ctx context.Context, message []byte) (*rlsv3.R
 	}
 	claims, err := claimsOf(set, req)
 	if err == nil {
-		err = decide(ctx, claims)
+		err = decide(ctx, set.Backend, claims)
 	}
 	switch {
 	case err == nil:
