@@ -1,8 +1,9 @@
 package node
 
 import (
+	"bytes"
 	"context"
-	"encoding/json"
+	"encoding/gob"
 	"fmt"
 	"slices"
 	"strings"
@@ -17,13 +18,13 @@ const reportedEvents = 40
 
 // Report is how things stand at one member.
 type Report struct {
-	Member  Member `json:"-"` // as the member that asked sees it
+	Member  Member // as the member that asked sees it
 	Stats   Stats
 	Missing []Absence
 	Events  []Event // its latest, oldest first
 	// Err says why there is nothing but Member. It wraps errors.ErrUnsupported if the member is
 	// of a release that gives no reports, and else limiter.ErrUnavailable.
-	Err error `json:"-"`
+	Err error
 }
 
 // Absence is one of the members that [Stats.Silent] counts.
@@ -65,7 +66,7 @@ func (n *Node) askForReport(ctx context.Context, r *Report) error {
 	}
 	encoded, err := link.Survey(ctx)
 	if err == nil {
-		err = json.Unmarshal(encoded, r)
+		err = gob.NewDecoder(bytes.NewReader(encoded)).Decode(r)
 	}
 	if err != nil {
 		return fmt.Errorf("%w: %w", backend.ErrUnavailable, err)
@@ -73,11 +74,14 @@ func (n *Node) askForReport(ctx context.Context, r *Report) error {
 	return nil
 }
 
+// encodeReport uses gob, which leaves out the fields that are not filled, passes over those
+// that another release lacks, and unlike JSON keeps every byte of a key.
 func (n *Node) encodeReport() []byte {
 	var r Report
+	var encoded bytes.Buffer
 	n.fillReport(&r)
-	encoded, _ := json.Marshal(r) // every value of its types has an encoding
-	return encoded
+	_ = gob.NewEncoder(&encoded).Encode(r) // every value of its types has an encoding
+	return encoded.Bytes()
 }
 
 func (n *Node) fillReport(r *Report) {

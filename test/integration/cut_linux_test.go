@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/ringfence/ringfence/internal/poll"
 	"github.com/ringfence/ringfence/ring"
 	"github.com/ringfence/ringfence/test/internal/harness"
 )
@@ -29,33 +30,48 @@ func command(line string) error {
 	return nil
 }
 
-// wiredPair makes two namespaces, joined by one cable.
-func wiredPair(t *testing.T) (a, b namespace) {
+// wired makes namespaces, each with a cable to one switch.
+func wired(t *testing.T, n int) (all []namespace) {
 	must := func(format string, args ...any) {
 		if err := command(fmt.Sprintf(format, args...)); err != nil {
 			missing(t, "iproute2, nftables and the right to make network namespaces", err)
 		}
 	}
-	id := "ringfence-" + rand.Text()[:8]
-	a, b = namespace{id + "-a", "192.0.2.1"}, namespace{id + "-b", "192.0.2.2"}
-	for _, ns := range []namespace{a, b} {
-		must("ip netns add %s", ns.name)
-		t.Cleanup(func() { check(t, command("ip netns delete "+ns.name)) })
+	add := func(name string) {
+		must("ip netns add %s", name)
+		t.Cleanup(func() { check(t, command("ip netns delete "+name)) })
 	}
-	must("ip link add cable netns %s type veth peer name cable netns %s", a.name, b.name)
-	for _, ns := range []namespace{a, b} {
+	hub := "ringfence-" + rand.Text()[:8]
+	add(hub)
+	must("ip -n %s link add switch up type bridge", hub)
+	for i := 1; i <= n; i++ {
+		ns := namespace{fmt.Sprint(hub, "-", i), fmt.Sprint("192.0.2.", i)}
+		add(ns.name)
+		must("ip link add cable netns %s type veth peer name port%d netns %s", ns.name, i, hub)
+		must("ip -n %s link set port%d master switch up", hub, i)
 		must("ip -n %s address add %s/24 dev cable", ns.name, ns.ip)
 		must("ip -n %s link set cable up", ns.name)
 		must("ip -n %s link set lo up", ns.name)
 		must("ip netns exec %s nft add table inet cut", ns.name)
 		must("ip netns exec %s nft add chain inet cut in { type filter hook input priority 0 ; }", ns.name)
+		all = append(all, ns)
 	}
-	return a, b
+	return all
+}
+
+func wiredPair(t *testing.T) (a, b namespace) {
+	pair := wired(t, 2)
+	return pair[0], pair[1]
 }
 
 // cut drops what comes over the cable, and tells the sender nothing.
 func (ns namespace) cut() error {
 	return command("ip netns exec " + ns.name + " nft add rule inet cut in iifname cable drop")
+}
+
+// cutFrom is cut for what one other sends.
+func (ns namespace) cutFrom(other namespace) error {
+	return command("ip netns exec " + ns.name + " nft add rule inet cut in ip saddr " + other.ip + " drop")
 }
 
 func (ns namespace) heal() error {
@@ -130,6 +146,8 @@ func TestSplitOfAMinuteHeals(t *testing.T) {
 	}
 	<-minute
 	expect(t, "partitions held by the two sides", c.census().Total().Held, 2*ring.Partitions)
+	expect(t, "members that the pair misses", silent(t, pair.Any()), 1)
+	expect(t, "members that the loner misses", silent(t, loner.Any()), 2)
 
 	load := pair.Load(harness.Keys("load", loadKeys), loadPace)
 	t.Cleanup(load.Stop)
@@ -142,4 +160,33 @@ func TestSplitOfAMinuteHeals(t *testing.T) {
 
 	(&traffic[*harness.Daemon]{pool: &c.pool, load: load, markers: before}).judge(healing)
 	c.verify(onPair, onLoner, greater)
+}
+
+func silent(t *testing.T, d *harness.Daemon) (n int) {
+	check(t, d.Scrape(t.Context(), map[string]*int{"ringfence_members_silent": &n}))
+	return n
+}
+
+func TestCallsGoRoundALinkThatDropsPackets(t *testing.T) {
+	t.Parallel()
+	hosts, c := wired(t, 3), newDaemons(t, plainBinary, brisk)
+	for _, ns := range hosts {
+		c.grow(ns.host())
+	}
+	a, b, keys := c.Members()[0], c.Members()[1], c.keysOfEach("probe", 2)
+	markers := c.plant("before")
+	check(t, hosts[1].cutFrom(hosts[0]))
+
+	// A call for a key of the other side is what shows that the link is down.
+	for _, d := range []*harness.Daemon{a, b} {
+		for _, key := range keys {
+			check(t, poll.Wait(t.Context(), "a holder answers", func() error {
+				_, err := d.Charge(t.Context(), key)
+				return err
+			}))
+		}
+	}
+	traffic := c.startTraffic()
+	traffic.judgeExact()
+	c.verify(markers)
 }

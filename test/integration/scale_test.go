@@ -3,40 +3,39 @@
 package integration_test
 
 import (
-	"crypto/rand"
 	"fmt"
 	"slices"
 	"testing"
 	"time"
 
-	"github.com/ringfence/ringfence/internal/poll"
-	"github.com/ringfence/ringfence/node"
 	"github.com/ringfence/ringfence/test/internal/harness"
 )
 
 const (
-	manyKeys    = 300_000
-	manyMembers = 30
+	manyKeys    = 1_000_000
+	manyMembers = 60
 )
 
-// loadedPair gives two settled members, of which the first holds manyKeys, each charged once.
-func loadedPair(t testing.TB, cfg node.Config) (c *cluster, keys []string) {
-	c = startCluster(t, 2, cfg)
-	holder := c.Members()[0]
-	held := c.heldBy(holder)
-	for i := 0; len(keys) < manyKeys; i++ {
+func TestAMillionKeysAreHandedOver(t *testing.T) {
+	cfg, size := patientConfig(), manyKeys
+	if cfg.MaxKeys = 2 * manyKeys; harness.Racing() {
+		size /= 5 // the detector makes each key cost that much more
+	}
+	c := startCluster(t, 2, cfg)
+	leaver, heir := c.Members()[0], c.Members()[1]
+	held := c.heldBy(leaver)
+	var keys []string
+	for i := 0; len(keys) < size; i++ {
 		if key := fmt.Sprint("customer-", i); held(key) {
-			spend(t, holder.counted, key, 1)
+			spend(t, leaver.counted, key, 1)
 			keys = append(keys, key)
 		}
 	}
-	expect(t, "keys held", holder.Stats().Keys, manyKeys)
-	return c, keys
-}
+	traffic := c.startTraffic()
+	c.retire(leaver)
+	traffic.judgeExact()
 
-// checkInherited reads every key from the one member left.
-func checkInherited(t testing.TB, heir *replica, keys []string) {
-	// Not a takeover, which would serve the same keys from their backups.
+	// A takeover would serve the same keys from their backups.
 	expect(t, "takeovers", heir.Stats().Takeovers, 0)
 	for _, key := range keys {
 		if got := status(t, heir.counted, key).Usage[0].Used; got != 1 {
@@ -45,73 +44,50 @@ func checkInherited(t testing.TB, heir *replica, keys []string) {
 	}
 }
 
-func TestManyKeysAreHandedOver(t *testing.T) {
-	c, keys := loadedPair(t, patientConfig())
-	traffic := c.startTraffic()
-	c.retire(c.Members()[0])
-	traffic.judgeExact()
-	checkInherited(t, c.Any(), keys)
-}
-
-// The promise is Close's 10 s.
-func BenchmarkHandOver300000Keys(b *testing.B) {
-	var closing, moving samples
-	for b.Loop() {
-		c, keys := loadedPair(b, node.Config{Cluster: rand.Text(), Secrets: []string{rand.Text()}})
-		leaver, heir := c.Members()[0], c.Members()[1]
-		began := time.Now()
-		check(b, together(2, func(i int) error {
-			if i == 0 {
-				return leaver.Close()
-			}
-			defer func() { moving.add(time.Since(began)) }()
-			return poll.Wait(b.Context(), "the heir holds every key", func() error {
-				if held := heir.Stats().Keys; held != manyKeys {
-					return fmt.Errorf("it holds %d", held)
-				}
-				return nil
-			})
-		}))
-		closing.add(time.Since(began))
-		checkInherited(b, heir, keys)
-		heir.crash()
-	}
-	moving.report(b, "moved")
-	closing.report(b, "closed")
-}
-
-// bootMany starts one daemon, and then all the others at once.
-func (c *daemons) bootMany() harness.Census {
-	seed := []*harness.Daemon{c.grow(harness.Host{})}
-	check(c.t, together(manyMembers-1, func(int) error {
-		d, err := c.fleet.Start(c.t.Context(), harness.Host{}, seed)
+// growMany starts daemons all at once.
+func (c *daemons) growMany(n int) {
+	seeds := c.Members()
+	check(c.t, together(n, func(int) error {
+		d, err := c.fleet.Start(c.t.Context(), harness.Host{}, seeds[len(seeds)-1:])
 		if err == nil {
 			c.Add(d)
 		}
 		return err
 	}))
-	return c.settle()
 }
 
-func TestThirtyMembersBootAndSettle(t *testing.T) {
-	c := newDaemons(t, plainBinary, patient) // thirty under the race detector are too much for two cores
-	expect(t, "partitions that had two holders", c.bootMany().Total().Merges, 0)
+// bootMany uses the plain binary: so many under the race detector are too much for two cores.
+func bootMany(t *testing.T, peerTimeout time.Duration) *daemons {
+	c := newDaemons(t, plainBinary, peerTimeout)
+	c.grow(harness.Host{})
+	c.growMany(manyMembers - 1)
+	c.settle()
+	return c
+}
+
+func TestSixtyMembersWithDefaultSettingsSettle(t *testing.T) {
+	c := bootMany(t, 0)
 	c.verify(c.plant("marker"))
+	c.settle()
 }
 
-// Merges come of members that were passed over, as they are when they starve for CPU.
-func BenchmarkBoot30Members(b *testing.B) {
-	var settling samples
-	var merges int
-	for b.Loop() {
-		c := newDaemons(b, plainBinary, 0)
-		began := time.Now()
-		merges += c.bootMany().Total().Merges
-		settling.add(time.Since(began))
-		check(b, c.fleet.Close())
+func TestSixtyMembersAreReplacedAQuarterAtATime(t *testing.T) {
+	c := bootMany(t, 2*time.Second)
+	markers, merges := c.plant("marker"), c.census().Total().Merges
+	load := c.Load(harness.Keys("load", loadKeys), 10*loadPace)
+	t.Cleanup(load.Stop)
+	for quarter := range slices.Chunk(c.Members(), manyMembers/4) {
+		c.growMany(len(quarter))
+		for _, d := range quarter {
+			c.Remove(d)
+		}
+		check(t, load.Flow(t.Context())) // and so no call is still on its way through them
+		check(t, together(len(quarter), func(i int) error { return quarter[i].Terminate(t.Context()) }))
 	}
-	settling.report(b, "settled")
-	b.ReportMetric(float64(merges)/float64(b.N), "merges/op")
+	(&traffic[*harness.Daemon]{pool: &c.pool, load: load, markers: markers}).judge(harness.Event{})
+	if after := c.census().Total().Merges; after > merges {
+		t.Errorf("%d partitions had two holders", after)
+	}
 }
 
 // samples is one figure from each run of a benchmark.

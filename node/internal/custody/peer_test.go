@@ -1,8 +1,11 @@
 package custody_test
 
 import (
+	"slices"
 	"testing"
 	"time"
+
+	"github.com/ringfence/ringfence/node/internal/custody"
 )
 
 func TestAMemberThatWasOnlySlowCostsNoNewStream(t *testing.T) {
@@ -34,5 +37,39 @@ func TestAForgottenMemberLeavesNothingInMemory(t *testing.T) {
 	w.runUntil("the leavers were forgotten", func() bool { return len(elder.Roster()) == len(w.members) })
 	if n := elder.Strays(); w.failure != nil || n > 0 {
 		t.Errorf("failure: %v; %d pointers to forgotten members", w.failure, n)
+	}
+}
+
+func TestAMemberThatVanishedIsMissedForAStatedTime(t *testing.T) {
+	w := newWorld(1, scenario{promise: converges}, newKeys(), noFlaw)
+	w.start()
+	w.grow(1)
+	w.runUntil("the cluster settled", w.settled)
+	m, gone := w.members[0], w.members[1]
+	w.kill(gone)
+	w.runFor(custody.MissedFor - time.Second)
+	if roster := m.machine.Roster(); len(roster) != 2 || !roster[1].Silent || m.machine.Knows(gone.Name) {
+		t.Errorf("just before the time is up: %+v", roster)
+	}
+	if w.runFor(time.Minute); len(m.machine.Roster()) != 1 || w.failure != nil {
+		t.Errorf("afterwards: %+v; failure: %v", m.machine.Roster(), w.failure)
+	}
+}
+
+func TestPartitionsWithNoCopyLeftAreCountedAsLost(t *testing.T) {
+	for seed := range 20 {
+		w := newWorld(seed, scenario{promise: converges}, newKeys(), noFlaw)
+		w.start()
+		w.grow(2)
+		w.runUntil("the cluster settled", w.settled)
+		last := w.members[0].machine
+		before := last.Stats()
+		for _, m := range slices.Clone(w.members[1:]) {
+			w.kill(m)
+		}
+		w.runUntil("the cluster settled", w.settled)
+		if lost := last.Stats().Lost; before.Lost != 0 || lost != int64(partitions-before.Held-before.BackedUp) {
+			t.Errorf("seed %d: it had %+v, and counts %d lost", seed, before, lost)
+		}
 	}
 }

@@ -95,7 +95,7 @@ func (m *Machine) continuePoll(p int) {
 	if pt.poll.began > 0 {
 		m.takeovers++
 	}
-	if !pt.keeps && (pt.poll.began > 0 || pt.orphaned) {
+	if !pt.keeps && (pt.poll.began > 0 || pt.orphaned || pt.owner.state == silent) {
 		m.lost++
 	}
 	m.held(p)

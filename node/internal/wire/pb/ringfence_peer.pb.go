@@ -35,7 +35,7 @@ const (
 	Frame_REQUEST  Frame_Kind = 1 // a CustodyRequest
 	Frame_RESPONSE Frame_Kind = 2 // a CustodyResponse
 	Frame_BATCH    Frame_Kind = 3 // changes for a backup, laid out as wire/batch.go says
-	Frame_REPORT   Frame_Kind = 4 // the sender's figures, as JSON
+	Frame_REPORT   Frame_Kind = 4 // the sender's node.Report, as a gob
 )
 
 // Enum value maps for Frame_Kind.
