@@ -163,18 +163,17 @@ func (w *world) serve(c *call, m *member, now time.Duration, done func(error)) {
 
 // answered takes the outcome of asking one member.
 func (w *world) answered(c *call, err error) {
-	next := ""
-	if err != nil {
-		next, err = c.search.After(err, w.now)
-		if next != "" {
-			w.ask(c, next)
-			return
-		}
-		if err == nil {
-			w.after(0, func() { w.on(c.via, func(now time.Duration) { c.via.machine.Wanted(now, c.Partition) }) })
-			w.after(route.Pause, func() { w.on(c.via, func(time.Duration) { w.begin(c) }) })
-			return
-		}
+	if err == nil {
+		w.checkEnded(c, nil)
+		return
 	}
-	w.checkEnded(c, err)
+	switch next, err := c.search.After(err, w.now); {
+	case err != nil:
+		w.checkEnded(c, err)
+	case next != "":
+		w.ask(c, next)
+	default:
+		w.after(0, func() { w.on(c.via, func(now time.Duration) { c.via.machine.Wanted(now, c.Partition) }) })
+		w.after(route.Pause, func() { w.on(c.via, func(time.Duration) { w.begin(c) }) })
+	}
 }
