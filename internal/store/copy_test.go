@@ -49,7 +49,7 @@ func (p pair) send() (sent []byte) {
 func (p pair) giveTo(to *rig, heir *Reader) (gift Piece) {
 	p.t.Helper()
 	to.now = p.now
-	version, _ := p.Release(somePartition, heir)
+	version, _ := p.GiveUp(somePartition, heir)
 	heir.Gift(somePartition, version, &gift)
 	if _, ok := to.Accept("holder", &gift, 0); !ok {
 		p.t.Fatal("the gift was returned")
@@ -194,7 +194,7 @@ func TestAGiftOverwritesACopyAndMergesWithAHolder(t *testing.T) {
 		to.hold()
 		to.do(Call{Op: OpAllow, Key: key, Ask: rule.Ask{Cost: 3}})
 		if !holds {
-			version, _ := to.Release(somePartition, to.NewBackup(func() {}))
+			version, _ := to.GiveUp(somePartition, to.NewBackup(func() {}))
 			to.Given(somePartition, version)
 		}
 		p.giveTo(to, p.reader)

@@ -83,9 +83,9 @@ func (s *Store) Follow(p int, backup *Reader) {
 	sh.leaveAndCommit(p)
 }
 
-// Release stops deciding in a partition, so that it can be given to the member that heir reads
+// GiveUp stops deciding in a partition, so that it can be given to the member that heir reads
 // for. Its waiters get ErrMoved. It gives the version of the gift, and about how many bytes that has.
-func (s *Store) Release(p int, heir *Reader) (version uint64, size int) {
+func (s *Store) GiveUp(p int, heir *Reader) (version uint64, size int) {
 	sh := s.lock(p)
 	defer sh.mu.Unlock()
 	s.roles[p] = notHeld

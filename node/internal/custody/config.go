@@ -81,8 +81,8 @@ type Data interface {
 	TakeOver(p int, version uint64) bool
 	// Follow names a held partition's new backup, or with "" says that it can have none.
 	Follow(p int, backup string)
-	// Release stops deciding, and gives the gift's version and about its size in bytes.
-	Release(p int, heir string) (version uint64, size int)
+	// GiveUp stops deciding, and gives the gift's version and about its size in bytes.
+	GiveUp(p int, heir string) (version uint64, size int)
 	// Given says that a gift arrived. TakeBack decides again after one that did not, or may not have.
 	Given(p int, version uint64)
 	TakeBack(p int, version uint64, mayHaveArrived bool) bool

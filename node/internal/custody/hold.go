@@ -54,7 +54,7 @@ func (m *Machine) addGifts(req *Request, to *peer) {
 			continue
 		}
 		m.setHolder(p, to)
-		version, size := m.cfg.Data.Release(p, to.Name)
+		version, size := m.cfg.Data.GiveUp(p, to.Name)
 		req.Gifts = append(req.Gifts, Gift{Partition: p, Version: version})
 		m.startPoll(p)
 		m.auditSoon()

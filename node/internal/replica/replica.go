@@ -52,9 +52,9 @@ func (r *Replica) Follow(p int, backup string) {
 	}
 }
 
-// Release implements custody.Data.
-func (r *Replica) Release(p int, heir string) (version uint64, size int) {
-	return r.Store.Release(p, r.Feed(heir).reader)
+// GiveUp implements custody.Data.
+func (r *Replica) GiveUp(p int, heir string) (version uint64, size int) {
+	return r.Store.GiveUp(p, r.Feed(heir).reader)
 }
 
 // Parcel is a piece that has arrived. Its records have passed record.Check.
