@@ -1,0 +1,205 @@
+//go:build unix
+
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net/http"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/ringfence/ringfence/internal/poll"
+	"github.com/ringfence/ringfence/node"
+	"github.com/ringfence/ringfence/ring"
+)
+
+const asGateway = "RINGFENCE_TEST_AS_GATEWAY"
+
+// TestMain lets the test binary be the gateway, so that members are processes that can be
+// killed, and have the race detector if the tests do.
+func TestMain(m *testing.M) {
+	if os.Getenv(asGateway) == "" {
+		os.Exit(m.Run())
+	}
+	go func() { // the input ends when the test's process does
+		_, _ = io.Copy(io.Discard, os.Stdin)
+		os.Exit(1)
+	}()
+	main()
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+type member struct {
+	public, operator, gossip string
+	process                  *exec.Cmd
+}
+
+// A cluster lists the members that take requests, as a load balancer would.
+type cluster struct {
+	t   *testing.T
+	web *http.Client
+
+	mu     sync.Mutex
+	listed []*member
+}
+
+func startCluster(t *testing.T, size int) *cluster {
+	c := &cluster{t: t, web: &http.Client{Timeout: poll.Patience, Transport: &http.Transport{MaxIdleConnsPerHost: 64}}}
+	for range size {
+		c.grow()
+	}
+	c.settle()
+	return c
+}
+
+func (c *cluster) members() []*member {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Clone(c.listed)
+}
+
+func (c *cluster) any() *member {
+	all := c.members()
+	return all[rand.N(len(all))]
+}
+
+var welcomed = regexp.MustCompile(`(?s)ask at (\S+)\. .* http://(\S+)\n.* -join (\S+)\n`)
+
+func (c *cluster) grow() {
+	t := c.t
+	// A busy machine does not reach this timeout. A closed port is still noticed at once.
+	args := []string{"-http=127.0.0.1:0", "-operator=127.0.0.1:0", "-peer-timeout=20s"}
+	for _, other := range c.members() {
+		args = append(args, "-join", other.gossip)
+	}
+	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
+	check(t, err)
+	defer log.Close()
+	logged := func() string {
+		text, _ := os.ReadFile(log.Name())
+		return string(text)
+	}
+	m := &member{process: exec.Command(os.Args[0], args...)}
+	m.process.Env = []string{asGateway + "=1", "GORACE=halt_on_error=1 atexit_sleep_ms=0"}
+	m.process.Stdout, m.process.Stderr = log, log
+	_, err = m.process.StdinPipe()
+	check(t, err)
+	check(t, m.process.Start())
+	t.Cleanup(func() {
+		if m.kill(); m.process.ProcessState.ExitCode() > 0 || t.Failed() {
+			t.Errorf("%s ended with %v, and logged:\n%s", m.gossip, m.process.ProcessState, logged())
+		}
+	})
+
+	poll.Until(t, "a member serves", func() bool { return welcomed.MatchString(logged()) })
+	addrs := welcomed.FindStringSubmatch(logged())
+	m.public, m.operator, m.gossip = "http://"+addrs[1], "http://"+addrs[2], addrs[3]
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.listed = append(c.listed, m)
+}
+
+// kill is safe to repeat.
+func (m *member) kill() {
+	_ = m.process.Process.Kill()
+	_ = m.process.Wait()
+}
+
+// retire and crash leave the member listed until it has gone, so that requests meet its end.
+func (c *cluster) retire(m *member) {
+	check(c.t, m.process.Process.Signal(syscall.SIGTERM))
+	defer time.AfterFunc(poll.Patience, func() { _ = m.process.Process.Kill() }).Stop()
+	check(c.t, m.process.Wait())
+	c.unlist(m)
+}
+
+func (c *cluster) crash(m *member) {
+	m.kill()
+	c.unlist(m)
+}
+
+func (c *cluster) unlist(m *member) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.listed = slices.DeleteFunc(c.listed, func(other *member) bool { return other == m })
+}
+
+func (c *cluster) stats(m *member) (s node.Stats) {
+	check(c.t, json.Unmarshal([]byte(c.read(m, "/stats")), &s))
+	return s
+}
+
+// settle waits until every partition has a holder and, if it can, a backup.
+func (c *cluster) settle() {
+	c.t.Helper()
+	check(c.t, poll.Wait(c.t.Context(), "the cluster settles", func() error {
+		all, held := c.members(), 0
+		for _, m := range all {
+			s := c.stats(m)
+			if held += s.Held; s.Members != len(all) || s.Held == 0 || s.Unsettled > 0 {
+				return fmt.Errorf("%s has %+v", m.gossip, s)
+			}
+		}
+		if held != ring.Partitions {
+			return fmt.Errorf("%d partitions are held", held)
+		}
+		return nil
+	}))
+}
+
+func (c *cluster) text(resp *http.Response, err error) (status int, body string) {
+	c.t.Helper()
+	check(c.t, err)
+	defer resp.Body.Close()
+	text, err := io.ReadAll(resp.Body)
+	check(c.t, err)
+	return resp.StatusCode, string(text)
+}
+
+func (c *cluster) read(m *member, path string) string {
+	c.t.Helper()
+	status, body := c.text(c.web.Get(m.operator + path))
+	if status != http.StatusOK {
+		c.t.Fatalf("%s: %d %s", path, status, body)
+	}
+	return body
+}
+
+// operate posts a form to an operator's route, and expects a status.
+func (c *cluster) operate(path, form string, want int) {
+	c.t.Helper()
+	values, err := url.ParseQuery(form)
+	check(c.t, err)
+	if status, body := c.text(c.web.PostForm(c.any().operator+path, values)); status != want {
+		c.t.Fatalf("%s with %s: got %d %s, want %d", path, form, status, body, want)
+	}
+}
+
+func (c *cluster) report(m *member) map[string]line {
+	c.t.Helper()
+	lines := map[string]line{}
+	for text := range strings.Lines(c.read(m, "/report")) {
+		var l line
+		check(c.t, json.Unmarshal([]byte(text), &l))
+		lines[l.Customer] = l
+	}
+	return lines
+}

@@ -1,0 +1,55 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/ringfence/ringfence/limiter"
+	"github.com/ringfence/ringfence/node"
+	"github.com/ringfence/ringfence/node/admin"
+)
+
+func operatorRoutes(b books, n *node.Node) http.Handler {
+	routes := http.NewServeMux()
+	routes.HandleFunc("POST /customers/{name}", func(w http.ResponseWriter, r *http.Request) {
+		since, err := time.Parse(time.RFC3339, r.FormValue("since"))
+		if err != nil {
+			http.Error(w, "since must be a time, such as 2026-01-31T00:00:00Z", http.StatusBadRequest)
+			return
+		}
+		confirm(w, "Signed up.", b.signUp(r.Context(), r.PathValue("name"), r.FormValue("plan"), since))
+	})
+	routes.HandleFunc("POST /customers/{name}/top-up", func(w http.ResponseWriter, r *http.Request) {
+		tokens, err := strconv.ParseInt(r.FormValue("tokens"), 10, 64)
+		if err != nil {
+			http.Error(w, "tokens must be a whole number", http.StatusBadRequest)
+			return
+		}
+		confirm(w, "Topped up.", b.topUp(r.Context(), r.PathValue("name"), tokens))
+	})
+	routes.HandleFunc("GET /report", func(w http.ResponseWriter, r *http.Request) {
+		lines, err := b.report(r.Context())
+		if err != nil {
+			fail(w, err)
+			return
+		}
+		out := json.NewEncoder(w)
+		for _, l := range lines {
+			_ = out.Encode(l) // it fails only if the reader has gone
+		}
+	})
+	routes.HandleFunc("GET /stats", func(w http.ResponseWriter, _ *http.Request) { _ = json.NewEncoder(w).Encode(n.Stats()) })
+	routes.Handle("/", admin.Handler(admin.Config{Node: n, Limiters: []*limiter.Limiter{b.tokens}, TrustLoopback: true}))
+	return http.NewCrossOriginProtection().Handler(routes)
+}
+
+func confirm(w http.ResponseWriter, done string, err error) {
+	if err != nil {
+		fail(w, err)
+		return
+	}
+	fmt.Fprintln(w, done)
+}
