@@ -85,12 +85,13 @@ func (l *Limiter) describe(d *Decision, c *store.Call, source backend.Source) {
 		return
 	}
 	d.charge.limiter, d.charge.key, d.charge.source = l, c.Key, source
-	switch {
-	case v.Reason != rule.OK || source == backend.FallbackRule:
-	case c.More != nil:
-		d.charge.admission, d.charge.receipt = c.Admission(), v.Receipt
-	default:
-		d.charge.admission, d.charge.receipt = newIdentity(), v.Receipt
+	if v.Reason != rule.OK || source == backend.FallbackRule {
+		return
+	}
+	if d.charge.receipt = v.Receipt; c.More != nil {
+		d.charge.admission = c.Admission()
+	} else {
+		d.charge.admission = newIdentity()
 	}
 }
 

@@ -4,6 +4,9 @@ import "github.com/ringfence/ringfence/internal/rule"
 
 // apply does to a key's state what a call asks, and sets the call's Verdict.Changed.
 func (sh *shard) apply(c *Call, state *rule.State, now rule.Now) error {
+	if c.Op == OpAllow && state.AdmitUsual(c.Policy, &c.Ask, now, &c.Verdict) {
+		return nil
+	}
 	if now.Wall == 0 && (c.Op >= OpStatus || state.NeedsWall()) {
 		now.Wall = sh.store.Now(true).Wall
 	}
