@@ -22,6 +22,7 @@ type Tally struct {
 	Forwards        int64 // by Ringfence's own count
 	Allocations     uint64
 	Elapsed         time.Duration
+	Listing         time.Duration // the mean time of one
 	Latency, Lag    histogram
 	Watched         ledger // calls for each
 	Profiles        [][]byte
@@ -33,6 +34,7 @@ func (t *Tally) add(other *Tally) {
 	t.Forwards += other.Forwards
 	t.Allocations += other.Allocations
 	t.Elapsed = max(t.Elapsed, other.Elapsed)
+	t.Listing = max(t.Listing, other.Listing)
 	t.Latency.add(&other.Latency)
 	t.Lag.add(&other.Lag)
 	t.Watched.add(other.Watched)
@@ -78,10 +80,11 @@ func (h *host) Drive(d Drive, total *Tally) error {
 
 	forwards, allocations, began := h.forwards(), allocationsSoFar(), time.Now()
 	close(start)
-	lag := h.sampleLag(d.Duration)
+	listing, listErr := h.listFor(d.Duration)
+	lag := h.sampleLag(d.Duration - time.Since(began))
 	stop.Store(true)
 	done.Wait()
-	*total = Tally{Elapsed: time.Since(began), Allocations: allocationsSoFar() - allocations, Lag: lag}
+	*total = Tally{Elapsed: time.Since(began), Allocations: allocationsSoFar() - allocations, Lag: lag, Listing: listing}
 	total.Forwards, total.Watched = h.forwards()-forwards, newLedger(h.keys.size)
 	if d.Profile {
 		pprof.StopCPUProfile()
@@ -96,7 +99,7 @@ func (h *host) Drive(d Drive, total *Tally) error {
 		total.Watched.replay(&h.script, at, tallies[i].Calls)
 		h.places[i] = (at + int(tallies[i].Calls)) % len(h.script.numbers)
 	}
-	return nil
+	return listErr
 }
 
 // sampleLag takes a span of time, whether or not the setup has it read anything.

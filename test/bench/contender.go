@@ -94,6 +94,8 @@ type setup struct {
 	Callers int
 	Timed   bool // record latencies
 	Lagged  bool // sample BackupLag, which costs the members some time
+	Once    bool // each call has a new id
+	Listing listing
 }
 
 func (s setup) family() family { return contenders[s.Contender].family }

@@ -13,6 +13,7 @@ const (
 	cost         figure = "Time a decision" // the run's length over its decisions, by all callers
 	p50          figure = "Median latency"
 	p99          figure = "p99 latency"
+	listingTime  figure = "Time a listing"
 	allocations  figure = "Allocations a decision"
 	bytesPerCopy figure = "Bytes a copy"
 	bytesPerKey  figure = "Bytes a key"
@@ -44,7 +45,7 @@ func (f figure) format(v float64) string {
 	switch f {
 	case throughput:
 		return scaled(v, "", "k", "M")
-	case cost, p50, p99, backupLag, closeTime, settleTime:
+	case cost, p50, p99, backupLag, closeTime, settleTime, listingTime:
 		return scaled(v, " ns", " µs", " ms", " s")
 	case wholeMemory:
 		return scaled(v, " B", " kB", " MB", " GB")

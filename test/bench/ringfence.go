@@ -14,13 +14,20 @@ import (
 
 var errDegraded = errors.New("no holder answered, so the fallback decided")
 
-type ringfence struct{ limiter *limiter.Limiter }
+type ringfence struct {
+	limiter *limiter.Limiter
+	ids     *idSource // nil for plain calls
+}
 
 func newRingfence(b limiter.Backend, s setup) (ringfence, error) {
 	l, err := limiter.New(b, limiter.Policy{
 		Name: policyName, Limits: []limiter.Limit{limiter.FixedWindow(s.Quota, period)}, Lease: s.Lease,
 	})
-	return ringfence{l}, err
+	r := ringfence{limiter: l}
+	if s.Once {
+		r.ids = newIDSource()
+	}
+	return r, err
 }
 
 func openLocal(_ context.Context, s setup, _ []string) (member, error) {
@@ -28,6 +35,9 @@ func openLocal(_ context.Context, s setup, _ []string) (member, error) {
 }
 
 func (r ringfence) allow(ctx context.Context, key string) (bool, error) {
+	if r.ids != nil {
+		return r.allowOnce(ctx, key)
+	}
 	d, err := r.limiter.Allow(ctx, key)
 	if d.Degraded {
 		err = errDegraded

@@ -37,6 +37,9 @@ func measureSpeed(ctx context.Context, r *runner, d *deployment) (figures, error
 	if d.Lagged {
 		f[backupLag] = t.Lag.quantile(0.99)
 	}
+	if t.Listing > 0 {
+		f[listingTime] = float64(t.Listing)
+	}
 	return f, nil
 }
 
