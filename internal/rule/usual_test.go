@@ -36,7 +36,7 @@ func TestAdmitUsualIsDecide(t *testing.T) {
 			case 6:
 				ask.Lease = 1
 			case 7:
-				ask.Late, ask.Harmless = ms, true
+				ask.Late, ask.NoOffence = ms, true
 			}
 			got := Verdict{Reason: Locked, RetryAfter: sec}
 			if quick.state.AdmitUsual(quick.policy, &ask, quick.now, &got) {

@@ -7,9 +7,6 @@ func (sh *shard) apply(c *Call, state *rule.State, now rule.Now) error {
 	if c.Op == OpAllow && state.AdmitUsual(c.Policy, &c.Ask, now, &c.Verdict) {
 		return nil
 	}
-	if now.Wall == 0 && (c.Op >= OpStatus || state.NeedsWall()) {
-		now.Wall = sh.store.Now(true).Wall
-	}
 	switch c.Op {
 	case OpAllow, OpWait:
 		err := state.Decide(c.Policy, c.Ask, now, &c.Verdict)
