@@ -24,6 +24,9 @@ const (
 	connectionWindow = 1 << 20
 	socketBuffer     = 8 << 10
 
+	// A worker keeps its stack, which a new goroutine would grow for each call. Calls past these get their own.
+	streamWorkers = 64
+
 	maxServiceNameBytes = 256
 )
 
@@ -43,6 +46,7 @@ func (l listener) serveGRPC(register func(grpc.ServiceRegistrar), token string, 
 		grpc.MaxRecvMsgSize(maxMessageBytes),
 		grpc.MaxHeaderListSize(maxMetadataBytes),
 		grpc.MaxConcurrentStreams(maxStreams),
+		grpc.NumStreamWorkers(streamWorkers),
 		grpc.StaticStreamWindowSize(streamWindow),
 		grpc.StaticConnWindowSize(connectionWindow),
 		grpc.ReadBufferSize(socketBuffer),
