@@ -128,6 +128,9 @@ func whyNoRule(n node, earlier []node) string {
 func (c *conversion) flatten(domain string, path []config.Entry, level []node) {
 	for i, n := range level {
 		here, start := append(slices.Clip(path), n.Entry), len(c.rules)
+		if slices.Contains(path, config.Entry{Name: n.Name, Value: n.Value, Shared: !n.Shared}) {
+			c.note(n, "%.64q is also above this, and only one has share_threshold: it will apply to both", n.Entry)
+		}
 		add := func(descriptor []config.Entry, from node) {
 			r := rule{config.EnvoyRule{Domain: domain, Descriptor: descriptor}, from}
 			if !slices.ContainsFunc(c.rules[start:], func(earlier rule) bool { return earlier.Covers(&r.EnvoyRule) }) {

@@ -160,18 +160,19 @@ func TestLimitsThatLookAlikeCountApart(t *testing.T) {
 
 func TestWhatIsNotCarriedOverIsNamedByLine(t *testing.T) {
 	for descriptor, want := range map[string]string{
-		"key: k, detailed_metric: true":                            "detailed_metric is left out",
-		"key: k, value_to_metric: true":                            "value_to_metric is left out",
-		"key: k, quota_mode: true" + hourly:                        "quota_mode becomes a dry run",
-		"key: k, rate_limit: {unit: day, shadow_mode: true}":       "shadow_mode is at a level where ratelimit ignores it",
-		"key: k, rate_limit: {unit: month}":                        "30 days",
-		"key: k, rate_limit: {unit: YEAR}":                         "365 days",
-		"key: k, rate_limit: {unit: day, replaces: [{name: old}]}": `replaces "old", which is left out`,
-		"key: k, value: /a/*/b":                                    "only a final * is a wildcard",
-		"key: k*":                                                  "a wildcard in a key",
-		"key: k=v":                                                 "= in a key",
-		"key: k, value: ' v'":                                      "spaces around",
-		"key: path, value: /a/b*":                                  "the wildcard at a.yaml:3 comes first",
+		"key: k, detailed_metric: true":                                                "detailed_metric is left out",
+		"key: k, value_to_metric: true":                                                "value_to_metric is left out",
+		"key: k, quota_mode: true" + hourly:                                            "quota_mode becomes a dry run",
+		"key: k, rate_limit: {unit: day, shadow_mode: true}":                           "shadow_mode is at a level where ratelimit ignores it",
+		"key: k, rate_limit: {unit: month}":                                            "30 days",
+		"key: k, rate_limit: {unit: YEAR}":                                             "365 days",
+		"key: k, rate_limit: {unit: day, replaces: [{name: old}]}":                     `replaces "old", which is left out`,
+		"key: k, value: /a/*/b":                                                        "only a final * is a wildcard",
+		"key: k, value: x*, share_threshold: true, descriptors: [{key: k, value: x*}]": "it will apply to both",
+		"key: k*":                 "a wildcard in a key",
+		"key: k=v":                "= in a key",
+		"key: k, value: ' v'":     "spaces around",
+		"key: path, value: /a/b*": "the wildcard at a.yaml:3 comes first",
 	} {
 		text, notes, err := convertText(inDomain("key: path, value: /a*", descriptor))
 		if err != nil || len(notes) != 1 || notes[0].Line != 4 || !strings.Contains(notes[0].Cause, want) || !strings.Contains(text, want) {
