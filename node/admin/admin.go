@@ -52,7 +52,7 @@ func Handler(c Config) http.Handler {
 		})
 	}
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
-	h := &handler{Config: c, fixed: policiesOf(c.Limiters), listings: make(chan struct{}, maxListings)}
+	h := &handler{Config: c, fixed: policiesOf(c.Limiters), listings: make(chan struct{}, maxListings), page: newPageState()}
 	access := rest.AdminAccess(c.Token, c.ReadToken, c.TrustLoopback)
 	return rest.AnyPrefix{Router: rest.NewRouter(access, "checks are on a daemon's listeners", h.routes()...)}
 }
@@ -61,4 +61,5 @@ type handler struct {
 	Config
 	fixed    []Policy      // of Limiters
 	listings chan struct{} // holds one value for each listing under way
+	page     pageState
 }

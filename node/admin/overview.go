@@ -6,21 +6,10 @@ import (
 	"github.com/ringfence/ringfence/internal/rest"
 	"github.com/ringfence/ringfence/internal/rest/body"
 	"github.com/ringfence/ringfence/limiter"
-	"github.com/ringfence/ringfence/node/admin/internal/page"
 )
 
-// pageRoutes have no summary, since they may change between releases.
-func (h *handler) pageRoutes() []rest.Route {
-	// The page's files hold no data, and a browser cannot send a token for them.
-	files := rest.Plain(page.Handler())
-	return []rest.Route{
-		{Method: http.MethodGet, Path: "/{$}", Need: rest.Public, Serve: files},
-		{Method: http.MethodGet, Path: "/static/", Need: rest.Public, Serve: files},
-		rest.Get("/v1/overview", "", h.overview),
-	}
-}
-
-// overview answers GET /v1/overview. Its counts are this member's.
+// overview answers GET /v1/overview. Its counts are this member's. The page no longer asks
+// for it, but a released route stays.
 type overview struct {
 	body.Members
 	Policies  []string `json:"policies"`

@@ -101,9 +101,9 @@ func TestThreeDaemonsBehindNginx(t *testing.T) {
 	}
 
 	t.Run("unlock on the page", func(t *testing.T) {
-		b := browse(t, last)
-		b.until(`document.querySelector("#locks code")?.textContent === "key1"`)
-		b.click("#locks .unlock")
+		b := startBrowser(t).open(t, last.admin+"/")
+		b.click(unlockButton("key1"))
+		b.confirm("key1")
 		b.until(`document.querySelector("#locks code")?.textContent === "key10"`)
 		proxy{t, p.addr}.want(200, "/", "", "X-Api-Key: key1")
 	})

@@ -33,6 +33,10 @@ const (
 var binary string
 
 func TestMain(m *testing.M) {
+	if os.Getenv(replicaJoins) != "" { // This process is a replica of a service, and needs no daemon.
+		m.Run()
+		return
+	}
 	dir, err := os.MkdirTemp("", "ringfence")
 	if err != nil {
 		panic(err)

@@ -3,10 +3,13 @@
 package proxy_test
 
 import (
-	"context"
+	"flag"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -15,147 +18,254 @@ import (
 	"github.com/ringfence/ringfence/internal/poll"
 )
 
-type browser struct {
-	t   *testing.T
-	ctx context.Context
-}
+var pageTimed = flag.Bool("page.timed", false, "hold the status page to its promises in seconds, which takes a quiet machine")
 
-// browse opens a daemon's status page in a Chromium that can resolve no name.
-func browse(t *testing.T, d daemon) browser {
-	options := append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(program(t, "chromium")),
-		chromedp.DisableGPU,
-		chromedp.Flag("disable-quic", true),
-		chromedp.Flag("disable-component-update", true),
-		chromedp.Flag("no-proxy-server", true),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
-		chromedp.Flag("no-sandbox", os.Geteuid() == 0),
-	)
-	ctx, cancel := context.WithTimeout(context.Background(), 4*patience)
-	t.Cleanup(cancel)
-	ctx, cancel = chromedp.NewExecAllocator(ctx, options...)
-	t.Cleanup(cancel)
-	ctx, cancel = chromedp.NewContext(ctx)
-	t.Cleanup(cancel)
-	b := browser{t, ctx}
-	b.do(chromedp.EmulateViewport(1240, 780), chromedp.Navigate("http://"+d.admin))
-	return b
-}
-
-func (b browser) do(steps ...chromedp.Action[chromedp.Void]) {
-	b.t.Helper()
-	check(b.t, chromedp.Do(b.ctx, steps...))
-}
-
-// click runs in the page, where a redraw cannot come between finding and clicking.
-func (b browser) click(selector string) {
-	b.t.Helper()
-	b.do(chromedp.Evaluate[chromedp.Void](fmt.Sprintf("document.querySelector(%q).click()", selector)))
-}
-
-// enter types over a field's text, and presses Enter.
-func (b browser) enter(selector, text string) {
-	b.t.Helper()
-	b.do(chromedp.Evaluate[chromedp.Void](fmt.Sprintf("document.querySelector(%q).value = ''", selector)),
-		chromedp.SendKeys(chromedp.CSS(selector), text+"\r"))
-}
-
-func (b browser) until(condition string) {
-	b.t.Helper()
-	err := chromedp.Do(b.ctx, chromedp.Poll[chromedp.Void](condition,
-		chromedp.WithPollingInterval(20*time.Millisecond), chromedp.WithPollingTimeout(patience)))
-	if err != nil {
-		text, _ := chromedp.Run(b.ctx, chromedp.Evaluate[string]("document.body.innerText"))
-		b.t.Fatalf("%s: %v; the page says:\n%s", condition, err, text)
+func TestStatusPage(t *testing.T) {
+	b := startBrowser(t)
+	for _, c := range []struct {
+		name string
+		run  func(*testing.T, browser)
+	}{
+		{"an operator of three daemons", operateDaemons},
+		{"an operator of a service", operateService},
+		{"a frozen server", frozenServer},
+		{"a refused config", refusedConfig},
+		{"tokens", pageTokens},
+		{"another site", anotherSite},
+		{"a double click", doubleClick},
+		{"a list that changes under the pointer", changingList},
+		{"an old list", oldList},
+		{"late answers", lateAnswers},
+		{"the keyboard", keyboard},
+		{"each action", eachAction},
+		{"keys stay text", keysStayText},
+		{"the whole cluster", wholeCluster},
+		{"narrow and wide, light and dark", legible},
+	} {
+		t.Run(c.name, func(t *testing.T) { c.run(t, b) })
 	}
 }
 
-func (b browser) shows(selector, text string) {
-	b.t.Helper()
-	b.until(fmt.Sprintf("document.querySelector(%q).innerText.includes(%q)", selector, text))
+func customer(i int) string { return fmt.Sprintf("customer-%04d", i) }
+
+// helpCustomer finds one of 2,000 locked customers, and raises their quota. The others are locked already.
+func helpCustomer(t *testing.T, p tab, key string, request func() int) {
+	for i := range 7 {
+		if status := request(); (status == http.StatusOK) != (i < 5) {
+			t.Fatalf("request %d got %d", i+1, status)
+		}
+	}
+	p.choose("#locks-policy", "api")
+	p.click("#locks-refresh")
+	p.shows("#locks-total", "2,000 in all")
+	p.shows("#locks-range", "1–10 of 2,000")
+	p.click("#locks-next")
+	p.shows("#locks-range", "11–20 of 2,000")
+	p.shows("#locks", customer(10))
+	p.enter("#locks-filter", strings.ToUpper(key[len(key)-6:]))
+	p.shows("#locks-total", "2,000 in all, 1 matching")
+	p.click("#locks .link")
+	p.shows("#result", "Locked as a penalty")
+	p.shows("#result", "5 of 5 used")
+	p.shows("#result", "Refused until")
+
+	p.click("#result [data-id=limits]")
+	p.enter("[name=limits]", "100/h")
+	p.confirm(key)
+	if status := request(); status != http.StatusOK {
+		t.Fatalf("the next request got %d", status)
+	}
+	p.shows("#result", "6 of 100 used")
+	p.shows("#locks-total", "1,999 in all")
+	p.shows("#events", "Set the limits of "+key)
 }
 
-func TestStatusPage(t *testing.T) {
-	const token, markup = "hunter2-admin-token", `<img src=x onerror="document.title='run'">`
-	daemons := serve(t, 2, configFile(t, "policies: {api: {limits: [5/h]}}"),
-		"RINGFENCE_ADMIN_TOKEN="+token, "RINGFENCE_SECRETS=hunter2-cluster-secret")
-	d := daemons[0]
-	d.run("check", "api", markup, "--cost=2")
-	d.run("lock", "api", markup, "forever")
-	d.run("lock", "<b>theirs</b>", "esc:%FF%00", "7d90m")
+// seeKilled counts refreshes, which come each second, since a busy machine stretches seconds.
+func seeKilled(t *testing.T, p tab, victim *process, addr, state string) {
+	victim.signal(syscall.SIGKILL)
+	killed, before := time.Now(), value[int](p, answers("cluster"))
+	p.until(fmt.Sprint(showing("#state", state), "||", answers("cluster"), ">", before+3))
+	took := time.Since(killed)
+	p.want(showing("#state", state))
+	p.want(showing("#findings", addr))
+	t.Logf("the page showed the death after %v", took.Round(time.Millisecond))
+	if *pageTimed && took > 5*time.Second {
+		t.Error("that is over 5 s")
+	}
+}
 
-	b := browse(t, d)
-	b.shows("#state", "Token needed")
-	b.enter("#token", "wrong")
-	b.shows("#login", "not the token")
-	b.enter("#token", token)
-	b.shows("#members", daemons[1].gossip)
-	b.until(`document.querySelectorAll("#ring circle").length === 2 && document.querySelectorAll("#plot polyline").length === 2`)
-	poll.Until(t, "a rate of denials", func() bool {
-		call(t, d.http+"/v1/check", `{"policy":"api","key":"k"}`)
-		rate, err := chromedp.Run(b.ctx, chromedp.Evaluate[bool](`parseFloat(document.querySelector("#denied-rate").innerText) > 0`))
-		check(t, err)
-		return rate
+func operateDaemons(t *testing.T, b browser) {
+	config := configFile(t, pageConfig)
+	daemons := serve(t, 3, config, "RINGFENCE_ADMIN_TOKEN="+adminToken, "RINGFENCE_SECRETS=hunter2-cluster-secret")
+	d := daemons[0]
+	inParallel(t, 2000, func(i int) error {
+		if i == 1234 {
+			return nil
+		}
+		_, err := send(nil, d.admin+"/v1/lock", fmt.Sprintf(`{"policy":"api","key":%q,"duration":"1h"}`, customer(i)), "Authorization: Bearer "+adminToken)
+		return err
+	})
+	p := b.open(t, d.admin+"/").signIn(adminToken)
+	p.shows("#state", "Healthy")
+	p.shows("#backed-up", "100%")
+	seeKilled(t, p, daemons[2].process, daemons[2].gossip, "1 of 3 members missing")
+	p.shows("#backed-up", "100%")
+	helpCustomer(t, p, customer(1234), func() int {
+		return call(t, d.http+"/v1/check", fmt.Sprintf(`{"policy":"api","key":%q}`, customer(1234))).status
 	})
 
-	b.shows("#locks", markup)
-	b.enter("#key", markup)
-	b.shows("#result", "Locked forever")
-	b.shows("#result", "2 of 5 used")
-	b.until(`document.title === "Ringfence" && !document.querySelector("img")`)
-	b.click("#result .unlock")
-	b.shows("#locks-note", "No key is locked")
-	d.run("check", "api", markup)
+	// The loss outlasts gossip's memory of the dead, and goes only when it is mended.
+	seeKilled(t, p, daemons[1].process, daemons[1].gossip, "2 of 3 members missing")
+	p.shows("#findings", "4,096 partitions with no backup")
+	p.refreshes("cluster", 20)
+	p.want(showing("#state", "2 of 3 members missing"))
+	p.want(showing("#findings", "4,096 partitions with no backup"))
+	for _, dead := range daemons[1:] {
+		start(t, d.env, binary, "serve", "--config", config, "--bind", dead.gossip, "--join", d.gossip,
+			"--http=127.0.0.1:0", "--admin=127.0.0.1:0", "--grpc=off")
+	}
+	p.shows("#backed-up", "100%")
+	p.until("!" + showing("#findings", "missing") + "&& !" + showing("#findings", "no backup"))
 
-	b.enter("#policy", "<b>theirs</b>")
-	b.shows("#lookup-policy", "<b>theirs</b>")
-	b.shows("#locks", "esc:%FF%00")
-	b.shows("#locks", "7d 1h")
-	b.click("#locks .unlock")
-	b.shows("#result", "Not locked")
-	wantText(t, d.run("locks", "<b>theirs</b>"), "No key")
-
-	b.until(`performance.getEntriesByType("resource").every((r) => r.name.startsWith(location.origin))`)
-	page, err := chromedp.Run(b.ctx, chromedp.Evaluate[string]("location.href + document.documentElement.outerHTML"))
-	check(t, err)
-	metrics := call(t, d.admin+"/metrics", "", "Authorization: Bearer "+token).body
+	metrics := call(t, d.admin+"/metrics", "", "Authorization: Bearer "+adminToken).body
 	wantText(t, metrics, "ringfence_members")
-	if all := page + metrics + d.log(); strings.Contains(all, "hunter2") {
+	if all := value[string](p, "location.href + document.documentElement.outerHTML") + metrics + d.log(); strings.Contains(all, "hunter2") {
 		t.Errorf("a secret is in the page, the metrics or the log:\n%s", all)
 	}
 }
 
-// TestScreenshot makes the manual's picture, of three daemons under load:
-//
-//	RINGFENCE_SCREENSHOT=$PWD/docs/status.png go test ./test/integration/proxy -run Screenshot
-func TestScreenshot(t *testing.T) {
-	path := os.Getenv("RINGFENCE_SCREENSHOT")
-	if path == "" {
-		t.Skip("RINGFENCE_SCREENSHOT names no file")
-	}
-	sample := strings.Replace(read(t, root+"/examples/ringfence.yaml"), "  join: [127.0.0.1:7946]\n", "", 1)
-	d := serve(t, 3, write(t, t.TempDir()+"/r.yaml", sample))[0]
-	d.run("lock", "api", "203.0.113.7", "forever")
-	d.run("lock", "api", "leaked-key-4f9c", "7d")
-	b := browse(t, d)
-	hit := func(key string) { call(t, d.http+"/v1/check", `{"policy":"api","key":"`+key+`"}`) }
-	for tick, ticks := 0, time.Tick(100*time.Millisecond); tick < 640; tick++ {
-		<-ticks
-		for i := range 8 + tick/40%5 + tick/130 {
-			hit(fmt.Sprint("customer-", (tick*16+i)%400))
+func operateService(t *testing.T, b browser) {
+	s := startService(t)
+	startReplica(t, s.node.Addr())
+	victim, addr := startReplica(t, s.node.Addr())
+	inParallel(t, 2000, func(i int) error {
+		if i == 1234 {
+			return nil
 		}
-		if tick > 230 && tick < 380 || tick > 500 {
-			for range 3 + tick/30%3 {
-				hit("scraper-7")
-			}
-		}
-		if tick == 625 {
-			b.enter("#key", "scraper-7")
-		}
-	}
-	b.shows("#result", "Locked for")
-	b.do(chromedp.Blur(chromedp.CSS("#key")))
-	picture, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
+		return s.api.Lock(t.Context(), customer(i), time.Hour)
+	})
+	p := b.open(t, strings.TrimSuffix(s.page, "/")).signIn(adminToken)
+	p.shows("#members", addr)
+	p.shows("#state", "Healthy")
+	seeKilled(t, p, victim, addr, "1 of 3 members missing")
+	p.shows("#backed-up", "100%")
+	helpCustomer(t, p, customer(1234), func() int { return call(t, s.host+"/work", "", "X-Api-Key: "+customer(1234)).status })
+}
+
+func frozenServer(t *testing.T, b browser) {
+	d := serve(t, 1, configFile(t, pageConfig))[0]
+	p := b.open(t, d.admin+"/")
+	const lines = `document.querySelectorAll("#plot polyline.good").length`
+	// The page's own timers measure the 5 s, and they keep their order on a busy machine.
+	const staleIn5s = `new Promise((done) => setTimeout(() => done(document.querySelector("#state").innerText), 5000))`
+	p.until(lines + " > 0")
+	before := value[int](p, lines)
+
+	d.signal(syscall.SIGSTOP)
+	wantText(t, value[string](p, staleIn5s), "Stale")
+	p.want(`/These figures are \d+s old/.test(` + element("#stale") + `.innerText)`)
+	d.signal(syscall.SIGCONT)
+	p.shows("#state", "Healthy")
+	p.until(fmt.Sprint(lines, ">", before))
+	p.want(element("#stale") + ".hidden")
+
+	d.signal(syscall.SIGKILL)
+	wantText(t, value[string](p, staleIn5s), "Stale")
+	p.want(showing("#stale", "This member does not answer") + "&& !/fetch/i.test(document.body.innerText)")
+}
+
+func refusedConfig(t *testing.T, b browser) {
+	config := configFile(t, pageConfig)
+	p := b.open(t, serve(t, 1, config)[0].admin+"/")
+	save := func(text string) { check(t, os.Rename(write(t, config+".new", patientCluster+text), config)) }
+	p.shows("#state", "Healthy")
+	save("policies: {api: {limits: [5/fortnight]}}")
+	p.shows("#state", "The config was refused")
+	p.shows("#findings", "fortnight")
+	save(strings.Replace(pageConfig, "3/h", "3/day calendar Local", 1))
+	p.shows("#state", "Healthy")
+	p.shows("#findings", "The config has warnings")
+}
+
+func pageTokens(t *testing.T, b browser) {
+	s := startService(t)
+	s.lock("eve")
+	p := b.open(t, s.page)
+	p.shows("#state", "Token needed")
+	p.enter("#token", "wrong\r")
+	p.shows("#login", "not the token")
+	p.signIn(readToken)
+	p.shows("#read-only", "Read-only")
+	p.click("#locks .link")
+	p.shows("#result", "Locked by hand")
+	p.want(`!/not the token|missing or wrong/.test(document.body.textContent)`)
+	const actions = `document.querySelectorAll("#locks .small, #result button").length`
+	p.want(actions + " === 0")
+
+	_, err := chromedp.RunResponse(p.ctx, chromedp.Evaluate[chromedp.Void](element("#sign-out")+".click()"))
 	check(t, err)
-	check(t, os.WriteFile(path, picture, 0o644))
+	p.signIn(adminToken)
+	p.click("#locks .link")
+	p.until(actions + " > 1")
+}
+
+// anotherSite tries a daemon on loopback, the one case in which a change needs no token.
+func anotherSite(t *testing.T, b browser) {
+	d := serve(t, 1, configFile(t, pageConfig))[0]
+	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<!doctype html><body>") }))
+	t.Cleanup(site.Close)
+	p := b.open(t, site.Listener.Addr().String()+"/")
+	const lock = `{"policy":"api","duration":"1h","key":"eve="}`
+	arrived := value[string](p, fmt.Sprintf(`(async (admin, body) => {
+		const url = admin + "/v1/lock", loaded = (frame) => new Promise((done) => frame.onload = done);
+		const simple = await fetch(url, {method: "POST", mode: "no-cors", body});
+		await fetch(url, {method: "POST", headers: {"Content-Type": "application/json"}, body}).catch(() => {});
+
+		document.body.innerHTML = "<iframe name=out></iframe><form method=post enctype=text/plain target=out><input></form>";
+		const [frame, form] = document.body.children;
+		[form[0].name, form[0].value] = body.split("=");
+		form.action = url;
+		form.submit();
+		await loaded(frame);
+		performance.clearResourceTimings();
+		return simple.type;
+	})(%q, %q)`, "http://"+d.admin, lock))
+	wantText(t, arrived, "opaque")
+	wantText(t, d.run("locks", "api"), "No key")
+
+	// The same request does lock from elsewhere, and no site may frame the page to steal a click.
+	wantText(t, call(t, d.admin+"/v1/lock", lock).body, "locked_for")
+	wantText(t, call(t, d.admin+"/", "").header.Get("Content-Security-Policy"), "frame-ancestors 'none'")
+}
+
+func wholeCluster(t *testing.T, b browser) {
+	d := serve(t, 1, configFile(t, "policies: {theirs: {limits: [1/h]}}"))[0]
+	s, other, third := startService(t, d.gossip), startService(t, d.gossip), startService(t, d.gossip)
+	poll.Equal(t, "the members", func() int { return min(len(s.node.Members()), len(other.node.Members()), len(third.node.Members())) }, 4)
+	other.use(other.login, "eve", 10)
+	other.use(other.trial, "eve", 101)
+	third.use(third.api, "heavy", 4)
+	third.use(third.api, "light", 1)
+	call(t, d.http+"/v1/check", `{"policy":"theirs","key":"eve"}`)
+	d.run("lock", "theirs", "eve", "7d90m")
+
+	p := b.open(t, s.page).signIn(readToken)
+	p.until(element("#policies tbody tr") + `?.innerText.match(/^login.*\s7$/s)`)
+	p.shows("#policies [data-id=trial]", "100 dry")
+	p.choose("#top-policy", "api")
+	p.until(element("#top tbody") + `.innerText.match(/heavy\s+4\s+light\s+1/)`)
+	p.shows("#events", "Locked eve under theirs")
+	p.enter("#key", "eve")
+	p.until(element("#result") + `.innerText.match(/^login\s+Refused.*theirs\s+Refused.*for 7d 1h.*trial\s+Dry run.*api\s+Passes/s)`)
+
+	// A dry run's would-be denials count as allowed, and the others as denied.
+	rising := func(traffic func(), selector string) {
+		poll.Until(t, selector, func() bool {
+			traffic()
+			return value[bool](p, "parseFloat("+element(selector)+".innerText) > 0")
+		})
+	}
+	rising(func() { other.use(other.trial, "eve", 1) }, "#allowed-rate")
+	p.want(element("#denied-rate") + `.innerText === "0"`)
+	rising(func() { other.use(other.login, "eve", 1) }, "#denied-rate")
 }

@@ -1,4 +1,4 @@
-// Package page is the status page: three files, built into the binary.
+// Package page is the files of the status page, built into the binary.
 package page
 
 import (
@@ -9,7 +9,7 @@ import (
 //go:embed index.html static
 var files embed.FS
 
-// Handler serves the page at / and its script and style under /static/.
+// Handler serves the page at / and its scripts and style under /static/.
 func Handler() http.Handler {
 	server := http.FileServerFS(files)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

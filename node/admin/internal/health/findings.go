@@ -1,0 +1,148 @@
+package health
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ringfence/ringfence/internal/notation"
+	"github.com/ringfence/ringfence/node"
+	"github.com/ringfence/ringfence/ring"
+)
+
+// Level is how much a finding matters.
+type Level string
+
+// The levels. A cluster with nothing but notes is healthy.
+const (
+	Fault   Level = "fault"
+	Warning Level = "warning"
+	Note    Level = "note"
+)
+
+// Finding is one thing that an operator should know.
+type Finding struct {
+	Level  Level  `json:"level"`
+	Title  string `json:"title"`
+	Detail string `json:"detail"`
+}
+
+// The lags past which a member has a finding. The alert rules use the same.
+const (
+	maxBackupLag = time.Second
+	maxDiskLag   = 5 * time.Second
+)
+
+// Findings lists what is wrong with the cluster, and any others, the gravest first.
+func (p Picture) Findings(others ...Finding) []Finding {
+	all := slices.Concat(p.absences(), p.splits(), p.backups(), p.lags(), p.tallies(), p.versions(), others)
+	rank := func(f Finding) int { return slices.Index([]Level{Fault, Warning, Note}, f.Level) }
+	slices.SortStableFunc(all, func(a, b Finding) int { return rank(a) - rank(b) })
+	return all
+}
+
+func finding(level Level, title, format string, args ...any) []Finding {
+	return []Finding{{level, title, fmt.Sprintf(format, args...)}}
+}
+
+func (p Picture) missing() []string {
+	return p.addresses(func(m Member) bool { return m.State == Missing })
+}
+
+func (p Picture) absences() []Finding {
+	missing := p.missing()
+	if len(missing) == 0 {
+		return nil
+	}
+	return finding(Fault, fmt.Sprintf("%d of %d members missing", len(missing), len(p.Members)),
+		"No answer from %s. A missing member has died, or is cut off and may be admitting a quota of its own. "+
+			"It is listed for 15 minutes, or until a member answers at its address.", some(missing))
+}
+
+// splits finds the members that answer this one, but not some other.
+func (p Picture) splits() []Finding {
+	answering := map[string]bool{}
+	for _, m := range p.Members {
+		answering[m.Name] = m.State != Missing
+	}
+	var broken []string
+	for _, m := range p.Members {
+		for _, absent := range m.Misses {
+			if answering[absent.Member.Name] {
+				broken = append(broken, m.Addr+" does not hear "+absent.Member.Addr)
+			}
+		}
+	}
+	if len(broken) == 0 {
+		return nil
+	}
+	return finding(Fault, "Members are split", "%s, though each answers here. Check the network between them.", some(broken))
+}
+
+func (p Picture) backups() (found []Finding) {
+	unbacked := p.sum(func(s *node.Stats) int64 { return int64(s.Unbacked) })
+	unsettled := p.sum(func(s *node.Stats) int64 { return int64(max(s.Unsettled, s.Unbacked)) })
+	// A member that has taken partitions over was not meant to be alone, even once the dead are forgotten.
+	bereft := p.sum(func(s *node.Stats) int64 { return s.Takeovers + s.Lost }) > 0
+	switch {
+	case unbacked > 0 && len(p.Members) == 1 && !bereft:
+		return finding(Note, "This member is alone", "No other member backs up its counts.")
+	case unbacked > 0 && len(p.Members)-len(p.missing()) == 1:
+		found = finding(Fault, counted(unbacked, "partition")+" with no backup", "No member is left to back them up. Start one.")
+	case unsettled > 0 && len(p.Members) > 1:
+		found = finding(Warning, counted(unsettled, "partition")+" not yet backed up",
+			"Their backups are being filled, as after any change of members. A crash now could lose their counts.")
+	}
+	// While all answer, a partition that nobody counts is only on its way between two of them.
+	if unheld := ring.Partitions - p.held(); unheld > 0 && len(p.missing()) > 0 && len(p.versions()) == 0 {
+		found = append(found, finding(Warning, counted(unheld, "partition")+" with no holder that answers",
+			"A backup takes each over when it is next needed, unless too few members are left.")...)
+	}
+	return found
+}
+
+func (p Picture) lags() (found []Finding) {
+	for _, kind := range []struct {
+		title, outcome string
+		lag            func(*node.Stats) time.Duration
+		most           time.Duration
+	}{
+		{"Backups lag", "A crash would lose that much.", backupLag, maxBackupLag},
+		{"Disks lag", "The disk is slow, full or failing.", diskLag, maxDiskLag},
+	} {
+		if slow := p.addresses(func(m Member) bool { return m.Stats != nil && kind.lag(m.Stats) > kind.most }); len(slow) > 0 {
+			found = append(found, finding(Warning, kind.title, "Up to %s behind, at %s. %s",
+				notation.TimeLeft(p.worst(kind.lag)), some(slow), kind.outcome)...)
+		}
+	}
+	return found
+}
+
+func (p Picture) versions() []Finding {
+	older := p.addresses(func(m Member) bool { return m.State == Older })
+	if len(older) == 0 {
+		return nil
+	}
+	return finding(Note, "Some members run an older version", "These figures leave out %s.", some(older))
+}
+
+// some names the first few of a list.
+func some(items []string) string {
+	const most = 5
+	if len(items) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(items[:most], ", "), len(items)-most)
+	}
+	return strings.Join(items, ", ")
+}
+
+func counted(n int64, noun string) string {
+	digits := fmt.Sprint(n)
+	for i := len(digits) - 3; i > 0; i -= 3 {
+		digits = digits[:i] + "," + digits[i:]
+	}
+	if n != 1 {
+		noun += "s"
+	}
+	return digits + " " + noun
+}

@@ -1,0 +1,108 @@
+package health
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/ringfence/ringfence/limiter"
+	"github.com/ringfence/ringfence/node"
+)
+
+func member(name string) node.Member { return node.Member{Name: name, Addr: name + ":1"} }
+
+func up(name string, s node.Stats, misses ...string) node.Report {
+	r := node.Report{Member: member(name), Stats: s}
+	for _, other := range misses {
+		r.Missing = append(r.Missing, node.Absence{Member: member(other), For: time.Minute})
+	}
+	return r
+}
+
+func failed(m node.Member, err error) node.Report { return node.Report{Member: m, Err: err} }
+
+func titles(p Picture) (all []string) {
+	for _, f := range p.Findings() {
+		all = append(all, fmt.Sprint(f.Level, ": ", f.Title))
+	}
+	return all
+}
+
+func TestFindings(t *testing.T) {
+	half, whole, silence := node.Stats{Held: 2048}, node.Stats{Held: 4096}, errors.New("no answer")
+	alone := node.Stats{Held: 4096, Unsettled: 4096, Unbacked: 4096}
+	for name, c := range map[string]struct {
+		reports []node.Report
+		want    []string
+	}{
+		"healthy": {[]node.Report{up("a", half), up("b", half)}, nil},
+		"single":  {[]node.Report{up("a", alone)}, []string{"note: This member is alone"}},
+		"the dead are forgotten, and not replaced": {[]node.Report{up("a", node.Stats{Held: 4096, Unbacked: 4096, Takeovers: 2048})},
+			[]string{"fault: 4,096 partitions with no backup"}},
+		"one has just died": {[]node.Report{up("a", half), failed(member("b"), silence)},
+			[]string{"fault: 1 of 2 members missing", "warning: 2,048 partitions with no holder that answers"}},
+		"gossip has forgotten two": {[]node.Report{up("a", node.Stats{Held: 4096, Unbacked: 4096, Lost: 1300}, "b", "c")},
+			[]string{"fault: 2 of 3 members missing", "fault: 4,096 partitions with no backup", "fault: 1,300 partitions lost"}},
+		"only another remembers the dead": {[]node.Report{up("a", half), up("b", half, "c")}, []string{"fault: 1 of 3 members missing"}},
+		"two cannot hear each other": {[]node.Report{up("a", half), up("b", half, "c"), up("c", node.Stats{}, "b")},
+			[]string{"fault: Members are split"}},
+		"one restarted":  {[]node.Report{up("a", half), up("b", half), failed(node.Member{Name: "old", Addr: "b:1"}, silence)}, nil},
+		"one is leaving": {[]node.Report{up("a", whole), failed(node.Member{Name: "b", Leaving: true}, silence)}, nil},
+		"one is older": {[]node.Report{up("a", half), failed(member("b"), errors.ErrUnsupported)},
+			[]string{"note: Some members run an older version"}},
+		"catching up": {[]node.Report{up("a", half), up("b", node.Stats{Held: 2048, Unsettled: 1})},
+			[]string{"warning: 1 partition not yet backed up"}},
+		"lagging": {[]node.Report{up("a", node.Stats{BackupLag: 2 * time.Second}), up("b", node.Stats{DiskLag: time.Minute})},
+			[]string{"warning: Backups lag", "warning: Disks lag"}},
+	} {
+		if diff := cmp.Diff(c.want, titles(Picture{}.Next(c.reports, time.Now()))); diff != "" {
+			t.Errorf("%s: %s", name, diff)
+		}
+	}
+}
+
+func TestHarmIsNewsForAWhileAndThenANote(t *testing.T) {
+	var p Picture
+	now := time.Now()
+	for _, step := range []struct {
+		after   time.Duration
+		refused int64
+		want    string
+	}{
+		{0, 5, "note: 5 new keys refused since the members started"},
+		{time.Second, 6, "fault: 6 new keys refused"},
+		{50 * time.Second, 6, "fault: 6 new keys refused"},
+		{10 * time.Second, 6, "note: 6 new keys refused since the members started"},
+		{24 * time.Hour, 9, "note: 9 new keys refused since the members started"},
+	} {
+		now = now.Add(step.after)
+		p = p.Next([]node.Report{up("a", node.Stats{Refused: step.refused})}, now)
+		if diff := cmp.Diff([]string{step.want}, titles(p)); diff != "" {
+			t.Error(diff)
+		}
+	}
+}
+
+func TestRatesIgnoreMembersThatComeAndGo(t *testing.T) {
+	decided := func(name string, ok, locked int64) node.Report {
+		return up(name, node.Stats{Decisions: []node.DecisionCount{
+			{Policy: "api", Reason: limiter.OK, Count: ok}, {Policy: "api", Reason: limiter.Locked, Count: locked},
+		}})
+	}
+	now := time.Now()
+	first := Picture{}.Next([]node.Report{decided("a", 100, 0), decided("b", 100, 10), decided("gone", 9000, 9000)}, now)
+	reports := []node.Report{decided("a", 120, 0), decided("b", 140, 16), decided("new", 5000, 0)}
+	second := first.Next(reports, now.Add(2*time.Second))
+	if got := second.Rates["api"]; got != (Traffic{30, 3}) || second.Members[1].Rate != 23 {
+		t.Errorf("the rates are %v, and b's is %v", got, second.Members[1].Rate)
+	}
+	if got := second.Totals["api"]; got != (Traffic{5260, 16}) {
+		t.Errorf("the totals are %v", got)
+	}
+	if late := first.Next(reports, now.Add(time.Hour)); first.Rates != nil || late.Rates != nil {
+		t.Errorf("with no survey shortly before, the rates are %v and %v", first.Rates, late.Rates)
+	}
+}

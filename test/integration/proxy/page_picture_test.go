@@ -1,0 +1,74 @@
+//go:build unix
+
+package proxy_test
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+)
+
+// TestScreenshot makes the manual's picture, of three daemons under load:
+//
+//	RINGFENCE_SCREENSHOT=$PWD/docs/status.png go test ./test/integration/proxy -run Screenshot
+func TestScreenshot(t *testing.T) {
+	path := os.Getenv("RINGFENCE_SCREENSHOT")
+	if path == "" {
+		t.Skip("RINGFENCE_SCREENSHOT names no file")
+	}
+	daemons := serve(t, 3, configFile(t, `policies:
+  api: {limits: [10/s burst 20, 100000/month], penalty: {lock: 10s, factor: 4, max: 1h}}
+  login: {limits: [5/min sliding], penalty: {lock: 15m, grace: 2}}
+  search: {limits: [2/s], dry_run: true}
+`))
+	d := daemons[0]
+	d.run("lock", "api", "203.0.113.7", "forever")
+	d.run("lock", "api", "leaked-key-4f9c", "7d")
+	d.run("lock", "api", "trial-abuse-112", "12h")
+	p := startBrowser(t).open(t, d.admin+"/")
+	sent := 0
+	hit := func(policy, key string) {
+		sent++
+		call(t, daemons[sent%3].http+"/v1/check", fmt.Sprintf(`{"policy":%q,"key":%q}`, policy, key))
+	}
+	regulars := strings.Fields("acme-corp globex initech hooli umbrella stark-labs wayne-io")
+	for tick, ticks := 0, time.Tick(100*time.Millisecond); tick < 640; tick++ {
+		<-ticks
+		for i := range 4 + tick/40%3 + tick/200 {
+			hit("api", fmt.Sprint("customer-", (tick*16+i)%400))
+		}
+		for i, key := range regulars {
+			if tick%(i+2) == 0 {
+				hit("api", key)
+			}
+		}
+		hit("search", regulars[tick%2])
+		if tick%20 == 0 {
+			hit("login", fmt.Sprint("198.51.100.", tick/20%3))
+		}
+		if tick > 230 && tick < 380 || tick > 500 {
+			for range 3 + tick/30%3 {
+				hit("api", "scraper-7")
+			}
+		}
+		if tick == 610 {
+			p.enter("#key", "scraper-7")
+			p.choose("#key-policy", "api")
+			p.click("#locks-refresh")
+			p.click("#top-refresh")
+		}
+	}
+	p.shows("#result", "Refused")
+	p.run("document.activeElement.blur(); scrollTo(0, 0)")
+	p.photograph(path)
+}
+
+func (p tab) photograph(path string) {
+	picture, err := chromedp.Run(p.ctx, chromedp.FullScreenshot(100))
+	check(p.t, err)
+	check(p.t, os.WriteFile(path, picture, 0o644))
+}

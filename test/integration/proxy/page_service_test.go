@@ -1,0 +1,152 @@
+//go:build unix
+
+package proxy_test
+
+import (
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/ringfence/ringfence/limiter"
+	"github.com/ringfence/ringfence/limiter/httplimit"
+	"github.com/ringfence/ringfence/node"
+	"github.com/ringfence/ringfence/node/admin"
+)
+
+const (
+	adminToken = "hunter2-admin-token"
+	readToken  = "hunter2-read-token"
+	prefix     = "/ops/rate-limits/"
+
+	// pageConfig gives a daemon the policies of a service.
+	pageConfig = `policies:
+  api: {limits: [5/h], penalty: {lock: 1h}}
+  login: {limits: [3/h]}
+  trial: {limits: [1/h], dry_run: true}
+`
+)
+
+// service embeds a node, limits /work by a header, and serves the page under prefix.
+type service struct {
+	t                 *testing.T
+	node              *node.Node
+	api, login, trial *limiter.Limiter
+	host, page        string
+	// before, if it is set, sees each request to the page before it is served.
+	before atomic.Pointer[func(*http.Request)]
+}
+
+func startService(t *testing.T, join ...string) *service {
+	n, err := node.Start(t.Context(), node.Config{Join: join, PeerTimeout: 3 * time.Second, Logger: slog.New(slog.DiscardHandler)})
+	check(t, err)
+	t.Cleanup(func() { n.Close() })
+	hourly := func(quota int64, p limiter.Policy) *limiter.Limiter {
+		p.Limits = []limiter.Limit{limiter.FixedWindow(quota, time.Hour)}
+		l, err := limiter.New(n, p)
+		check(t, err)
+		return l
+	}
+	s := &service{
+		t: t, node: n,
+		api:   hourly(5, limiter.Policy{Name: "api", Penalty: limiter.Penalty{Lock: time.Hour}}),
+		login: hourly(3, limiter.Policy{Name: "login"}),
+		trial: hourly(1, limiter.Policy{Name: "trial", DryRun: true}),
+	}
+	page := admin.Handler(admin.Config{Node: n, Limiters: []*limiter.Limiter{s.api, s.login, s.trial}, Token: adminToken, ReadToken: readToken})
+	mux := http.NewServeMux()
+	mux.Handle("/work", httplimit.Middleware(httplimit.Config{Checks: httplimit.ByHeader(s.api, "X-Api-Key")})(
+		http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})))
+	mux.HandleFunc(prefix, func(w http.ResponseWriter, r *http.Request) {
+		if before := s.before.Load(); before != nil {
+			(*before)(r)
+		}
+		page.ServeHTTP(w, r)
+	})
+	server := httptest.NewServer(mux)
+	t.Cleanup(server.Close)
+	s.host = server.Listener.Addr().String()
+	s.page = s.host + prefix
+	return s
+}
+
+// startReplica runs the service in a process of its own, so that it can be killed.
+func startReplica(t *testing.T, join string) (p *process, gossip string) {
+	self, err := os.Executable()
+	check(t, err)
+	p = start(t, []string{replicaJoins + "=" + join}, self, "-test.run=^TestReplica$")
+	return p, p.await(`replica (\S+)\n`)[1]
+}
+
+const replicaJoins = "RINGFENCE_TEST_REPLICA_JOINS"
+
+// TestReplica is the process that startReplica starts. It ends by being killed, or with its parent.
+func TestReplica(t *testing.T) {
+	join := os.Getenv(replicaJoins)
+	if join == "" {
+		t.Skip("only startReplica runs this")
+	}
+	fmt.Println("replica", startService(t, join).node.Addr())
+	for parent := os.Getppid(); os.Getppid() == parent; {
+		time.Sleep(time.Second)
+	}
+}
+
+func (s *service) lock(keys ...string) {
+	s.t.Helper()
+	for _, key := range keys {
+		check(s.t, s.api.Lock(s.t.Context(), key, time.Hour))
+	}
+}
+
+func (s *service) use(l *limiter.Limiter, key string, times int) {
+	s.t.Helper()
+	for range times {
+		_, err := l.Allow(s.t.Context(), key)
+		check(s.t, err)
+	}
+}
+
+func (s *service) status(key string) limiter.Status {
+	s.t.Helper()
+	st, err := s.api.Status(s.t.Context(), key)
+	check(s.t, err)
+	return st
+}
+
+// wantLocked checks which of keys are locked, given as one string with spaces.
+func (s *service) wantLocked(keys []string, want string) {
+	s.t.Helper()
+	var locked []string
+	for _, key := range keys {
+		if s.status(key).LockedFor > 0 {
+			locked = append(locked, key)
+		}
+	}
+	if got := strings.Join(locked, " "); got != want {
+		s.t.Fatalf("%q are locked, want %q", got, want)
+	}
+}
+
+// inParallel calls do with each number below n.
+func inParallel(t *testing.T, n int, do func(i int) error) {
+	const workers = 32
+	var all sync.WaitGroup
+	for first := range workers {
+		all.Go(func() {
+			for i := first; i < n; i += workers {
+				if err := do(i); err != nil {
+					t.Error(err)
+					return
+				}
+			}
+		})
+	}
+	all.Wait()
+}
