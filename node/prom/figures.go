@@ -1,6 +1,8 @@
 package prom
 
 import (
+	"time"
+
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/ringfence/ringfence/node"
@@ -25,16 +27,23 @@ func figures() []figure {
 		gauge("key_copies", "Keys kept here as a backup.", func(s stats) int { return s.Copies }),
 		gauge("waiting", "Callers in the lines held here.", func(s stats) int { return s.Waiting }),
 		counter("evictions", "Keys forgotten for lack of room while they still mattered.", func(s stats) int64 { return s.Evictions }),
+		counter("keys_refused", "New keys refused by a store full of keys that it may not forget.", func(s stats) int64 { return s.Refused }),
+		counter("log_lines_dropped", "Log lines dropped because the log's handler was too slow.", func(s stats) int64 { return s.DroppedLogs }),
 
 		gauge("members", "Members that answer, this one included.", func(s stats) int { return s.Members }),
-		gauge("members_silent", "Members that are known but do not answer.", func(s stats) int { return s.Silent }),
+		gauge("members_silent", "Members that do not answer, or went without leaving in the last 15 minutes.", func(s stats) int { return s.Silent }),
 
 		gauge("partitions_held", "Partitions held here.", func(s stats) int { return s.Held }),
 		gauge("partitions_backed_up", "Partitions kept here as a backup.", func(s stats) int { return s.BackedUp }),
 		gauge("partitions_unsettled", "Partitions held here with no settled backup.", func(s stats) int { return s.Unsettled }),
+		gauge("partitions_unbacked", "Partitions held here that can have no backup, as no other member is usable.", func(s stats) int { return s.Unbacked }),
+		counter("partitions_lost", "Partitions started from zero because their holder went and no copy was found.", func(s stats) int64 { return s.Lost }),
 		counter("handovers", "Partitions given to another member.", func(s stats) int64 { return s.HandOvers }),
 		counter("takeovers", "Partitions taken from a member that stopped answering.", func(s stats) int64 { return s.Takeovers }),
 		counter("merges", "Partitions merged after a split.", func(s stats) int64 { return s.Merges }),
+
+		seconds("backup_lag", "The age of the oldest change that the backup lacks.", func(s stats) time.Duration { return s.BackupLag }),
+		seconds("disk_lag", "The age of the oldest change that the state directory lacks.", func(s stats) time.Duration { return s.DiskLag }),
 	}
 }
 
@@ -44,6 +53,10 @@ func counter(name, help string, read func(*node.Stats) int64) figure {
 
 func gauge(name, help string, read func(*node.Stats) int) figure {
 	return figure{describe(name, help), prometheus.GaugeValue, func(s *node.Stats) float64 { return float64(read(s)) }}
+}
+
+func seconds(name, help string, read func(*node.Stats) time.Duration) figure {
+	return figure{describe(name+"_seconds", help), prometheus.GaugeValue, func(s *node.Stats) float64 { return read(s).Seconds() }}
 }
 
 func describe(name, help string, labels ...string) *prometheus.Desc {

@@ -53,6 +53,9 @@ func TestEachFieldOfStatsHasItsName(t *testing.T) {
 		"Members": "members", "Silent": "members_silent",
 		"Held": "partitions_held", "BackedUp": "partitions_backed_up", "Unsettled": "partitions_unsettled",
 		"HandOvers": "handovers_total", "Takeovers": "takeovers_total", "Merges": "merges_total",
+		"Refused": "keys_refused_total", "DroppedLogs": "log_lines_dropped_total",
+		"Unbacked": "partitions_unbacked", "Lost": "partitions_lost_total",
+		"BackupLag": "backup_lag_seconds", "DiskLag": "disk_lag_seconds",
 	}
 	stats := node.Stats{ForwardLatency: node.Histogram{Count: 1, Sum: time.Second / 2}}
 	want := map[string]float64{"ringfence_forward_duration_seconds": 0.5}

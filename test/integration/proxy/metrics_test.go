@@ -68,7 +68,7 @@ func TestPromtool(t *testing.T) {
 	d := serve(t, 1, configFile(t, meteredConfig))[0]
 	d.run("check", "api", "k")
 	metrics := call(t, d.admin+"/metrics", "").body
-	for _, args := range [][]string{{"check", "metrics"}, {"check", "rules", root + "/examples/alerts.yaml"}} {
+	for _, args := range [][]string{{"check", "metrics"}, {"check", "rules", alertsFile}, {"test", "rules", alertTestsFile}} {
 		cmd := exec.Command(promtool, args...)
 		cmd.Stdin = strings.NewReader(metrics)
 		if out, err := cmd.CombinedOutput(); err != nil {

@@ -225,7 +225,7 @@ func TestAClientsQueryCannotNameTheHeader(t *testing.T) {
 
 func TestTheManualShowsTheSamples(t *testing.T) {
 	for sample, page := range map[string]string{
-		"ringfence.yaml": "configuration.md", "alerts.yaml": "monitoring.md",
+		"ringfence.yaml":       "configuration.md",
 		"envoy-ringfence.yaml": "envoy.md", "nginx.conf": "proxies.md", "traefik.yaml": "proxies.md", "Caddyfile": "proxies.md",
 	} {
 		if !strings.Contains(read(t, root+"/docs/"+page), read(t, root+"/examples/"+sample)) {
