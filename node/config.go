@@ -46,6 +46,10 @@ type Config struct {
 	// Insecure allows binding beyond loopback without Secrets.
 	Insecure bool
 
+	// StateDir is a directory of this member's own, in which the keys that it holds and backs up are
+	// kept too, at most 1 s behind, and whole after Close. It is made if need be. Members may come back
+	// from theirs in any order and number, on any address. Empty means memory only.
+	StateDir string
 	// Zone names what can fail as one, such as a rack or an availability zone. A key's backup
 	// is in another zone than its holder whenever there is one.
 	Zone string

@@ -39,7 +39,7 @@ func (d *decider) Do(ctx context.Context, c *store.Call, at backend.Source) (sou
 	case d.policy.Lease || !d.directory.Holds(c.Partition):
 		source, err = d.allowAnywhere(ctx, c)
 	default:
-		if err = d.store.Do(ctx, c); err != nil && errors.Is(err, store.ErrNotHeld) {
+		if err = d.store.Do(ctx, c); err != nil && (errors.Is(err, store.ErrNotHeld) || errors.Is(err, store.ErrDisk)) {
 			source, err = d.allowAnywhere(ctx, c)
 		}
 	}
@@ -101,7 +101,7 @@ func (d *decider) fallBack(ctx context.Context, c *store.Call) (backend.Source, 
 	c.Verdict = rule.Verdict{Meter: rule.NoMeter}
 	switch d.policy.Fallback {
 	case rule.FallbackLocal:
-		return backend.FallbackStore, d.fallback.Do(ctx, c)
+		return backend.FallbackStore, d.doAtFallback(ctx, c)
 	case rule.FallbackDeny:
 		c.Verdict.Reason, c.Verdict.RetryAfter = rule.Unreachable, unreachableRetry
 	}
@@ -116,7 +116,7 @@ func (d *decider) manage(ctx context.Context, c *store.Call, at backend.Source) 
 	case d.closing.Load():
 		return backend.ErrClosed
 	case at == backend.FallbackStore:
-		return d.fallback.Do(ctx, c)
+		return d.doAtFallback(ctx, c)
 	}
 	err := d.route(ctx, d.policy, c, d.now())
 	switch c.Op {

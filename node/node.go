@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"math/rand/v2"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -13,7 +15,9 @@ import (
 	"github.com/ringfence/ringfence/internal/backend"
 	"github.com/ringfence/ringfence/internal/rule"
 	"github.com/ringfence/ringfence/internal/store"
+	"github.com/ringfence/ringfence/node/internal/arrears"
 	"github.com/ringfence/ringfence/node/internal/custody"
+	"github.com/ringfence/ringfence/node/internal/disk"
 	"github.com/ringfence/ringfence/node/internal/keeper"
 	"github.com/ringfence/ringfence/node/internal/peer"
 	"github.com/ringfence/ringfence/node/internal/replica"
@@ -32,13 +36,19 @@ const (
 // Node is one member of a cluster, and a limiter.Backend. It is safe for concurrent use.
 type Node struct {
 	seal
-	name     string
-	patience time.Duration // for finding a holder
-	logs     *logs
+	name      string
+	patience  time.Duration // for finding a holder
+	logs      *logs
+	log       *slog.Logger // which writes to logs
+	cluster   string
+	anyPolicy *wire.Policy
 
 	store     *store.Store
 	replica   *replica.Replica
 	fallback  *store.Store
+	arrears   *arrears.Book
+	owing     chan struct{} // arrears may have grown
+	disk      *disk.Writer  // nil without a StateDir
 	group     *gossip.Group
 	keeper    *keeper.Keeper
 	directory *custody.Directory
@@ -53,6 +63,7 @@ type Node struct {
 	ctx      context.Context
 	cancel   context.CancelFunc // stops everything
 	running  sync.WaitGroup
+	calling  sync.WaitGroup // those that make calls, and so may wait until the store closes
 	stopOnce sync.Once
 }
 
@@ -62,6 +73,9 @@ type seal = backend.Seal
 // to 5 s for a member at Join. Finding none, it runs alone and keeps looking. A Join that
 // names only this node does not wait.
 //
+// With a StateDir it then waits, for up to 10 s, until the cluster has what the directory held.
+// It does not wait for MinMembers. What is left is restored as soon as it can be.
+//
 // A mistake in cfg gives limiter.ErrInvalid.
 func Start(ctx context.Context, cfg Config) (*Node, error) {
 	if err := cfg.fillAndCheck(); err != nil {
@@ -69,23 +83,43 @@ func Start(ctx context.Context, cfg Config) (*Node, error) {
 	}
 	logs := newLogs(cfg.Logger)
 	cfg.Logger = logs.logger()
-	n, err := listen(ctx, cfg, logs)
+	n, err := start(ctx, cfg, logs)
 	if err != nil {
 		logs.stop(ctx)
 		return nil, err
 	}
-	n.join(ctx)
 	if err := ctx.Err(); err != nil {
-		n.stop(ctx)
+		_ = n.stop(ctx) // it has answered no call
 		return nil, err
 	}
 	return n, nil
 }
 
-func listen(ctx context.Context, cfg Config, logs *logs) (*Node, error) {
+func start(ctx context.Context, cfg Config, logs *logs) (*Node, error) {
+	n := newNode(cfg, logs)
+	var dir *disk.Dir
+	var restore *disk.Restore
+	if cfg.StateDir != "" {
+		var err error
+		if dir, err = disk.Open(ctx, cfg.StateDir, cfg.Cluster, cfg.Logger); err != nil {
+			return nil, err
+		}
+		n.disk, restore = dir.Follow(n.store, n.arrears), disk.NewRestore(n.store, dir.Images())
+	}
+	if err := n.listen(ctx, cfg); err != nil {
+		_ = n.closeDisk(ctx) // nothing has been written
+		return nil, err
+	}
+	if n.join(ctx); dir != nil {
+		n.restore(ctx, dir, restore)
+	}
+	return n, nil
+}
+
+func (n *Node) listen(ctx context.Context, cfg Config) error {
 	gossipAddr, peerAddr, err := cfg.addresses(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	groupCfg := gossip.Config{Bind: gossipAddr.String(), Advertise: cfg.Advertise, Join: cfg.Join, Cluster: cfg.Cluster, Logger: cfg.Logger}
 	var peerCfg peer.Config
@@ -93,7 +127,7 @@ func listen(ctx context.Context, cfg Config, logs *logs) (*Node, error) {
 	if len(cfg.Secrets) > 0 {
 		keys, err := secret.Derive(cfg.Cluster, cfg.Secrets)
 		if err != nil {
-			return nil, rule.Invalid("Config.Secrets", "%v", err)
+			return rule.Invalid("Config.Secrets", "%v", err)
 		}
 		groupCfg.Keys, peerCfg.ServerTLS, peerCfg.ClientTLS = keys.Gossip(), keys.ServerTLS(), keys.ClientTLS()
 		ticketKeys = keys.Tickets
@@ -102,7 +136,7 @@ func listen(ctx context.Context, cfg Config, logs *logs) (*Node, error) {
 	// The peer port opens first: by the time gossip shows it to anyone, it accepts.
 	ln, err := new(net.ListenConfig).Listen(ctx, "tcp", peerAddr.String())
 	if err != nil {
-		return nil, fmt.Errorf("ringfence: the peer port: %w", err)
+		return fmt.Errorf("ringfence: the peer port: %w", err)
 	}
 	groupCfg.PeerPort = ln.Addr().(*net.TCPAddr).Port
 	group, err := gossip.Start(ctx, groupCfg)
@@ -111,23 +145,30 @@ func listen(ctx context.Context, cfg Config, logs *logs) (*Node, error) {
 		if errors.Is(err, gossip.ErrConfig) {
 			err = fmt.Errorf("%w %w", rule.ErrInvalid, err)
 		}
-		return nil, err
+		return err
 	}
-	return run(cfg, logs, group, ln, peerCfg, ticketKeys), nil
+	n.run(cfg, group, ln, peerCfg, ticketKeys)
+	return nil
 }
 
-func run(cfg Config, logs *logs, group *gossip.Group, ln net.Listener, peerCfg peer.Config, ticketKeys backend.TicketKeys) *Node {
-	n := &Node{name: group.Self().Name, patience: 4 * cfg.PeerTimeout, logs: logs, group: group}
+// newNode makes the stores, which start nothing.
+func newNode(cfg Config, logs *logs) *Node {
+	n := &Node{patience: 4 * cfg.PeerTimeout, logs: logs, log: cfg.Logger, cluster: cfg.Cluster, anyPolicy: partitionPolicy()}
+	onLock := func(l store.Lock, dryRun bool) { n.events.locked(l, dryRun) }
+	n.store = store.New(store.Config{MaxKeys: cfg.MaxKeys, Logger: cfg.Logger, OnLock: onLock, CommitTimeout: n.patience})
+	n.replica = replica.New(n.store)
+	n.fallback = store.New(store.Config{MaxKeys: max(cfg.MaxKeys/fallbackShare, minFallbackKeys), HoldAll: true, OnLock: onLock})
+	n.arrears, n.owing = arrears.New(n.fallback, rand.Uint64), make(chan struct{}, 1)
+	return n
+}
+
+func (n *Node) run(cfg Config, group *gossip.Group, ln net.Listener, peerCfg peer.Config, ticketKeys backend.TicketKeys) {
+	n.name, n.group = group.Self().Name, group
 	n.seal = backend.NewSeal(n.bind, ticketKeys)
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	n.events = newEvents(cfg)
 	n.refunds.queue = make(chan *refund, maxRefunds)
 	n.leases.GiveBack = n.giveBack
-	n.store = store.New(store.Config{MaxKeys: cfg.MaxKeys, Logger: cfg.Logger, OnLock: n.events.locked, CommitTimeout: n.patience})
-	n.replica = replica.New(n.store)
-	n.fallback = store.New(store.Config{
-		MaxKeys: max(cfg.MaxKeys/fallbackShare, minFallbackKeys), HoldAll: true, OnLock: n.events.locked,
-	})
 
 	peerCfg.Replica, peerCfg.Identity = n.replica, wire.Identity{Cluster: cfg.Cluster}
 	n.keeper = keeper.New(keeper.Config{
@@ -139,9 +180,9 @@ func run(cfg Config, logs *logs, group *gossip.Group, ln net.Listener, peerCfg p
 	n.running.Go(func() { n.keeper.Run(n.ctx, ln) })
 	n.running.Go(n.sweep)
 	for range refundWorkers {
-		n.running.Go(n.makeRefunds)
+		n.calling.Go(n.makeRefunds)
 	}
-	return n
+	n.calling.Go(n.payArrears)
 }
 
 // join returns when the node has met its cluster, or has waited long enough.

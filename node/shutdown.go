@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -23,20 +24,23 @@ func (n *Node) Close() error {
 // three if every other member is leaving too, and none if it is alone. Calls are answered
 // until it is done, and get limiter.ErrClosed from then on, as do those still waiting.
 //
+// With a StateDir, it gives an error if that could not be brought up to date, for which it waits 3 s
+// at most on a disk that hangs.
+//
 // When ctx ends it stops dead, as a crash would, and returns ctx's error. It is safe
 // to repeat.
 func (n *Node) Shutdown(ctx context.Context) (err error) {
 	if n.ctx.Err() == nil {
 		err = n.leave(ctx)
 	}
-	n.stop(ctx)
-	return err
+	return cmp.Or(err, n.stop(ctx))
 }
 
 func (n *Node) leave(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	n.store.Leave()
 	n.group.AnnounceLeaving()
 	select {
 	case <-n.keeper.Leave():
@@ -49,8 +53,31 @@ func (n *Node) leave(ctx context.Context) error {
 	if err := n.drain(ctx); err != nil {
 		return err
 	}
+	_ = n.deliver(ctx, n.arrears, false) // what is left stays on the disk, or is logged
+	n.logForgetting()
 	n.group.Leave(ctx)
 	return nil
+}
+
+// logForgetting tells of the state that ends with this member.
+func (n *Node) logForgetting() {
+	if n.disk != nil {
+		return
+	}
+	if keys := n.store.Stats().Keys; keys > 0 {
+		n.log.Warn("ringfence: no member is left to take over, and there is no StateDir, so every count and lock is being forgotten", "keys", keys)
+	}
+	if owed := n.arrears.Owed(); len(owed) > 0 {
+		n.log.Warn("ringfence: Durable usage that was counted under FallbackLocal has found no holder, and there is no StateDir, so it is being forgotten",
+			"partitions", len(owed))
+	}
+}
+
+func (n *Node) closeDisk(ctx context.Context) error {
+	if n.disk == nil {
+		return nil
+	}
+	return n.disk.Close(ctx)
 }
 
 // drain lets every call that a holder may have charged get its answer, or its refund.
@@ -78,15 +105,18 @@ func (n *Node) drain(ctx context.Context) error {
 	}
 }
 
-// stop waits for the host's hooks only until ctx ends.
-func (n *Node) stop(ctx context.Context) {
+// stop waits for the disk, and for the host's hooks, only until ctx ends.
+func (n *Node) stop(ctx context.Context) (err error) {
 	n.stopOnce.Do(func() {
 		n.closing.Store(true)
 		n.cancel()
 		_ = n.group.Close() // its sockets are closed whatever it says
 		n.running.Wait()
 		n.store.Close()
+		n.calling.Wait()
+		err = n.closeDisk(ctx)
 		n.events.stop(ctx)
 		n.logs.stop(ctx)
 	})
+	return err
 }

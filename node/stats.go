@@ -83,6 +83,9 @@ func (n *Node) Stats() Stats {
 
 		BackupLag: n.replica.BackupLag(), DroppedLogs: n.logs.dropped.Load(),
 	}
+	if n.disk != nil {
+		st.DiskLag = n.disk.Lag()
+	}
 	for _, s := range n.keeper.Roster() {
 		if !s.Silent {
 			st.Members++

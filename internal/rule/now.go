@@ -61,6 +61,13 @@ func (now Now) Until(t time.Duration) time.Duration {
 	return t - now.Mono
 }
 
+// Ahead is how far now's Mono is ahead of that of another member or run, whose clocks once read
+// then. The wall clock says how long ago that was, and it is taken to be no later than now.
+func (now Now) Ahead(then Now) time.Duration {
+	age := min(time.Duration(now.Wall-min(max(then.Wall, 0), now.Wall)), MaxPeriod)
+	return now.Mono - age - then.Mono
+}
+
 // untilWall is Until for a wall-clock time.
 func (now Now) untilWall(t int64) time.Duration {
 	return Now{Mono: time.Duration(now.Wall)}.Until(time.Duration(t))

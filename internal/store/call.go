@@ -31,6 +31,8 @@ const (
 	OpSetUsed
 	OpGrant
 	OpPause
+	OpDump  // read a page of a partition's keys, as records
+	OpMerge // merge records into a partition
 	opEnd
 )
 
@@ -40,7 +42,7 @@ type traits struct {
 	inVersion1 bool // members of the first release know it
 	takesMore  bool // it cannot do without a More
 	oneLimit   bool // its More names one limit
-	listing    bool // it reads a partition, not one key
+	listing    bool // it is for a partition, not one key
 }
 
 // An Allow that is repeated may be charged twice, which errs on the safe side. A refund
@@ -65,12 +67,15 @@ var operations = [opEnd]traits{
 	OpSetUsed:     {takesMore: true, oneLimit: true},
 	OpGrant:       {takesMore: true, oneLimit: true},
 	OpPause:       {repeatable: true},
+
+	OpDump:  {repeatable: true, listing: true, takesMore: true},
+	OpMerge: {repeatable: true, listing: true, takesMore: true},
 }
 
 // Known reports whether this release has the operation.
 func (op Op) Known() bool { return op >= OpAllow && op < opEnd }
 
-// Lists reports whether the operation reads a whole partition. Its Call's Key is then
+// Lists reports whether the operation is for a whole partition. Its Call's Key is then
 // the key to list after, and may be empty.
 func (op Op) Lists() bool { return op.Known() && operations[op].listing }
 
@@ -102,6 +107,8 @@ type More struct {
 	Admission uint64       // names the admission that a call with Once asks for or gives back, or that OpSettle corrects
 	Limits    *rule.Policy // OpSetLimits' limits; the one limit of OpTop, OpSetUsed and OpGrant
 	Amount    int64        // of OpCharge, OpSetUsed and OpGrant; for OpTop, the least that a listed key has used
+	After     string       // OpDump: the policy of the Call's Key
+	Bundle    *Bundle      // OpMerge
 	// Resumed marks an OpSettle that came from a ticket, and so must be safe to repeat. It
 	// stays on the member that it was made on.
 	Resumed bool
@@ -123,6 +130,8 @@ func (c *Call) CheckMore() error {
 	switch m := c.More; {
 	case operations[c.Op].oneLimit && (m.Limits == nil || len(m.Limits.Limits) != 1):
 		return rule.Invalid("call", "it must name one limit")
+	case (c.Op == OpMerge) != (m.Bundle != nil):
+		return rule.Invalid("call", "a merge has records, and no other call has")
 	case m.Amount < 0 && c.Op != OpCharge:
 		return rule.Invalid("call", "it has a negative amount")
 	case c.IsOnce() != (takesOnce && m.Admission != 0) || m.Admission != 0 && !takesOnce && c.Op != OpSettle:

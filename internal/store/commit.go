@@ -111,6 +111,10 @@ func (sh *shard) leaveAndCommit(p int) {
 	for n < len(share.commits) && share.commits[n].through <= safe {
 		n++
 	}
+	if share.diskWaits {
+		share.diskWaits = false
+		share.tracks[toDisk].reader.rouse(true)
+	}
 	var few [4]commit
 	ready := append(few[:0], share.commits[:n]...)
 	share.commits = slices.Delete(share.commits, 0, n)

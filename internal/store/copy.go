@@ -133,9 +133,9 @@ func (sh *shard) thaw(p int, now rule.Now) {
 }
 
 // absorb merges keys into a partition's live ones, and skips those that belong elsewhere.
-// If they are news, the readers are told of them.
-func (sh *shard) absorb(p int, records record.Seq, shift time.Duration, merge func(ours, theirs *rule.State, now rule.Now), news bool, now rule.Now) {
-	s := sh.store
+// If they are news, the readers are told of them, and it reports whether there was room for all.
+func (sh *shard) absorb(p int, records record.Seq, shift time.Duration, merge func(ours, theirs *rule.State, now rule.Now), news bool, now rule.Now) (fits bool) {
+	s, fits := sh.store, true
 	if now.Wall == 0 {
 		now.Wall = s.Now(true).Wall
 	}
@@ -157,6 +157,11 @@ func (sh *shard) absorb(p int, records record.Seq, shift time.Duration, merge fu
 			if !state.Matters(now) {
 				return
 			}
+			if news && !sh.hasRoom(now) {
+				s.refusals.Add(1)
+				fits = false
+				return
+			}
 			e = sh.add(&k, state, now)
 		}
 		e.repeated = e.repeated || r.Flags&record.Repeated != 0
@@ -169,6 +174,7 @@ func (sh *shard) absorb(p int, records record.Seq, shift time.Duration, merge fu
 			sh.serve(sh.lines[k.ID], now)
 		}
 	}))
+	return fits
 }
 
 // noteDamage keeps err, which may be nil, for Sweep to log.

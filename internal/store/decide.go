@@ -56,7 +56,7 @@ func (s *Store) Do(ctx context.Context, c *Call) error {
 func (s *Store) Try(c *Call, now rule.Now) (mustCommit bool, err error) {
 	c.Refusal, c.Detail = NotRefused, nil
 	if c.Op.Lists() {
-		return false, s.list(c)
+		return s.tryOnPartition(c)
 	}
 	id := s.ID(c)
 	sh, now := s.enterAt(c.Partition, now)

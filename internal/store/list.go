@@ -36,23 +36,28 @@ type found struct {
 	rank  int64
 }
 
-// list answers a call with one page of its partition: the keys of its policy's name that
-// come after its Key. The shard is locked for that page alone.
-func (s *Store) list(c *Call) error {
+// tryOnPartition is Try for a call that merges into a partition, or lists one page of it: the
+// keys that come after the call's Key. The shard is locked for that page alone.
+func (s *Store) tryOnPartition(c *Call) (mustCommit bool, err error) {
 	if c.Partition < 0 || c.Partition >= partition.Count {
-		return rule.Invalid("partition", "%d must be from 0 to %d", c.Partition, partition.Count-1)
+		return false, rule.Invalid("partition", "%d must be from 0 to %d", c.Partition, partition.Count-1)
 	}
 	sh, now := s.enter(c.Partition, true)
 	defer s.leave(sh)
-	if !sh.decides(c.Partition, now) {
-		return ErrNotHeld
-	}
-	if c.Op == OpLocks {
+	switch {
+	case !sh.decides(c.Partition, now):
+		return false, ErrNotHeld
+	case c.Op == OpMerge:
+		err = sh.merge(c.Partition, c.More.Bundle, now)
+		return err == nil && s.shares != nil, err
+	case c.Op == OpDump:
+		c.Detail = sh.dump(c, now)
+	case c.Op == OpLocks:
 		c.Detail = sh.listLocks(c, now)
-	} else {
+	default:
 		c.Detail = sh.listKeys(c, now)
 	}
-	return nil
+	return false, nil
 }
 
 // page gives the first n keys after c.Key whose rank is at least floor, and reports

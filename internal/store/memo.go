@@ -42,6 +42,9 @@ func (sh *shard) remember(c *Call, id MemoID, body []byte, now rule.Now) {
 	_, _ = r.Next(sh.scratch) // it has just been written
 	sh.putMemo(c.Partition, &r, 0)
 	sh.noteRecord(c.Partition, r.Raw, now)
+	if shares := sh.store.shares; shares != nil && c.Policy.Durable {
+		shares[c.Partition].lastMemo = shares[c.Partition].seq
+	}
 }
 
 // putMemo keeps a memo whose writer's clock is behind the store's by shift.

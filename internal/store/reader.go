@@ -98,6 +98,7 @@ type Cut struct {
 	Partition int
 	Since     time.Duration // of its oldest change, or rule.Forever if it has none
 	through   uint64
+	unbacked  uint64 // the number of a memo in it that the backup lacked, or 0
 	epoch     uint32
 	whole     bool
 	awaited   bool // Confirm has something to do
@@ -145,10 +146,17 @@ func (r *Reader) cut(p int, now rule.Now, piece *Piece) (Cut, bool) {
 	if t.reader != r || t.parked || !t.behind && !t.whole || r.track == toBackup && s.roles[p] == notHeld {
 		return Cut{}, false
 	}
-	if r.track == toBackup {
+	cut := Cut{Partition: p, Since: rule.Forever, through: share.seq, epoch: t.epoch, whole: t.whole, awaited: t.whole || share.durable}
+	switch {
+	case r.track == toBackup:
 		share.version++
+	case !share.keeps && s.leaving.Load():
+		t.clear(toDisk)
+		t.behind = false
+		return Cut{}, false
+	case !share.backupHas(share.lastMemo):
+		cut.unbacked = share.lastMemo
 	}
-	cut := Cut{p, rule.Forever, share.seq, t.epoch, t.whole, t.whole || share.durable}
 	if t.behind {
 		cut.Since = t.since
 	}

@@ -27,7 +27,8 @@ type Detail struct {
 	Status    *Status    // OpStatus
 	Locks     []Lock     // OpLocks, in the order of their keys; a full page means there may be more
 	Keys      []Listed   // OpKeys and OpTop, in the order of their keys
-	Truncated bool       // more Keys follow
+	Bundle    *Bundle    // OpDump, likewise by policy and key
+	Truncated bool       // more keys follow
 }
 
 func (r *Result) detail() *Detail {

@@ -19,13 +19,19 @@ type share struct {
 	alone   bool         // it is held, and no member could back it up
 	durable bool         // somebody has waited for its changes to be safe
 	commits []commit     // in order of their numbers
+
+	lastMemo  uint64 // the number of the latest change to a Durable policy's memo
+	diskWaits bool   // the disk holds a piece back until the backup has that
+	restoring bool   // an earlier run left it on the disk, and its holder has yet to get that
 }
 
 // Standing is what custody may know of a partition.
 type Standing struct {
 	Version uint64
 	Backed  bool // it is held, and its backup has been filled, or it can have none
-	Stored  bool // the disk, if there is one, has been filled too
+	Stored  bool // the disk has been filled too, if there is one that works
+	// Restoring means that the disk has it from an earlier run, and its holder has yet to get that.
+	Restoring bool
 }
 
 // Standing reads a partition.
@@ -37,7 +43,9 @@ func (s *Store) Standing(p int) Standing {
 	return Standing{
 		Version: share.version,
 		Backed:  s.roles[p] != notHeld && (share.alone || share.tracks[toBackup].filled),
-		Stored:  disk.reader == nil || disk.filled,
+		Stored:  disk.reader == nil || disk.filled || s.diskFailure() != nil,
+
+		Restoring: share.restoring,
 	}
 }
 
@@ -52,6 +60,7 @@ func (s *Store) TakeOver(p int, version uint64) bool {
 	}
 	if share.Term = s.newTerm(now); !share.keeps {
 		share.Began = now.Wall
+		sh.rewriteDisk(p, now) // which has the lineage only with a whole piece
 	}
 	sh.hold(p, version)
 	return true
@@ -152,7 +161,8 @@ func (s *Store) TakeBack(p int, version uint64, mayHaveArrived bool) bool {
 	return true
 }
 
-// Drop forgets a partition that is not held, and reports false if it is no longer at the given version.
+// Drop forgets a partition that is not held. It reports false if that is no longer at the given
+// version, or must first reach the disk of a member that is leaving.
 func (s *Store) Drop(p int, version uint64) bool {
 	sh, now := s.enter(p, false)
 	defer s.leave(sh)
@@ -160,9 +170,15 @@ func (s *Store) Drop(p int, version uint64) bool {
 	if share.version != version || share.giving || s.roles[p] != notHeld {
 		return false
 	}
+	leaving := s.leaving.Load()
+	if disk := &share.tracks[toDisk]; leaving && disk.behind && s.diskFailure() == nil {
+		disk.reader.note(p, true)
+		return false
+	}
 	sh.empty(p)
-	share.source, share.keeps = "", false
-	sh.rewriteDisk(p, now)
+	if share.source, share.keeps, share.Lineage = "", false, (Lineage{}); !leaving {
+		sh.rewriteDisk(p, now)
+	}
 	return true
 }
 

@@ -72,6 +72,7 @@ type Store struct {
 	seed      maphash.Seed
 	shards    []shard
 	suspended atomic.Bool
+	leaving   atomic.Bool
 	closed    atomic.Bool
 
 	// A partition's elements are guarded by its shard's lock. They stand apart so that what

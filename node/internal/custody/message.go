@@ -44,4 +44,5 @@ type Report struct {
 	Holding   bool
 	Covered   bool
 	Orphaned  bool // an owner of it fell silent, and no holder has been seen since
+	Restoring bool // its disk has the partition from an earlier run, and the holder is about to get that
 }

@@ -11,6 +11,7 @@ type poll struct {
 	best     *peer // of those that answered, the one with the highest version
 	version  uint64
 	began    uint64 // our own version when the poll began; a copy that arrives since voids it
+	onDisk   bool   // a peer is restoring it, so a start from zero loses nothing
 }
 
 // Wanted says that a caller came for a partition that is not held here.
@@ -95,7 +96,8 @@ func (m *Machine) continuePoll(p int) {
 	if pt.poll.began > 0 {
 		m.takeovers++
 	}
-	if !pt.keeps && (pt.poll.began > 0 || pt.orphaned || pt.owner.state == silent) {
+	comesBack := pt.poll.onDisk || m.cfg.Data.Standing(p).Restoring
+	if !pt.keeps && !comesBack && (pt.poll.began > 0 || pt.orphaned || pt.owner.state == silent) {
 		m.lost++
 	}
 	m.held(p)
@@ -163,7 +165,7 @@ func (m *Machine) addPolls(req *Request, to *peer) {
 func (m *Machine) report(p int, asker *peer) Report {
 	pt, data := &m.parts[p], m.cfg.Data.Standing(p)
 	return Report{
-		Partition: p, Version: data.Version, Holding: m.holds(p), Orphaned: pt.orphaned,
+		Partition: p, Version: data.Version, Holding: m.holds(p), Orphaned: pt.orphaned, Restoring: data.Restoring,
 		Covered: data.Backed && data.Stored && pt.backup != asker,
 	}
 }
@@ -182,7 +184,7 @@ func (m *Machine) pollsAnswered(peer *peer, reports []Report) {
 			m.endPoll(p, peer, true)
 			continue
 		}
-		pt.orphaned = pt.orphaned || r.Orphaned
+		pt.orphaned, pt.poll.onDisk = pt.orphaned || r.Orphaned, pt.poll.onDisk || r.Restoring
 		if best := pt.poll.best; pt.poll.everyone &&
 			(r.Version > pt.poll.version || r.Version == pt.poll.version && peer.point.Before(best.point, p)) {
 			pt.poll.best, pt.poll.version = peer, r.Version

@@ -97,7 +97,7 @@ func (l *Link) start(c *call) bool {
 	c.id, l.pending[slot] = l.started<<slotBits|uint64(slot), c
 	l.count(c, 1)
 
-	f := l.heldFrame(len(c.policy.Encoded) + len(c.Key) + len(c.Class))
+	f := l.heldFrame(len(c.policy.Encoded) + len(c.Key) + len(c.Class) + c.More.Bytes())
 	m := wire.Grow(&f.Calls)
 	m.Policy = append(m.Policy, c.policy.Encoded...)
 	wire.WriteCall(m, c.id, c.Call)

@@ -31,6 +31,7 @@ func writeMore(m *pb.Call, c *store.Call) {
 	more := pb.CallMore{ReceiptWall: c.Receipt.Wall}
 	if c.More != nil {
 		more.Admission, more.Amount = c.More.Admission, c.More.Amount
+		more.After, more.Bundle = []byte(c.More.After), writeBundle(c.More.Bundle)
 		if c.IsOnce() {
 			more.Once = c.More.Once[:]
 		}
@@ -50,7 +51,11 @@ func readMore(encoded []byte, c *store.Call) error {
 	if err := m.UnmarshalVTUnsafe(encoded); err != nil {
 		return rule.Invalid("call", "%v", err)
 	}
-	c.More, c.Receipt.Wall = &store.More{Admission: m.Admission, Amount: m.Amount}, m.ReceiptWall
+	bundle, err := readBundle(m.Bundle)
+	if err != nil {
+		return rule.Invalid("call", "%v", err)
+	}
+	c.More, c.Receipt.Wall = &store.More{Admission: m.Admission, Amount: m.Amount, After: view(m.After), Bundle: bundle}, m.ReceiptWall
 	if n := copy(c.More.Once[:], m.Once); n != len(m.Once) || n != 0 && n != len(c.More.Once) {
 		return rule.Invalid("call", "its id is not %d bytes long", len(c.More.Once))
 	}

@@ -28,11 +28,11 @@ func DetailBytes(d *store.Detail) (n int) {
 	if d.Status != nil {
 		n += d.Status.Bytes()
 	}
-	return n + d.Own.Bytes()
+	return n + d.Own.Bytes() + d.Bundle.Bytes()
 }
 
 func writeDetail(m *pb.Reply, more *pb.ReplyMore, d *store.Detail) {
-	more.Admission, more.Truncated = d.Admission, d.Truncated
+	more.Admission, more.Truncated, more.Bundle = d.Admission, d.Truncated, writeBundle(d.Bundle)
 	if d.Own != nil {
 		// A caller of the first release would look the meter up in its own policy.
 		more.Own, more.OwnMeter, m.Meter = writeOwn(d.Own), m.Meter, rule.NoMeter
@@ -63,6 +63,8 @@ func readDetail(m *pb.Reply, more *pb.ReplyMore, c *store.Call) (err error) {
 		d.Locks, err = readLocks(m.Locks, c)
 	case store.OpKeys, store.OpTop:
 		d.Keys, err = readKeys(more, c)
+	case store.OpDump:
+		d.Bundle, err = readDump(more, c)
 	}
 	return err
 }

@@ -30,6 +30,7 @@ var failures = []struct {
 }{
 	{store.ErrFull, pb.ReplyMore_FULL, pb.Reply_INVALID},
 	{backend.ErrInDoubt, pb.ReplyMore_IN_DOUBT, pb.Reply_INVALID},
+	{store.ErrDisk, pb.ReplyMore_DISK, pb.Reply_NOT_HERE},
 	{backend.ErrUnavailable, pb.ReplyMore_UNAVAILABLE, pb.Reply_NOT_HERE},
 }
 

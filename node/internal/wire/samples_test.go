@@ -132,7 +132,7 @@ func (b *bench) give(p int, v1 bool) store.Piece {
 	if v1 {
 		b.Feed("heir").WantWholeKeys()
 	}
-	version, _ := b.Release(p, "heir")
+	version, _ := b.GiveUp(p, "heir")
 	return b.Feed("heir").Pack([]custody.Gift{{Partition: p, Version: version}})[0]
 }
 

@@ -32,6 +32,7 @@ const (
 	ReplyMore_FULL        ReplyMore_Failure = 1
 	ReplyMore_UNAVAILABLE ReplyMore_Failure = 2
 	ReplyMore_IN_DOUBT    ReplyMore_Failure = 3
+	ReplyMore_DISK        ReplyMore_Failure = 4
 )
 
 // Enum value maps for ReplyMore_Failure.
@@ -41,12 +42,14 @@ var (
 		1: "FULL",
 		2: "UNAVAILABLE",
 		3: "IN_DOUBT",
+		4: "DISK",
 	}
 	ReplyMore_Failure_value = map[string]int32{
 		"NONE":        0,
 		"FULL":        1,
 		"UNAVAILABLE": 2,
 		"IN_DOUBT":    3,
+		"DISK":        4,
 	}
 )
 
@@ -74,7 +77,7 @@ func (x ReplyMore_Failure) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ReplyMore_Failure.Descriptor instead.
 func (ReplyMore_Failure) EnumDescriptor() ([]byte, []int) {
-	return file_ringfence_more_proto_rawDescGZIP(), []int{1, 0}
+	return file_ringfence_more_proto_rawDescGZIP(), []int{2, 0}
 }
 
 // CallMore mirrors store.More.
@@ -85,6 +88,8 @@ type CallMore struct {
 	Limits        [][]byte               `protobuf:"bytes,3,rep,name=limits,proto3" json:"limits,omitempty"` // each a Limit
 	Amount        int64                  `protobuf:"zigzag64,4,opt,name=amount,proto3" json:"amount,omitempty"`
 	ReceiptWall   int64                  `protobuf:"fixed64,5,opt,name=receipt_wall,json=receiptWall,proto3" json:"receipt_wall,omitempty"`
+	After         []byte                 `protobuf:"bytes,6,opt,name=after,proto3" json:"after,omitempty"`
+	Bundle        *Bundle                `protobuf:"bytes,7,opt,name=bundle,proto3" json:"bundle,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -154,6 +159,97 @@ func (x *CallMore) GetReceiptWall() int64 {
 	return 0
 }
 
+func (x *CallMore) GetAfter() []byte {
+	if x != nil {
+		return x.After
+	}
+	return nil
+}
+
+func (x *CallMore) GetBundle() *Bundle {
+	if x != nil {
+		return x.Bundle
+	}
+	return nil
+}
+
+// Bundle mirrors store.Bundle.
+type Bundle struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Records       []byte                 `protobuf:"bytes,1,opt,name=records,proto3" json:"records,omitempty"`
+	Mono          int64                  `protobuf:"fixed64,2,opt,name=mono,proto3" json:"mono,omitempty"`
+	Wall          int64                  `protobuf:"fixed64,3,opt,name=wall,proto3" json:"wall,omitempty"`
+	Began         int64                  `protobuf:"fixed64,4,opt,name=began,proto3" json:"began,omitempty"`
+	LedgerOnly    bool                   `protobuf:"varint,5,opt,name=ledger_only,json=ledgerOnly,proto3" json:"ledger_only,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Bundle) Reset() {
+	*x = Bundle{}
+	mi := &file_ringfence_more_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Bundle) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Bundle) ProtoMessage() {}
+
+func (x *Bundle) ProtoReflect() protoreflect.Message {
+	mi := &file_ringfence_more_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Bundle.ProtoReflect.Descriptor instead.
+func (*Bundle) Descriptor() ([]byte, []int) {
+	return file_ringfence_more_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Bundle) GetRecords() []byte {
+	if x != nil {
+		return x.Records
+	}
+	return nil
+}
+
+func (x *Bundle) GetMono() int64 {
+	if x != nil {
+		return x.Mono
+	}
+	return 0
+}
+
+func (x *Bundle) GetWall() int64 {
+	if x != nil {
+		return x.Wall
+	}
+	return 0
+}
+
+func (x *Bundle) GetBegan() int64 {
+	if x != nil {
+		return x.Began
+	}
+	return 0
+}
+
+func (x *Bundle) GetLedgerOnly() bool {
+	if x != nil {
+		return x.LedgerOnly
+	}
+	return false
+}
+
 // ReplyMore mirrors store.Detail.
 type ReplyMore struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -166,13 +262,14 @@ type ReplyMore struct {
 	Keys          []*KeyStatus           `protobuf:"bytes,7,rep,name=keys,proto3" json:"keys,omitempty"`
 	Truncated     bool                   `protobuf:"varint,8,opt,name=truncated,proto3" json:"truncated,omitempty"`
 	ReceiptWall   int64                  `protobuf:"fixed64,9,opt,name=receipt_wall,json=receiptWall,proto3" json:"receipt_wall,omitempty"`
+	Bundle        *Bundle                `protobuf:"bytes,10,opt,name=bundle,proto3" json:"bundle,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ReplyMore) Reset() {
 	*x = ReplyMore{}
-	mi := &file_ringfence_more_proto_msgTypes[1]
+	mi := &file_ringfence_more_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -184,7 +281,7 @@ func (x *ReplyMore) String() string {
 func (*ReplyMore) ProtoMessage() {}
 
 func (x *ReplyMore) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_more_proto_msgTypes[1]
+	mi := &file_ringfence_more_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -197,7 +294,7 @@ func (x *ReplyMore) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplyMore.ProtoReflect.Descriptor instead.
 func (*ReplyMore) Descriptor() ([]byte, []int) {
-	return file_ringfence_more_proto_rawDescGZIP(), []int{1}
+	return file_ringfence_more_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *ReplyMore) GetFailure() ReplyMore_Failure {
@@ -263,6 +360,13 @@ func (x *ReplyMore) GetReceiptWall() int64 {
 	return 0
 }
 
+func (x *ReplyMore) GetBundle() *Bundle {
+	if x != nil {
+		return x.Bundle
+	}
+	return nil
+}
+
 type OwnLimits struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Limits        [][]byte               `protobuf:"bytes,1,rep,name=limits,proto3" json:"limits,omitempty"` // each a Limit
@@ -273,7 +377,7 @@ type OwnLimits struct {
 
 func (x *OwnLimits) Reset() {
 	*x = OwnLimits{}
-	mi := &file_ringfence_more_proto_msgTypes[2]
+	mi := &file_ringfence_more_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -285,7 +389,7 @@ func (x *OwnLimits) String() string {
 func (*OwnLimits) ProtoMessage() {}
 
 func (x *OwnLimits) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_more_proto_msgTypes[2]
+	mi := &file_ringfence_more_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -298,7 +402,7 @@ func (x *OwnLimits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OwnLimits.ProtoReflect.Descriptor instead.
 func (*OwnLimits) Descriptor() ([]byte, []int) {
-	return file_ringfence_more_proto_rawDescGZIP(), []int{2}
+	return file_ringfence_more_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *OwnLimits) GetLimits() [][]byte {
@@ -333,7 +437,7 @@ type KeyStatus struct {
 
 func (x *KeyStatus) Reset() {
 	*x = KeyStatus{}
-	mi := &file_ringfence_more_proto_msgTypes[3]
+	mi := &file_ringfence_more_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -345,7 +449,7 @@ func (x *KeyStatus) String() string {
 func (*KeyStatus) ProtoMessage() {}
 
 func (x *KeyStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_more_proto_msgTypes[3]
+	mi := &file_ringfence_more_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -358,7 +462,7 @@ func (x *KeyStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyStatus.ProtoReflect.Descriptor instead.
 func (*KeyStatus) Descriptor() ([]byte, []int) {
-	return file_ringfence_more_proto_rawDescGZIP(), []int{3}
+	return file_ringfence_more_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *KeyStatus) GetKey() []byte {
@@ -433,7 +537,7 @@ type PolicyMore struct {
 
 func (x *PolicyMore) Reset() {
 	*x = PolicyMore{}
-	mi := &file_ringfence_more_proto_msgTypes[4]
+	mi := &file_ringfence_more_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -445,7 +549,7 @@ func (x *PolicyMore) String() string {
 func (*PolicyMore) ProtoMessage() {}
 
 func (x *PolicyMore) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_more_proto_msgTypes[4]
+	mi := &file_ringfence_more_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -458,7 +562,7 @@ func (x *PolicyMore) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PolicyMore.ProtoReflect.Descriptor instead.
 func (*PolicyMore) Descriptor() ([]byte, []int) {
-	return file_ringfence_more_proto_rawDescGZIP(), []int{4}
+	return file_ringfence_more_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *PolicyMore) GetDurable() bool {
@@ -477,7 +581,7 @@ type LimitMore struct {
 
 func (x *LimitMore) Reset() {
 	*x = LimitMore{}
-	mi := &file_ringfence_more_proto_msgTypes[5]
+	mi := &file_ringfence_more_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -489,7 +593,7 @@ func (x *LimitMore) String() string {
 func (*LimitMore) ProtoMessage() {}
 
 func (x *LimitMore) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_more_proto_msgTypes[5]
+	mi := &file_ringfence_more_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -502,7 +606,7 @@ func (x *LimitMore) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LimitMore.ProtoReflect.Descriptor instead.
 func (*LimitMore) Descriptor() ([]byte, []int) {
-	return file_ringfence_more_proto_rawDescGZIP(), []int{5}
+	return file_ringfence_more_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *LimitMore) GetFrom() int64 {
@@ -516,13 +620,22 @@ var File_ringfence_more_proto protoreflect.FileDescriptor
 
 const file_ringfence_more_proto_rawDesc = "" +
 	"\n" +
-	"\x14ringfence_more.proto\x12\x0eringfence.peer\"\x8f\x01\n" +
+	"\x14ringfence_more.proto\x12\x0eringfence.peer\"\xd5\x01\n" +
 	"\bCallMore\x12\x12\n" +
 	"\x04once\x18\x01 \x01(\fR\x04once\x12\x1c\n" +
 	"\tadmission\x18\x02 \x01(\x06R\tadmission\x12\x16\n" +
 	"\x06limits\x18\x03 \x03(\fR\x06limits\x12\x16\n" +
 	"\x06amount\x18\x04 \x01(\x12R\x06amount\x12!\n" +
-	"\freceipt_wall\x18\x05 \x01(\x10R\vreceiptWall\"\xab\x03\n" +
+	"\freceipt_wall\x18\x05 \x01(\x10R\vreceiptWall\x12\x14\n" +
+	"\x05after\x18\x06 \x01(\fR\x05after\x12.\n" +
+	"\x06bundle\x18\a \x01(\v2\x16.ringfence.peer.BundleR\x06bundle\"\x81\x01\n" +
+	"\x06Bundle\x12\x18\n" +
+	"\arecords\x18\x01 \x01(\fR\arecords\x12\x12\n" +
+	"\x04mono\x18\x02 \x01(\x10R\x04mono\x12\x12\n" +
+	"\x04wall\x18\x03 \x01(\x10R\x04wall\x12\x14\n" +
+	"\x05began\x18\x04 \x01(\x10R\x05began\x12\x1f\n" +
+	"\vledger_only\x18\x05 \x01(\bR\n" +
+	"ledgerOnly\"\xe5\x03\n" +
 	"\tReplyMore\x12;\n" +
 	"\afailure\x18\x01 \x01(\x0e2!.ringfence.peer.ReplyMore.FailureR\afailure\x12\x1c\n" +
 	"\tadmission\x18\x02 \x01(\x06R\tadmission\x12+\n" +
@@ -532,12 +645,15 @@ const file_ringfence_more_proto_rawDesc = "" +
 	"\x06status\x18\x06 \x01(\v2\x19.ringfence.peer.KeyStatusR\x06status\x12-\n" +
 	"\x04keys\x18\a \x03(\v2\x19.ringfence.peer.KeyStatusR\x04keys\x12\x1c\n" +
 	"\ttruncated\x18\b \x01(\bR\ttruncated\x12!\n" +
-	"\freceipt_wall\x18\t \x01(\x10R\vreceiptWall\"<\n" +
+	"\freceipt_wall\x18\t \x01(\x10R\vreceiptWall\x12.\n" +
+	"\x06bundle\x18\n" +
+	" \x01(\v2\x16.ringfence.peer.BundleR\x06bundle\"F\n" +
 	"\aFailure\x12\b\n" +
 	"\x04NONE\x10\x00\x12\b\n" +
 	"\x04FULL\x10\x01\x12\x0f\n" +
 	"\vUNAVAILABLE\x10\x02\x12\f\n" +
-	"\bIN_DOUBT\x10\x03\"9\n" +
+	"\bIN_DOUBT\x10\x03\x12\b\n" +
+	"\x04DISK\x10\x04\"9\n" +
 	"\tOwnLimits\x12\x16\n" +
 	"\x06limits\x18\x01 \x03(\fR\x06limits\x12\x14\n" +
 	"\x05lasts\x18\x02 \x01(\x03R\x05lasts\"\x8e\x02\n" +
@@ -572,27 +688,30 @@ func file_ringfence_more_proto_rawDescGZIP() []byte {
 }
 
 var file_ringfence_more_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_ringfence_more_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_ringfence_more_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_ringfence_more_proto_goTypes = []any{
 	(ReplyMore_Failure)(0), // 0: ringfence.peer.ReplyMore.Failure
 	(*CallMore)(nil),       // 1: ringfence.peer.CallMore
-	(*ReplyMore)(nil),      // 2: ringfence.peer.ReplyMore
-	(*OwnLimits)(nil),      // 3: ringfence.peer.OwnLimits
-	(*KeyStatus)(nil),      // 4: ringfence.peer.KeyStatus
-	(*PolicyMore)(nil),     // 5: ringfence.peer.PolicyMore
-	(*LimitMore)(nil),      // 6: ringfence.peer.LimitMore
+	(*Bundle)(nil),         // 2: ringfence.peer.Bundle
+	(*ReplyMore)(nil),      // 3: ringfence.peer.ReplyMore
+	(*OwnLimits)(nil),      // 4: ringfence.peer.OwnLimits
+	(*KeyStatus)(nil),      // 5: ringfence.peer.KeyStatus
+	(*PolicyMore)(nil),     // 6: ringfence.peer.PolicyMore
+	(*LimitMore)(nil),      // 7: ringfence.peer.LimitMore
 }
 var file_ringfence_more_proto_depIdxs = []int32{
-	0, // 0: ringfence.peer.ReplyMore.failure:type_name -> ringfence.peer.ReplyMore.Failure
-	3, // 1: ringfence.peer.ReplyMore.own:type_name -> ringfence.peer.OwnLimits
-	4, // 2: ringfence.peer.ReplyMore.status:type_name -> ringfence.peer.KeyStatus
-	4, // 3: ringfence.peer.ReplyMore.keys:type_name -> ringfence.peer.KeyStatus
-	3, // 4: ringfence.peer.KeyStatus.own:type_name -> ringfence.peer.OwnLimits
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	2, // 0: ringfence.peer.CallMore.bundle:type_name -> ringfence.peer.Bundle
+	0, // 1: ringfence.peer.ReplyMore.failure:type_name -> ringfence.peer.ReplyMore.Failure
+	4, // 2: ringfence.peer.ReplyMore.own:type_name -> ringfence.peer.OwnLimits
+	5, // 3: ringfence.peer.ReplyMore.status:type_name -> ringfence.peer.KeyStatus
+	5, // 4: ringfence.peer.ReplyMore.keys:type_name -> ringfence.peer.KeyStatus
+	2, // 5: ringfence.peer.ReplyMore.bundle:type_name -> ringfence.peer.Bundle
+	4, // 6: ringfence.peer.KeyStatus.own:type_name -> ringfence.peer.OwnLimits
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_ringfence_more_proto_init() }
@@ -606,7 +725,7 @@ func file_ringfence_more_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ringfence_more_proto_rawDesc), len(file_ringfence_more_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   6,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
