@@ -1,6 +1,7 @@
 package limiter
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -14,6 +15,7 @@ const maxChecks = 16
 // AllowAll admits a request only if up to 16 checks all do, wherever their keys are held.
 // It looks before it charges, so a check that is already exhausted or locked takes nothing
 // from the others. If one runs out in the moment between, the others are given back.
+// If a Durable one cannot be, the error is [ErrUnavailable], and a repeat with Once finds its charge.
 //
 // A denial is the Decision of the first check that denies, and its RetryAfter is of that
 // check alone. An admission describes the check with least remaining, or the first that a
@@ -43,7 +45,7 @@ func AllowAll(ctx context.Context, checks ...Check) (d Decision, err error) {
 			continue
 		}
 		for j := range i {
-			steps[j].giveBack(ctx)
+			err = cmp.Or(steps[j].giveBack(ctx), err)
 		}
 		if err != nil {
 			return d, err
@@ -141,13 +143,14 @@ func (s *step) take(ctx context.Context) (err error) {
 	return nil
 }
 
-func (s *step) giveBack(ctx context.Context) {
-	s.limiter.giveBack(ctx, &s.call, s.source)
+func (s *step) giveBack(ctx context.Context) error {
+	err := s.limiter.giveBack(ctx, &s.call, s.source)
 	d, repeated := s.decision, s.call.Detail != nil && s.call.Detail.Admission != 0
 	if back := min(d.charge.receipt.Cost, d.Used); !repeated {
 		d.Used, d.Remaining = d.Used-back, d.Remaining+back
 	}
 	d.charge = charge{}
+	return err
 }
 
 // summarize makes one admission of several.

@@ -98,9 +98,12 @@ func (c *charge) correct(ctx context.Context, call *store.Call) error {
 }
 
 // giveBack undoes what c was granted, when nobody will use it. If no member answers, the
-// charge stands until its window ends: there is nothing more that the caller could do.
-func (l *Limiter) giveBack(ctx context.Context, c *store.Call, source backend.Source) {
+// charge may stand until its window ends. That is an error only where usage must be exact.
+func (l *Limiter) giveBack(ctx context.Context, c *store.Call, source backend.Source) error {
 	if back, ok := c.GiveBack(); ok && source != backend.FallbackRule {
-		_, _ = l.call(context.WithoutCancel(ctx), &back, source)
+		if _, err := l.call(context.WithoutCancel(ctx), &back, source); err != nil && l.policy.Durable {
+			return backend.ErrInDoubt
+		}
 	}
+	return nil
 }

@@ -53,7 +53,7 @@ func (l *Limiter) wait(ctx context.Context, c *store.Call) (d Decision, err erro
 		return d, fmt.Errorf("%w: %s", ErrDenied, l.whyNot(&c.Result))
 	}
 	if err := ctx.Err(); err != nil {
-		l.giveBack(ctx, c, source)
+		_ = l.giveBack(ctx, c, source) // The caller gets an error either way.
 		return Decision{}, err
 	}
 	return d, nil

@@ -54,6 +54,10 @@ func (sh *shard) admitOnce(c *Call, id ID, now rule.Now) error {
 		return err
 	}
 	c.Verdict = rule.Verdict{Own: c.Verdict.Own, Meter: c.Verdict.Meter, Usage: c.Verdict.Usage, Receipt: first.receipt}
+	// This is the first caller again, whose Durable call is resent only when no answer can come.
+	if c.Policy.Durable && first.admission == c.More.Admission {
+		return nil
+	}
 	c.detail().Admission = first.admission
 	a := sh.recallAccount(c, first.admission, first.receipt, now)
 	a.repeats++
