@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"os"
@@ -17,6 +18,8 @@ type serveCommand struct {
 	Bind      string   `env:"RINGFENCE_BIND" placeholder:"ADDR" help:"Gossip address; members also use the next port. Default 127.0.0.1:7946."`
 	Advertise string   `env:"RINGFENCE_ADVERTISE" placeholder:"ADDR" help:"Where others reach --bind, if elsewhere."`
 	Join      []string `env:"RINGFENCE_JOIN" placeholder:"ADDR" help:"Addresses or DNS names of other members."`
+	StateDir  string   `env:"RINGFENCE_STATE_DIR" placeholder:"DIR" help:"A directory of this member's own, in which its keys outlast a stop. Without one, they are in memory only."`
+	Zone      string   `env:"RINGFENCE_ZONE" placeholder:"NAME" help:"What this member can fail with, such as an availability zone. Backups go to another."`
 	HTTP      string   `env:"RINGFENCE_HTTP" placeholder:"ADDR" help:"Address for checks and forward auth, or off. Default 127.0.0.1:8080."`
 	GRPC      string   `env:"RINGFENCE_GRPC" placeholder:"ADDR" help:"Address for Envoy, or off. Default 127.0.0.1:8081."`
 	Admin     string   `env:"RINGFENCE_ADMIN" placeholder:"ADDR" help:"Address for operators, metrics and the status page, or off. Default ${admin}."`
@@ -59,6 +62,8 @@ func (c serveCommand) override(p *config.Process) error {
 	}
 	set(&p.Cluster.Bind, "bind", c.Bind, config.BindAddress)
 	set(&p.Cluster.Advertise, "advertise", c.Advertise, config.MemberAddress)
+	p.Cluster.StateDir = cmp.Or(c.StateDir, p.Cluster.StateDir)
+	set(&p.Cluster.Zone, "zone", c.Zone, config.Zone)
 	set(&p.HTTP, "http", c.HTTP, config.ListenAddress)
 	set(&p.GRPC, "grpc", c.GRPC, config.ListenAddress)
 	set(&p.Admin, "admin", c.Admin, config.ListenAddress)

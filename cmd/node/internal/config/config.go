@@ -45,6 +45,8 @@ type Process struct {
 type Cluster struct {
 	Name, Bind, Advertise string
 	Join                  []string
+	Zone, StateDir        string
+	MinMembers            int
 	PeerPort, MaxKeys     int
 	PeerTimeout           time.Duration
 	SecretsFile           string
@@ -155,6 +157,9 @@ func (p Process) Settings() []Setting {
 		{"cluster.bind", c.Bind},
 		{"cluster.advertise", c.Advertise},
 		{"cluster.join", join},
+		{"cluster.state_dir", c.StateDir},
+		{"cluster.zone", c.Zone},
+		{"cluster.min_members", ifSet(c.MinMembers)},
 		{"cluster.peer_port", ifSet(c.PeerPort)},
 		{"cluster.peer_timeout", ifSet(c.PeerTimeout)},
 		{"cluster.max_keys", ifSet(c.MaxKeys)},

@@ -41,7 +41,7 @@ func diff(want, got *Config) string {
 
 const everyField = `
 cluster: {name: prod, bind: ":7000", advertise: 10.0.0.1, join: [a.svc, "[::1]:1", _gossip._tcp.a], peer_port: 7100,
-  peer_timeout: 1s, max_keys: 50, secrets_file: secrets, insecure: yes}
+  peer_timeout: 1s, max_keys: 50, secrets_file: secrets, insecure: yes, zone: eu-west-1a, min_members: 2, state_dir: state}
 http: "[::1]:0"
 grpc: OFF
 admin: localhost:1
@@ -90,6 +90,7 @@ func TestEveryField(t *testing.T) {
 			Cluster: Cluster{
 				Name: "prod", Bind: ":7000", Advertise: "10.0.0.1", Join: []string{"a.svc", "[::1]:1", "_gossip._tcp.a"},
 				PeerPort: 7100, PeerTimeout: time.Second, MaxKeys: 50, SecretsFile: filepath.Join("conf", "secrets"), Insecure: true,
+				Zone: "eu-west-1a", MinMembers: 2, StateDir: filepath.Join("conf", "state"),
 			},
 			HTTP: "[::1]:0", GRPC: Off, Admin: "localhost:1", AdminTokenFile: filepath.Join("conf", "token"), ShutdownDelay: 2 * time.Second,
 			ReadTokenFile: filepath.Join("conf", "read"), CheckTokenFile: filepath.Join("conf", "check"),
@@ -181,6 +182,7 @@ func TestErrorsGivePlaceAndCause(t *testing.T) {
 		{api + "    limits:\u00a0[]\n", "3:5: bad YAML: this has a no-break space"},
 		{limited + "    tiers: {a: {}}\n    keys: {k\u00a0: a}\n", "5:12: bad YAML: this has a no-break space"},
 		{limited + "cluster: {peer_timeout: 1ms}\n", `4:25: peer_timeout: "1ms" is not from 10ms to 1m`},
+		{limited + "cluster: {min_members: 1025}\n", `4:24: min_members: "1025" is not a whole number from 0 to 1024`},
 		{limited + "cluster: {join: a:0}\n", `4:17: join: "a:0" names no host, or port 0`},
 		{"# a\r\n# b\r\n" + api + "    limit: []\r\n", `5:5: unknown field "limit"; the fields here are dry_run,`},
 		{limited + "  api: {}\n", `4:3: "api" is a duplicate: it is also on line 2`},

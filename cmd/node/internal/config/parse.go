@@ -6,6 +6,7 @@ import (
 	"math"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/net/http/httpguts"
@@ -16,6 +17,7 @@ import (
 const (
 	maxNameBytes      = 128
 	maxFileNameBytes  = 4096
+	maxMembers        = 1024
 	maxJoinEntries    = 256
 	maxTrustedProxies = 256
 	minPeerTimeout    = 10 * time.Millisecond
@@ -58,6 +60,9 @@ func parse(dir string, data []byte) (*Config, error) {
 			"bind":         one(&c.Cluster.Bind, BindAddress),
 			"advertise":    one(&c.Cluster.Advertise, MemberAddress),
 			"join":         many(&c.Cluster.Join, maxJoinEntries, JoinAddress),
+			"state_dir":    one(&c.Cluster.StateDir, file),
+			"zone":         one(&c.Cluster.Zone, Zone),
+			"min_members":  one(&c.Cluster.MinMembers, integer(maxMembers)),
 			"peer_port":    one(&c.Cluster.PeerPort, integer(math.MaxUint16)),
 			"peer_timeout": one(&c.Cluster.PeerTimeout, duration(minPeerTimeout, maxDelay)),
 			"max_keys":     one(&c.Cluster.MaxKeys, integer(math.MaxInt32)),
@@ -97,6 +102,9 @@ func headerName(s string) (string, error) {
 	}
 	return text(maxNameBytes)(s)
 }
+
+// Zone checks the name of a member's zone.
+func Zone(s string) (string, error) { return text(maxNameBytes)(strings.TrimSpace(s)) }
 
 // HeaderStyles gives the values of the field "headers".
 func HeaderStyles() map[string]httplimit.HeaderStyle {
