@@ -28,8 +28,7 @@ func AllowAll(ctx context.Context, checks ...Check) (d Decision, err error) {
 	case 0:
 		return Decision{Allowed: true}, nil
 	case 1:
-		s := step{Check: checks[0], decision: &d}
-		err = s.take(ctx)
+		err = checks[0].decide(ctx, &d)
 		return d, err
 	}
 	decisions, steps := make([]Decision, len(checks)), make([]step, len(checks))

@@ -1,8 +1,10 @@
 package limiter
 
 import (
+	"context"
 	"math/rand/v2"
 
+	"github.com/ringfence/ringfence/internal/backend"
 	"github.com/ringfence/ringfence/internal/rule"
 	"github.com/ringfence/ringfence/internal/store"
 )
@@ -48,6 +50,17 @@ func (c *Check) aim(call *store.Call, op store.Op) {
 	if c.once {
 		call.More = &store.More{Once: call.OnceID(c.id), Admission: newIdentity()}
 	}
+}
+
+// decide makes a check that stands alone. As a step, its Decision would be allocated.
+func (c *Check) decide(ctx context.Context, d *Decision) error {
+	var call store.Call
+	c.aim(&call, store.OpAllow)
+	source, err := c.limiter.call(ctx, &call, backend.Holder)
+	if err == nil {
+		c.limiter.describe(d, &call, source)
+	}
+	return err
 }
 
 // newIdentity names one admission, or its slots, among all of a cluster's. It is never 0.

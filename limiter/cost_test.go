@@ -54,6 +54,13 @@ func TestDecisionAllocatesNothing(t *testing.T) {
 	}
 }
 
+func TestOneCheckAllocatesNothing(t *testing.T) {
+	l, ctx := newLocal(t, limiter.Policy{Limits: limits(limiter.FixedWindow(1e9, time.Hour))}), t.Context()
+	if n := testing.AllocsPerRun(100, func() { _, _ = limiter.AllowAll(ctx, l.Check("k", 1)) }); n > 0 {
+		t.Errorf("%v allocations", n)
+	}
+}
+
 // BenchmarkAllow times a local decision. Its x-time-rate metric is that time over
 // the peer's, taken just afterwards.
 func BenchmarkAllow(b *testing.B) {

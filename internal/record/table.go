@@ -96,7 +96,7 @@ func (t *Table) Put(r *Record, shift time.Duration) {
 			t.index[i] = 0 // so that a compaction leaves the old record behind
 		}
 		if len(t.arena)+size > cap(t.arena) {
-			t.compact(size + t.size/8)
+			t.compact(size + t.growth())
 		}
 		t.index[i] = hash | uint64(len(t.arena)/alignment+1)
 		t.arena = r.AppendTo(t.arena, shift)[:len(t.arena)+size]
@@ -105,6 +105,15 @@ func (t *Table) Put(r *Record, shift time.Duration) {
 		}
 	}
 	t.soonest = min(t.soonest, r.Expires(shift))
+}
+
+// growth is the room that a full arena gains. Keys are mostly rewritten in place, so little
+// is spent on them. Each memo is new, and at that pace would be copied eight times.
+func (t *Table) growth() int {
+	if t.keys == 0 {
+		return t.size / 3
+	}
+	return t.size / 8
 }
 
 // Reserve makes room for more records, of so many bytes in all.

@@ -39,7 +39,7 @@ func (sh *shard) admitOnce(c *Call, id ID, now rule.Now) error {
 	if !repeated {
 		err := sh.run(c, id, now)
 		if err == nil && c.Verdict.Reason == rule.OK {
-			var buf [firstAdmissionBytes]byte
+			var buf [maxFirstAdmissionBytes]byte
 			sh.remember(c, c.More.Once, firstAdmission{c.More.Admission, c.Verdict.Receipt}.append(buf[:0]), now)
 		}
 		return err
@@ -88,27 +88,39 @@ type firstAdmission struct {
 	receipt   rule.Receipt
 }
 
-const firstAdmissionBytes = 6 * 8
+// The memo is the admission and the stamp, which are random, and then varints for the rest,
+// which are mostly 0. The smaller it is, the more ids fit in the bound.
+const maxFirstAdmissionBytes = 2*8 + 4*binary.MaxVarintLen64
 
 func (f firstAdmission) append(b []byte) []byte {
 	r := &f.receipt
-	for _, word := range [...]uint64{f.admission, uint64(r.Cost), uint64(r.Stamp), uint64(r.Backlog), r.Slot, uint64(r.Wall)} {
-		b = binary.LittleEndian.AppendUint64(b, word)
+	b = binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(b, f.admission), uint64(r.Stamp))
+	for _, figure := range [...]uint64{uint64(r.Cost), uint64(r.Backlog), r.Slot, uint64(r.Wall)} {
+		b = binary.AppendUvarint(b, figure)
 	}
 	return b
 }
 
 // readFirstAdmission checks what it reads, because a memo may have come from another member.
 func readFirstAdmission(b []byte) (f firstAdmission, ok bool) {
-	if len(b) != firstAdmissionBytes {
+	if len(b) < 2*8 {
 		return f, false
+	}
+	var figures [4]uint64
+	rest := b[2*8:]
+	for i := range figures {
+		figure, n := binary.Uvarint(rest)
+		if n <= 0 {
+			return f, false
+		}
+		figures[i], rest = figure, rest[n:]
 	}
 	f.admission = word(b, 0)
 	f.receipt = rule.Receipt{
-		Cost: int64(word(b, 1)), Stamp: time.Duration(word(b, 2)), Backlog: time.Duration(word(b, 3)),
-		Slot: word(b, 4), Wall: int64(word(b, 5)),
+		Stamp: time.Duration(word(b, 1)), Cost: int64(figures[0]), Backlog: time.Duration(figures[1]),
+		Slot: figures[2], Wall: int64(figures[3]),
 	}
-	return f, f.admission != 0 && f.receipt.Cost >= 0 && f.receipt.Backlog >= 0
+	return f, len(rest) == 0 && f.admission != 0 && f.receipt.Cost >= 0 && f.receipt.Backlog >= 0
 }
 
 func word(b []byte, i int) uint64 { return binary.LittleEndian.Uint64(b[8*i:]) }
