@@ -81,9 +81,14 @@ func FailureOf(err error) (int, Failure) {
 
 // Reply answers with body as JSON, which no cache may keep.
 func Reply[T any](w http.ResponseWriter, status int, body T) {
-	// The names are canonical already, and one array holds the three values.
-	h, values := w.Header(), []string{"application/json", "nosniff", "no-store"}
-	h["Content-Type"], h["X-Content-Type-Options"], h["Cache-Control"] = values[0:1:1], values[1:2:2], values[2:3:3]
+	Describe(w.Header(), "application/json")
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(body) // It fails only if the client has gone.
+}
+
+// Describe sets the headers of an answer that no cache may keep.
+func Describe(h http.Header, mediaType string) {
+	// The names are canonical already, and one array holds the three values.
+	values := []string{mediaType, "nosniff", "no-store"}
+	h["Content-Type"], h["X-Content-Type-Options"], h["Cache-Control"] = values[0:1:1], values[1:2:2], values[2:3:3]
 }

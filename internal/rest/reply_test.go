@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/ringfence/ringfence/internal/backend"
+	"github.com/ringfence/ringfence/internal/store"
 	"github.com/ringfence/ringfence/limiter"
 )
 
@@ -23,6 +24,7 @@ func TestEachErrorSaysWhetherToTryAgain(t *testing.T) {
 		{limiter.ErrFull, 507, "full", "cluster.max_keys"},
 		{backend.ErrUpgrade, 501, "upgrade", "finish the upgrade"},
 		{limiter.ErrUnavailable, 503, "unavailable", "no member answered"},
+		{store.ErrDisk, 503, "unavailable", "state directory cannot be written"},
 		{backend.ErrInDoubt, 503, "in_doubt", "may or may not"},
 		{errors.Join(limiter.ErrUnavailable, backend.ErrInDoubt), 503, "in_doubt", "may or may not"},
 		{context.DeadlineExceeded, 503, "in_doubt", "in time"},

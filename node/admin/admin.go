@@ -53,6 +53,7 @@ func Handler(c Config) http.Handler {
 	}
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	h := &handler{Config: c, fixed: policiesOf(c.Limiters), listings: make(chan struct{}, maxListings), page: newPageState()}
+	h.exports, h.imports = make(chan struct{}, maxTransfers), make(chan struct{}, maxTransfers)
 	access := rest.AdminAccess(c.Token, c.ReadToken, c.TrustLoopback)
 	return rest.AnyPrefix{Router: rest.NewRouter(access, "checks are on a daemon's listeners", h.routes()...)}
 }
@@ -62,4 +63,6 @@ type handler struct {
 	fixed    []Policy      // of Limiters
 	listings chan struct{} // holds one value for each listing under way
 	page     pageState
+
+	exports, imports chan struct{} // hold one value for each that is under way
 }

@@ -1,6 +1,12 @@
 package admin
 
-import "github.com/ringfence/ringfence/internal/rest"
+import (
+	"net/http"
+	"reflect"
+
+	"github.com/ringfence/ringfence/internal/rest"
+	"github.com/ringfence/ringfence/internal/rest/body"
+)
 
 func (h *handler) routes() []rest.Route {
 	return append([]rest.Route{
@@ -15,5 +21,14 @@ func (h *handler) routes() []rest.Route {
 		rest.Post("/v1/used", "Set what a key has used of one limit.", h.setUsed),
 		rest.Post("/v1/grant", "Add to a key's quota until the window ends. Grants add up.", h.grant).Unrepeatable(),
 		rest.Get("/v1/keys", "List a page of a policy's keys, or those that have used most.", h.keys),
+		{
+			Method: http.MethodGet, Path: "/v1/export", Need: rest.Read, Serve: h.export, Gives: body.ExportType,
+			Summary: "Stream the whole cluster's state. After a failure, the last line is the error, and the answer is cut.",
+		},
+		{
+			Method: http.MethodPost, Path: "/v1/import", Need: rest.Write, Serve: h.importState,
+			Takes: body.ExportType, Answer: reflect.TypeFor[body.Imported](),
+			Summary: "Merge an export into the cluster. Twice is the same as once.",
+		},
 	}, h.pageRoutes()...)
 }

@@ -48,6 +48,8 @@ type commands struct {
 	Pause   pauseCommand   `cmd:"" group:"ask" help:"Admit nothing for a key for a time. Waiters keep their places."`
 	Keys    keysCommand    `cmd:"" group:"ask" help:"List the keys of a policy, with their usage."`
 	Top     topCommand     `cmd:"" group:"ask" help:"List the keys that have used most."`
+	Export  exportCommand  `cmd:"" group:"ask" help:"Write the whole cluster's state to standard output."`
+	Import  importCommand  `cmd:"" group:"ask" help:"Merge an export into the cluster. Twice is the same as once."`
 	Members membersCommand `cmd:"" group:"ask" help:"List the cluster's members and their shares of the ring."`
 }
 

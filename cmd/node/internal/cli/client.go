@@ -130,7 +130,7 @@ func answerIn[T any](resp *http.Response, warnings io.Writer) (answer T, err err
 	case err != nil && resp.StatusCode == http.StatusBadRequest && resp.TLS == nil:
 		return answer, fmt.Errorf("%s answered %q; if it serves TLS, start its address with https://", resp.Request.URL.Host, resp.Status)
 	case err != nil || resp.StatusCode != http.StatusOK && common.Reason == "":
-		return answer, fmt.Errorf("%s answered %q, and is not a ringfence daemon's admin listener", resp.Request.URL.Host, resp.Status)
+		return answer, notADaemon(resp)
 	case common.Warning != "":
 		fmt.Fprintln(warnings, "ringfence: warning:", notation.Printable(common.Warning))
 	}
@@ -138,4 +138,8 @@ func answerIn[T any](resp *http.Response, warnings io.Writer) (answer T, err err
 		return answer, fmt.Errorf("the daemon's answer cannot be read: %w", err)
 	}
 	return answer, nil
+}
+
+func notADaemon(resp *http.Response) error {
+	return fmt.Errorf("%s answered %q, and is not a ringfence daemon's admin listener", resp.Request.URL.Host, resp.Status)
 }

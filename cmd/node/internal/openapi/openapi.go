@@ -71,7 +71,9 @@ func (d document) operation(route rest.Route) *huma.Operation {
 	if route.Body != nil {
 		op.RequestBody = &huma.RequestBody{Required: true, Content: asJSON(d.request(route.Body))}
 	} else if route.Takes != "" {
-		op.RequestBody = &huma.RequestBody{Required: true, Content: map[string]*huma.MediaType{route.Takes: {}}}
+		// No route reads Content-Type, and every tool can send a file as plain bytes.
+		file := &huma.MediaType{Schema: &huma.Schema{Type: huma.TypeString, Format: "binary"}}
+		op.RequestBody = &huma.RequestBody{Required: true, Content: map[string]*huma.MediaType{route.Takes: file, "application/octet-stream": file}}
 	}
 	if route.Need != rest.Public {
 		scheme := cmp.Or(route.TokenHeader, bearerScheme)
