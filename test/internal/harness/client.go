@@ -127,6 +127,9 @@ func (d *Daemon) Scrape(ctx context.Context, into map[string]*int) error {
 // HTTPAddr is the address of the daemon's http listener.
 func (d *Daemon) HTTPAddr() string { return d.http }
 
+// AdminAddr is the address of the daemon's admin listener.
+func (d *Daemon) AdminAddr() string { return d.admin }
+
 // CloseIdleConnections frees what the daemon keeps for this client.
 func (d *Daemon) CloseIdleConnections() { d.client.CloseIdleConnections() }
 

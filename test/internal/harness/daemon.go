@@ -71,10 +71,11 @@ func NewFleet(binary, dir string, peerTimeout time.Duration, policies ...string)
 
 // Host is where a daemon runs. The zero value is this machine's loopback.
 type Host struct {
-	Binary string   // in place of the fleet's
-	Enter  []string // a command that runs its arguments there
-	Flags  []string // for serve
-	Dial   func(ctx context.Context, network, addr string) (net.Conn, error)
+	Binary   string   // in place of the fleet's
+	Enter    []string // a command that runs its arguments there
+	Flags    []string // for serve
+	Policies []string // besides the fleet's, each as a line of YAML
+	Dial     func(ctx context.Context, network, addr string) (net.Conn, error)
 }
 
 // Daemon is one process of "ringfence serve", and a Member.
@@ -93,8 +94,12 @@ var serving = regexp.MustCompile(`msg=serving gossip=(\S+) .*\bhttp=(\S+) .*\bad
 // Start returns once the daemon serves.
 func (f *Fleet) Start(ctx context.Context, on Host, join []*Daemon) (*Daemon, error) {
 	const free = "=127.0.0.1:0"
+	config, err := f.configFor(on)
+	if err != nil {
+		return nil, err
+	}
 	args := slices.Concat(on.Enter,
-		[]string{cmp.Or(on.Binary, f.binary), "serve", "--config", f.config, "--bind" + free, "--http" + free, "--admin" + free, "--grpc=off"}, on.Flags)
+		[]string{cmp.Or(on.Binary, f.binary), "serve", "--config", config, "--bind" + free, "--http" + free, "--admin" + free, "--grpc=off"}, on.Flags)
 	for _, other := range join {
 		args = append(args, "--join", other.Gossip)
 	}
@@ -108,7 +113,7 @@ func (f *Fleet) Start(ctx context.Context, on Host, join []*Daemon) (*Daemon, er
 	f.mu.Lock()
 	f.started = append(f.started, d)
 	f.mu.Unlock()
-	err := poll.Wait(ctx, "a daemon serves", func() error {
+	err = poll.Wait(ctx, "a daemon serves", func() error {
 		if m := serving.FindStringSubmatch(d.Log()); m != nil {
 			d.Gossip, d.http, d.admin = m[1], m[2], m[3]
 		} else if d.running() {
@@ -120,6 +125,20 @@ func (f *Fleet) Start(ctx context.Context, on Host, join []*Daemon) (*Daemon, er
 		err = fmt.Errorf("a daemon exited at its start:\n%s", d.Log())
 	}
 	return d, err
+}
+
+func (f *Fleet) configFor(on Host) (path string, err error) {
+	if len(on.Policies) == 0 {
+		return f.config, nil
+	}
+	shared, err := os.ReadFile(f.config)
+	if err != nil {
+		return "", err
+	}
+	const heading = "policies:\n"
+	text := strings.Replace(string(shared), heading, heading+"  "+strings.Join(on.Policies, "\n  ")+"\n", 1)
+	path = filepath.Join(f.dir, rand.Text()+".yaml")
+	return path, os.WriteFile(path, []byte(text), 0o600)
 }
 
 // Started lists every daemon, those that have exited too.
