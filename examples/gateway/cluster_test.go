@@ -61,10 +61,10 @@ type cluster struct {
 	listed []*member
 }
 
-func startCluster(t *testing.T, size int) *cluster {
+func startCluster(t *testing.T, size int, flags ...string) *cluster {
 	c := &cluster{t: t, web: &http.Client{Timeout: poll.Patience, Transport: &http.Transport{MaxIdleConnsPerHost: 64}}}
 	for range size {
-		c.grow()
+		c.grow(flags...)
 	}
 	c.settle()
 	return c
@@ -83,10 +83,10 @@ func (c *cluster) any() *member {
 
 var welcomed = regexp.MustCompile(`(?s)ask at (\S+)\. .* http://(\S+)\n.* -join (\S+)\n`)
 
-func (c *cluster) grow() {
+func (c *cluster) grow(flags ...string) {
 	t := c.t
 	// A busy machine does not reach this timeout. A closed port is still noticed at once.
-	args := []string{"-http=127.0.0.1:0", "-operator=127.0.0.1:0", "-peer-timeout=20s"}
+	args := append([]string{"-http=127.0.0.1:0", "-operator=127.0.0.1:0", "-peer-timeout=20s"}, flags...)
 	for _, other := range c.members() {
 		args = append(args, "-join", other.gossip)
 	}

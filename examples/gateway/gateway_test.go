@@ -7,6 +7,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"net/http"
 	"slices"
@@ -127,7 +128,8 @@ func TestReportEqualsTheClientsTally(t *testing.T) {
 }
 
 func TestOneMember(t *testing.T) {
-	c := startCluster(t, 1)
+	kept := "-state-dir=" + t.TempDir()
+	c := startCluster(t, 1, kept)
 	only := c.members()[0]
 	ask := func(r request, want int) int64 {
 		t.Helper()
@@ -172,5 +174,13 @@ func TestOneMember(t *testing.T) {
 	}
 	if page := c.read(only, "/"); !strings.Contains(page, "Ringfence") {
 		t.Errorf("the status page is %.200q", page)
+	}
+
+	before := c.report(only)
+	c.crash(only)
+	c.grow(kept)
+	ask(request{"ada", "1", "What is a ring fence?"}, http.StatusOK)
+	if after := c.report(c.any()); !maps.Equal(after, before) {
+		t.Errorf("after a crash and a repeated request the report is %+v, and was %+v", after, before)
 	}
 }

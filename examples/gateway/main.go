@@ -44,7 +44,9 @@ func main() {
 		cluster.Join = append(cluster.Join, addr)
 		return nil
 	})
-	flag.DurationVar(&cluster.PeerTimeout, "peer-timeout", 0, "how long a member may stall before it is passed over (default 250ms)")
+	flag.StringVar(&cluster.StateDir, "state-dir", "", "a `directory` of this member's own, to keep the books while every member is down")
+	// A member that is passed over while it still runs can count a repeated call again, so a seller is patient.
+	flag.DurationVar(&cluster.PeerTimeout, "peer-timeout", 5*time.Second, "how long a member may stall before it is passed over")
 	flag.Parse()
 	if err := serve(cluster, *public, *private); err != nil {
 		log.Fatal(err)
@@ -65,9 +67,8 @@ func serve(cluster node.Config, public, private string) error {
 	if err != nil {
 		return err
 	}
-	if len(cluster.Join) == 0 { // the first member brings two customers to play with
-		since := time.Date(2026, time.January, 31, 0, 0, 0, 0, time.UTC)
-		if err := errors.Join(b.signUp(ctx, "ada", "free", since), b.signUp(ctx, "bob", "pro", since.AddDate(0, 0, 15))); err != nil {
+	if len(cluster.Join) == 0 {
+		if err := addSamples(ctx, b); err != nil {
 			return err
 		}
 	}
@@ -91,6 +92,15 @@ func serve(cluster node.Config, public, private string) error {
 	case <-ctx.Done():
 		return nil
 	}
+}
+
+// addSamples gives empty books two customers to play with.
+func addSamples(ctx context.Context, b books) error {
+	if lines, err := b.report(ctx); err != nil || len(lines) > 0 {
+		return err
+	}
+	since := time.Date(2026, time.January, 31, 0, 0, 0, 0, time.UTC)
+	return errors.Join(b.signUp(ctx, "ada", "free", since), b.signUp(ctx, "bob", "pro", since.AddDate(0, 0, 15)))
 }
 
 func listen(addr string, routes http.Handler, failed chan<- error) (*http.Server, error) {
