@@ -3,6 +3,7 @@ package integration_test
 import (
 	"crypto/rand"
 	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"net/http"
 	"reflect"
@@ -18,6 +19,7 @@ func TestKubernetes(t *testing.T) {
 	t.Parallel()
 	k := startControlPlane(t)
 	t.Run("the chart as a Deployment", func(t *testing.T) { chartAsDeployment(k.newProject(t, "plain")) })
+	t.Run("the chart as a StatefulSet", func(t *testing.T) { chartAsStatefulSet(k.newProject(t, "kept")) })
 	t.Run("the manifest for embedders", func(t *testing.T) { embeddersManifest(k.newProject(t, "prod")) })
 	t.Run("values that cannot work", func(t *testing.T) {
 		for values, cause := range map[string]string{
@@ -99,6 +101,48 @@ func chartAsDeployment(p project) {
 	p.install(`{image: "ringfence:test", config: {cluster: {peer_timeout: 1s}}}`)
 	expect(t, "a new setting replaces the pods", generation() != first, true)
 	expect(t, "upgrades keep the secret", reflect.DeepEqual(p.secret("ringfence"), c.tokens), true)
+}
+
+// chartAsStatefulSet also has TLS with client certificates.
+func chartAsStatefulSet(p project) {
+	t := p.t
+	daemon, err := plainBinary()
+	check(t, err)
+	cert, key := selfSigned(t)
+	p.kubectl("", "create", "secret", "generic", "tls", "--from-literal=tls.crt="+cert, "--from-literal=tls.key="+key, "--from-literal=ca.crt="+cert)
+	p.install(`{image: "ringfence:test", state: {enabled: true}, shutdownDelaySeconds: 0,
+		tls: {secretName: tls, requireClientCertificate: true},
+		config: {cluster: {peer_timeout: 20s}, policies: {billed: {limits: [100/1000h], durable: true}}}}`)
+	pair, err := tls.X509KeyPair([]byte(cert), []byte(key))
+	check(t, err)
+	roots := x509.NewCertPool()
+	roots.AddCert(pair.Leaf)
+	c := client{p, "https", &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{pair}}, p.secret("ringfence")}
+
+	// No pod is ready, and yet there are three: none waits for another.
+	made := p.awaitPods(3)
+	expect(t, "the claims", p.kubectl("", "get", "persistentvolumeclaims", "-ojsonpath={.items[*].metadata.name}"),
+		"state-ringfence-0 state-ringfence-1 state-ringfence-2")
+	pods, hosts := p.place(made, "ringfence")
+	programs := p.start(pods, hosts, daemon)
+	c.awaitCluster(pods)
+	members := c.call(pods[0], "admin", "/v1/members", "read-token", "").body
+	for _, of := range made[:2] {
+		if zone := `"zone":"zone-of-` + of.Metadata.Name; !strings.Contains(members, zone) {
+			t.Errorf("the members lack %s: %s", zone, members)
+		}
+	}
+	c.expectRemaining(pods[0], "billed", 99)
+	c.expectRemaining(pods[1], "billed", 98)
+	stranger := client{p, "https", &tls.Config{RootCAs: roots}, c.tokens}
+	expect(t, "the status of a check with no certificate", stranger.call(pods[0], "http", "/v1/check", "check-token", `{}`).status, 0)
+
+	for _, running := range programs {
+		running.kill()
+	}
+	p.start(pods, hosts, daemon)
+	c.awaitCluster(pods)
+	c.expectRemaining(pods[0], "billed", 97)
 }
 
 func embeddersManifest(p project) {

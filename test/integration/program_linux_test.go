@@ -40,8 +40,7 @@ func (ns namespace) launch(t *testing.T, hosts string, env []string, args ...str
 		close(p.exited)
 	}()
 	t.Cleanup(func() {
-		_ = p.cmd.Process.Kill() // it fails only if the process has gone
-		<-p.exited
+		p.kill()
 		if log := p.log(); t.Failed() {
 			t.Logf("%s ended its log with:\n%s", args[0], log[max(len(log)-3000, 0):])
 		}
@@ -72,6 +71,11 @@ func (p *program) await(t *testing.T, what string, done func() bool) {
 		}
 		return done()
 	})
+}
+
+func (p *program) kill() {
+	_ = p.cmd.Process.Kill() // it fails only if the process has gone
+	<-p.exited
 }
 
 func (p *program) terminate(t *testing.T) { check(t, p.cmd.Process.Signal(syscall.SIGTERM)) }
