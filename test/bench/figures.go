@@ -21,6 +21,9 @@ const (
 	idleMedian   figure = "Core used, median member"
 	idleBusiest  figure = "Core used, busiest member"
 	idleMean     figure = "Core used, for each member"
+	idleTogether figure = "Core used by all, with no page"
+	pageCost     figure = "Core used for the page"
+	pageDelay    figure = "Slowest answer, one member frozen"
 	overLimit    figure = "Admitted over the limit"
 	underLimit   figure = "Quota never admitted"
 	backupLag    figure = "p99 BackupLag"
@@ -45,13 +48,13 @@ func (f figure) format(v float64) string {
 	switch f {
 	case throughput:
 		return scaled(v, "", "k", "M")
-	case cost, p50, p99, backupLag, closeTime, settleTime, listingTime:
+	case cost, p50, p99, pageDelay, backupLag, closeTime, settleTime, listingTime:
 		return scaled(v, " ns", " µs", " ms", " s")
 	case wholeMemory:
 		return scaled(v, " B", " kB", " MB", " GB")
 	case allocations:
 		return strconv.FormatFloat(v, 'f', 3, 64)
-	case idleMedian, idleBusiest, idleMean:
+	case idleMedian, idleBusiest, idleTogether, pageCost, idleMean:
 		return strconv.FormatFloat(100*v, 'f', 2, 64) + "%"
 	}
 	return strconv.FormatFloat(v, 'f', 0, 64)

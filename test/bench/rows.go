@@ -41,7 +41,7 @@ func allRows() []row {
 		localRow("local", "1 caller", 1), localRow("local64", "64 callers", 64),
 		clusterRow(), loneRow(), forwardedRow(), lagRow(), zipfRow(), processesRow(),
 		hotRow(), hotLimitRow(), lockedRow(), memoryRow(), scaleRow(), idleRow(), restartRow(), closeRow(), crowdRow(),
-		onceRow(), listingRow(), httpRow(), envoyRow(),
+		onceRow(), listingRow(), httpRow(), envoyRow(), pageRow(),
 	}
 }
 
