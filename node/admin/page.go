@@ -3,6 +3,7 @@ package admin
 import (
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"time"
 	"unicode"
 	"unicode/utf8"
@@ -35,13 +36,14 @@ func (h *handler) pageRoutes() []rest.Route {
 
 // pageState is what all open pages share, so that a second one costs next to nothing.
 type pageState struct {
-	survey *paced.Job[health.Picture]
-	locks  walks[lockList]
-	top    walks[[]heavyKey]
+	survey  *paced.Job[health.Picture]
+	members *atomic.Pointer[[]string] // the names of those that answered at the last request
+	locks   walks[lockList]
+	top     walks[[]heavyKey]
 }
 
 func newPageState() pageState {
-	return pageState{&paced.Job[health.Picture]{}, newWalks[lockList](), newWalks[[]heavyKey]()}
+	return pageState{&paced.Job[health.Picture]{}, &atomic.Pointer[[]string]{}, newWalks[lockList](), newWalks[[]heavyKey]()}
 }
 
 // shownKey is a key as the page shows it and sends it back: itself if every character can

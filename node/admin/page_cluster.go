@@ -87,6 +87,7 @@ type eventRow struct {
 }
 
 func (h *handler) pageCluster(r *http.Request, _ rest.None) (clusterView, error) {
+	h.noticeMembers()
 	result := h.page.survey.Get(r.Context(), h.surveyForPage)
 	if result.Pending {
 		return clusterView{}, r.Context().Err()
@@ -110,14 +111,25 @@ func (h *handler) pageCluster(r *http.Request, _ rest.None) (clusterView, error)
 	return view, nil
 }
 
-// surveyForPage rests longer in a larger cluster, but never so long that a death goes
-// unseen for 5 s.
+// noticeMembers ends the survey's rest when a member has come or gone, so that a death shows
+// at once however long that rest is.
+func (h *handler) noticeMembers() {
+	var names []string
+	for _, m := range h.Node.Members() {
+		names = append(names, m.Name)
+	}
+	if before := h.page.members.Swap(&names); before != nil && !slices.Equal(*before, names) {
+		h.page.survey.Outdate()
+	}
+}
+
+// surveyForPage rests in proportion to the members, each of which costs up to 2 ms of processor.
 func (h *handler) surveyForPage(ctx context.Context) (health.Picture, time.Duration, error) {
 	began := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, pagePatience)
 	defer cancel()
 	reports := h.Node.Survey(ctx)
-	pause := min(300*time.Millisecond+time.Duration(len(reports))*50*time.Millisecond, 1500*time.Millisecond)
+	pause := min(time.Duration(len(reports))*200*time.Millisecond, 7*time.Second)
 	return h.page.survey.Last().Value.Next(reports, began), pause, nil
 }
 

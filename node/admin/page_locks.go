@@ -53,6 +53,9 @@ func (h *handler) pageLocks(r *http.Request, q locksQuery) (locksView, error) {
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), pagePatience)
 	defer cancel()
+	if q.Fresh != "" { // The page asks so after a change, whose event should show too.
+		h.page.survey.Outdate()
+	}
 	filter := strings.ToLower(q.Filter)
 	walk := func(filter string) (lockList, listing) {
 		return h.page.locks.get(ctx, h, walkName{q.Policy, filter}, q.Fresh != "", func(ctx context.Context) (lockList, error) {

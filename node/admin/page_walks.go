@@ -77,5 +77,5 @@ const minWalkRest = 5 * time.Second
 // and so spend more than that time. The time counts only up to a point, past which a walk
 // has more likely waited for a slow member than worked.
 func restAfterWalk(took time.Duration, keys int64) time.Duration {
-	return max(minWalkRest, min(300*took, time.Minute), time.Duration(keys)*300*time.Microsecond)
+	return max(minWalkRest, min(600*took, 2*time.Minute), time.Duration(keys)*300*time.Microsecond)
 }

@@ -63,6 +63,7 @@ func TestScreenshot(t *testing.T) {
 		}
 	}
 	p.shows("#result", "Refused")
+	p.shows("#locks", "scraper-7")
 	p.run("document.activeElement.blur(); scrollTo(0, 0)")
 	p.photograph(path)
 }

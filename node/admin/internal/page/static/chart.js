@@ -3,7 +3,6 @@
 import { $, draw, html, svg } from "./dom.js";
 
 const spanMs = 60000;
-const gapMs = 4000;
 const series = [["allowed", "good", "allowed"], ["denied", "bad", "denied"], ["dry_run", "warning", "dry run would deny"]];
 const compact = new Intl.NumberFormat("en", { notation: "compact" });
 
@@ -11,8 +10,7 @@ let runs = [];
 
 // record adds the rates at one instant. With none, the line breaks.
 export function record(at, rates) {
-  const last = runs.at(-1)?.at(-1);
-  if (!rates || !last || at - last.at > gapMs) runs.push([]);
+  if (!rates || !runs.length) runs.push([]);
   if (rates) runs.at(-1).push({ at, ...rates });
 }
 

@@ -25,6 +25,7 @@ const refresh = feed(everyMs, () => get("v1/page/cluster"), (answer) => {
 });
 
 function show(answer) {
+  if (performance.now() - heardAt > staleMs) record(heardAt, null);
   heardAt = performance.now();
   if (answer.survey !== cluster?.survey) record(heardAt, answer.rates);
   cluster = answer;
