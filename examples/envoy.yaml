@@ -25,7 +25,7 @@ static_resources:
                           retry_policy:  # only calls that were never sent, so none is charged twice
                             retry_on: connect-failure,refused-stream,reset-before-request
                             num_retries: 4
-                            retry_back_off: {base_interval: 0.01s}
+                            retry_back_off: {base_interval: 0.01s, max_interval: 3s}  # Envoy also ends each try at max_interval
                   - name: router
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router

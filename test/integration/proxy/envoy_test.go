@@ -86,6 +86,20 @@ func TestEnvoyWithACheckToken(t *testing.T) {
 	p.want(429, "/", "", "X-Api-Key: alice")
 }
 
+// A call takes a second while a member fails over.
+func TestEnvoyWaitsForASlowAnswer(t *testing.T) {
+	t.Parallel()
+	daemons := serve(t, 1, envoyConfig(t))
+	// The health checks are no part of this, and must not end the wait.
+	p := envoy().run(t, daemons, "unhealthy_threshold: 2", "unhealthy_threshold: 100")
+	daemons[0].signal(syscall.SIGSTOP)
+	time.AfterFunc(time.Second, func() { _ = daemons[0].cmd.Process.Signal(syscall.SIGCONT) })
+	for range 2 { // the first may be answered before the signal takes effect
+		p.want(200, "/", "", "X-Api-Key: alice")
+	}
+	daemons[0].wantUsed(t, "api", "alice", 2)
+}
+
 func TestEnvoyStopsAskingAFrozenDaemon(t *testing.T) {
 	t.Parallel()
 	path := envoyConfig(t)
