@@ -61,8 +61,10 @@ type call struct {
 	via    *member
 	began  time.Duration
 	search route.Search
-	grant  *grant // that it settles or releases
-	prompt bool   // it must not have to wait
+	grant  *grant      // that it settles or releases
+	prompt bool        // it must not have to wait
+	ran    bool        // at some holder
+	ended  func(error) // of a merge, which has no key
 }
 
 // grant is a charge that was admitted.
@@ -76,11 +78,13 @@ func (w *world) flow() {
 		if !w.calling {
 			return
 		}
-		if len(w.members) == 0 {
+		if len(w.members) == 0 && w.maxWrite == 0 {
 			w.failf("every member has exited")
 			return
 		}
-		w.flow()
+		if w.flow(); len(w.members) == 0 || w.resting {
+			return
+		}
 		if via := pick(w, w.members); via.machine.Ready() && via.backlog == nil {
 			c := w.newCall(via)
 			w.on(via, func(time.Duration) { w.begin(c) })
@@ -97,7 +101,9 @@ func (w *world) newCall(via *member) *call {
 	c.Address(k.policy, k.text)
 	switch roll := w.IntN(100); {
 	case k.policy.Durable:
-		k.unanswered += c.Ask.Cost
+		if k.unanswered += c.Ask.Cost; w.promise == addsUp && roll < 70 {
+			c.More = &store.More{Once: c.OnceID(strconv.Itoa(w.serial)), Admission: w.Uint64() | 1}
+		}
 	case roll < 1:
 		c.Op, c.For = store.OpLock, pick(w, []time.Duration{1000 * time.Hour, rule.Forever})
 	case w.promise >= greaterStands: // merging may undo the rest
@@ -147,7 +153,11 @@ func (w *world) ask(c *call, name string) {
 // serve runs a call at m, and has done told the outcome, then or later.
 func (w *world) serve(c *call, m *member, now time.Duration, done func(error)) {
 	w.checkHolders() // m may have come to hold within this very step
-	before, ran := observe(m, c.key), c.Call
+	var before standing
+	if c.key != nil {
+		before = observe(m, c.key)
+	}
+	ran := c.Call
 	mustCommit, err := m.store.Try(&ran, m.store.Now(true))
 	w.checkDecided(m, c.Partition, err)
 	if errors.Is(err, store.ErrNotHeld) {
@@ -155,25 +165,38 @@ func (w *world) serve(c *call, m *member, now time.Duration, done func(error)) {
 		done(wire.NotHere{Try: m.machine.Directory().Holder(c.Partition)})
 		return
 	}
-	w.checkCall(c, &ran.Verdict, before, observe(m, c.key))
+	if c.key != nil && err == nil {
+		w.checkCall(c, &ran.Verdict, before, observe(m, c.key))
+	}
 	if !mustCommit || !m.store.Commit(c.Partition, done) {
-		done(nil)
+		done(err)
 	}
 }
 
 // answered takes the outcome of asking one member.
 func (w *world) answered(c *call, err error) {
 	if err == nil {
-		w.checkEnded(c, nil)
+		w.end(c, nil)
 		return
 	}
 	switch next, err := c.search.After(err, w.now); {
 	case err != nil:
-		w.checkEnded(c, err)
+		w.end(c, err)
 	case next != "":
 		w.ask(c, next)
 	default:
 		w.after(0, func() { w.on(c.via, func(now time.Duration) { c.via.machine.Wanted(now, c.Partition) }) })
 		w.after(route.Pause, func() { w.on(c.via, func(time.Duration) { w.begin(c) }) })
+	}
+}
+
+func (w *world) end(c *call, err error) {
+	switch {
+	case c.key == nil:
+		c.ended(err)
+	case w.fallsBack(c, err):
+		w.fallBack(c)
+	default:
+		w.checkEnded(c, err)
 	}
 }

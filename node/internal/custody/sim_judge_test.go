@@ -19,6 +19,7 @@ type promise int
 const (
 	exact         promise = iota // one holder, as if one process; a kill loses no change older than BackupLag
 	greaterStands                // holders may double, and then the greater usage and every lock stand
+	addsUp                       // Durable usage is all recorded, and the rest converges
 	converges                    // anything may be lost, but nothing is doubled, and order returns
 )
 
@@ -31,6 +32,8 @@ type judge struct {
 	patient    bool // nor may one that is starved
 	served     bool // every call must find a holder
 	calling    bool
+	resting    bool // no call begins for now
+	forgetsIDs bool // a holder and its backup may both go, and a call that is sent again may then count again
 	still      bool // nothing moves but the partitions of a member just killed
 	keys       []key
 	holders    [partitions]*member
@@ -147,6 +150,9 @@ func (w *world) checkDecided(m *member, p int, err error) {
 	if w.minMembers > 0 {
 		heard = len(m.answering())
 	}
+	if errors.Is(err, store.ErrDisk) && m.dir != nil {
+		err = nil
+	}
 	if may := m.machine.Directory().Holds(p) && heard >= w.minMembers; may != (err == nil) || !may && !errors.Is(err, store.ErrNotHeld) {
 		w.failf("%s, which hears from %d, holds partition %d: %v; but its store said %v", m.Name, heard, p, may, err)
 	}
@@ -159,6 +165,10 @@ func (m *member) answering() []custody.Standing {
 // checkCall sees each call as its holder runs it.
 func (w *world) checkCall(c *call, v *rule.Verdict, before, after standing) {
 	k := c.key
+	if c.ran && k.policy.Durable && w.forgetsIDs {
+		k.unanswered += c.Ask.Cost
+	}
+	c.ran = true
 	want, sure := k.expect(c, v, before.used)
 	k.peak = standing{max(k.peak.used, after.used), k.peak.locked || after.locked, max(k.peak.offences, after.offences)}
 	if w.promise != exact {
@@ -230,8 +240,11 @@ func (w *world) checkPassedOver(m, on *member) {
 	}
 }
 
-// settled reports whether every partition is at its owner, with one copy, and all agree who is there.
-func (w *world) settled() bool {
+// settled reports whether every partition is placed, and has all that disks and fallbacks owed it.
+func (w *world) settled() bool { return w.placed() && !slices.ContainsFunc(w.members, (*member).owes) }
+
+// placed reports whether every partition is at its owner, with one copy, and all agree who is there.
+func (w *world) placed() bool {
 	var r ring.Ring
 	copies := 0
 	for _, m := range w.members {

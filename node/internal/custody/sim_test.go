@@ -12,6 +12,7 @@ import (
 var (
 	seeds     = flag.Int("seeds", 300, "how many seeds the simulation runs")
 	firstSeed = flag.Int("seed", 0, "the first of them")
+	only      = flag.String("scenario", "", "passes over the seeds of scenarios whose names do not begin so")
 )
 
 type scenario struct {
@@ -38,6 +39,11 @@ func scenarios() []scenario {
 		{"splits", greaterStands, false, (*world).splits},
 		{"one-way links and pauses", greaterStands, false, (*world).flakyLinks},
 		{"chaos", converges, false, (*world).chaos},
+		{"disks: restarts of one", addsUp, false, (*world).restartsOfOne},
+		{"disks: restarts of all", addsUp, false, (*world).restartsOfAll},
+		{"disks: full stop", greaterStands, false, (*world).fullStop},
+		{"disks: one fails", greaterStands, true, (*world).failingDisk},
+		{"disks: chaos", addsUp, false, (*world).chaosWithDisks},
 	}
 }
 
@@ -57,6 +63,11 @@ func newWorld(seed int, s scenario, keys []key, without flaw) *world {
 		w.zones = 2 + w.IntN(2)
 	case "minority":
 		w.minMembers = 2
+	case "disks: restarts of all", "disks: chaos":
+		w.minMembers = 2 * w.IntN(2)
+	}
+	if strings.HasPrefix(s.name, "disks") {
+		w.maxWrite = pick(w, []time.Duration{200 * time.Microsecond, 10 * time.Millisecond, longestWrite})
 	}
 	w.maxDelay = pick(w, []time.Duration{100 * time.Microsecond, 2 * time.Millisecond, 10 * time.Millisecond})
 	return w
@@ -82,6 +93,9 @@ func simulate(seed int, keys []key, without flaw) (scenario, *world) {
 func TestSimulation(t *testing.T) {
 	keys := newKeys()
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
+		if !strings.HasPrefix(scenarios()[seed%len(scenarios())].name, *only) {
+			continue
+		}
 		if s, w := simulate(seed, keys, noFlaw); w.failure != nil {
 			t.Errorf("%s, %v\nreplay with: -run TestSimulation$ -seed %d -seeds 1", s.name, w.failure, seed)
 		}
@@ -112,6 +126,8 @@ func TestSimulationFailsWithoutEachRule(t *testing.T) {
 		{"the check for our own stall", noStallCheck, "pause", "passed over"},
 		{"strain", noStrain, "starvation", "passed over"},
 		{"detours", noDetours, "long one-way link", "no holder"},
+		{"sending arrears to their holder", noArrears, "minority", "was admitted"},
+		{"the disk's wait for the backup", noHoldingBack, "disks: restarts of one", "was admitted"},
 	} {
 		t.Run(test.rule, func(t *testing.T) {
 			first := slices.IndexFunc(scenarios(), func(s scenario) bool { return s.name == test.scenario })

@@ -9,13 +9,14 @@ import (
 
 	"github.com/ringfence/ringfence/internal/rule"
 	"github.com/ringfence/ringfence/internal/store"
+	"github.com/ringfence/ringfence/node/internal/arrears"
 	"github.com/ringfence/ringfence/node/internal/custody"
 	"github.com/ringfence/ringfence/node/internal/replica"
 	"github.com/ringfence/ringfence/ring"
 )
 
-// The simulation runs real machines, replicas, routing, stores, rules and encodings on one
-// goroutine and one made-up clock. Only the network, gossip and the callers are make-believe.
+// The simulation runs real machines, replicas, routing, stores, journals, rules and encodings on one
+// goroutine and one made-up clock. Only the network, gossip, bbolt and the callers are make-believe.
 
 const (
 	partitions  = 12
@@ -35,6 +36,8 @@ const (
 	noStallCheck
 	noStrain
 	noDetours
+	noArrears
+	noHoldingBack
 )
 
 type world struct {
@@ -44,10 +47,12 @@ type world struct {
 	serial            int
 	flaw              flaw
 	maxDelay          time.Duration
+	maxWrite          time.Duration // 0 if members have no disks
 	zones, minMembers int
 	failure           error
 
 	members []*member // the living
+	idle    []*directory
 	started int
 	changes int // of membership
 	network
@@ -65,6 +70,9 @@ type member struct {
 	streams  []*stream // that it has opened
 	silent   map[string]bool
 	versions [partitions]uint64
+	arrears  *arrears.Book
+	paying   bool
+	storage
 
 	leaving, dead bool
 	vanished      bool // dead, and its host sends no resets
@@ -137,6 +145,9 @@ func (w *world) on(m *member, do func(now time.Duration)) {
 		w.act(m, m.machine.Output())
 		w.checkVersions(m)
 		if m.machine.MayExit(w.now + m.skew) {
+			if m.dir != nil {
+				w.flushDir(m)
+			}
 			w.remove(m, false)
 		}
 	}
@@ -196,10 +207,17 @@ func (w *world) start() *member {
 	m.point = ring.NewMember(m.Name)
 	// A store sweeps in an order of its own, so what it draws must not depend on how often it has.
 	draw := func() uint64 { return rand.NewPCG(uint64(w.now), uint64(m.skew)).Uint64() }
-	m.store = replica.New(store.New(store.Config{
+	cfg := store.Config{
 		MaxKeys: 1000, Partitions: partitions, CommitTimeout: patience, Rand: draw,
 		Clock: func() rule.Now { return rule.Now{Mono: w.now + m.skew, Wall: int64(1e18 + w.now)} },
-	}))
+	}
+	m.store = replica.New(store.New(cfg))
+	if cfg.HoldAll = true; w.promise != exact {
+		m.arrears = arrears.New(store.New(cfg), draw)
+	}
+	if w.maxWrite > 0 {
+		w.openDir(m)
+	}
 	timing := custody.NewTiming(peerTimeout)
 	switch w.flaw {
 	case noAudits:
@@ -272,19 +290,24 @@ func (w *world) leave(m *member) {
 	for _, other := range w.members {
 		w.spread(other, m)
 	}
+	m.store.Leave()
 	w.on(m, m.machine.Leave)
 }
 
 func (w *world) kill(m *member) {
 	w.changes++
-	w.noteKill(m)
+	if w.noteKill(m); m.dir != nil {
+		w.crashDir(m)
+	}
 	w.remove(m, w.IntN(2) == 0)
 }
 
 func (w *world) remove(m *member, vanish bool) {
 	m.dead, m.vanished = true, vanish
 	w.members = slices.DeleteFunc(w.members, func(other *member) bool { return other == m })
-	w.gone[m.Name] = m
+	if w.gone[m.Name] = m; m.dir != nil {
+		w.idle = append(w.idle, m.dir)
+	}
 	w.handOvers += m.machine.Stats().HandOvers
 	for _, other := range w.members {
 		w.after(3*time.Second, func() { w.spread(other, m) })
