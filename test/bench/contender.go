@@ -84,8 +84,11 @@ type setup struct {
 	Apart     bool // a process for each member, not one for all
 	Quota     int64
 	Lease     bool
-	MaxKeys   int  // 0 for the default
-	Replica   bool // Redis has one
+	MaxKeys   int    // 0 for the default
+	Replica   bool   // Redis has one
+	Durable   bool   // a call waits for the backup, or the replica
+	OnDisk    bool   // members have state directories, and Redis syncs each change
+	Scratch   string // a directory that lasts as long as the deployment
 
 	Keys    int
 	Zipf    bool

@@ -28,13 +28,16 @@ type hostProcess struct {
 
 // start returns when the members are ready. Call stop whatever it returns.
 func (d *deployment) start(ctx context.Context) (err error) {
+	if d.Scratch, err = os.MkdirTemp("", "ringfence-bench-"); err != nil {
+		return err
+	}
 	var addrs []string
 	if d.needsRedis() {
 		start := startRedis
 		if d.Replica {
 			start = startReplicatedRedis
 		}
-		if d.redis, err = start(ctx); err != nil {
+		if d.redis, err = start(ctx, d.redisSettings()...); err != nil {
 			return err
 		}
 		addrs = []string{d.redis.addr}
@@ -128,6 +131,7 @@ func (d *deployment) stop() {
 	if d.redis != nil {
 		d.redis.stop()
 	}
+	_ = os.RemoveAll(d.Scratch) // what stays is in the temporary directory
 }
 
 func startHost(ctx context.Context) (hostProcess, error) {

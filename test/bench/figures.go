@@ -48,9 +48,9 @@ func (f figure) format(v float64) string {
 	switch f {
 	case throughput:
 		return scaled(v, "", "k", "M")
-	case cost, p50, p99, pageDelay, backupLag, closeTime, settleTime, listingTime:
+	case cost, p50, p99, pageDelay, backupLag, closeTime, settleTime, listingTime, startTime, exportTime, importTime:
 		return scaled(v, " ns", " µs", " ms", " s")
-	case wholeMemory:
+	case wholeMemory, peakMemory, exportMemory, importMemory:
 		return scaled(v, " B", " kB", " MB", " GB")
 	case allocations:
 		return strconv.FormatFloat(v, 'f', 3, 64)

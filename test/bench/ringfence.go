@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"path/filepath"
+	"strconv"
 
 	"github.com/ringfence/ringfence/internal/poll"
 	"github.com/ringfence/ringfence/limiter"
@@ -21,7 +23,7 @@ type ringfence struct {
 
 func newRingfence(b limiter.Backend, s setup) (ringfence, error) {
 	l, err := limiter.New(b, limiter.Policy{
-		Name: policyName, Limits: []limiter.Limit{limiter.FixedWindow(s.Quota, period)}, Lease: s.Lease,
+		Name: policyName, Limits: []limiter.Limit{s.limit()}, Lease: s.Lease, Durable: s.Durable,
 	})
 	r := ringfence{limiter: l}
 	if s.Once {
@@ -57,11 +59,21 @@ func (ringfence) close() {}
 
 type ringfenceMember struct {
 	ringfence
-	node *node.Node
+	node     *node.Node
+	stateDir string
 }
 
 func openNode(ctx context.Context, s setup, join []string) (member, error) {
-	n, err := node.Start(ctx, node.Config{Join: join, MaxKeys: s.MaxKeys, Logger: slog.New(slog.DiscardHandler)})
+	cfg := node.Config{Join: join}
+	if s.OnDisk {
+		cfg.StateDir = filepath.Join(s.Scratch, strconv.Itoa(len(join)))
+	}
+	return startNode(ctx, s, cfg)
+}
+
+func startNode(ctx context.Context, s setup, cfg node.Config) (member, error) {
+	cfg.MaxKeys, cfg.Logger = s.MaxKeys, slog.New(slog.DiscardHandler)
+	n, err := node.Start(ctx, cfg)
 	if err != nil {
 		return nil, err
 	}
@@ -69,7 +81,7 @@ func openNode(ctx context.Context, s setup, join []string) (member, error) {
 	if err != nil {
 		return nil, errors.Join(err, n.Close())
 	}
-	return &ringfenceMember{r, n}, nil
+	return &ringfenceMember{r, n, cfg.StateDir}, nil
 }
 
 func (m *ringfenceMember) addr() string { return m.node.Addr() }

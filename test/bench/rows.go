@@ -41,6 +41,7 @@ func allRows() []row {
 		localRow("local", "1 caller", 1), localRow("local64", "64 callers", 64),
 		clusterRow(), loneRow(), forwardedRow(), lagRow(), zipfRow(), processesRow(),
 		hotRow(), hotLimitRow(), lockedRow(), memoryRow(), scaleRow(), idleRow(), restartRow(), closeRow(), crowdRow(),
+		stateDirRow(), durableRow(), durableDiskRow(), startRow(), exportRow(),
 		onceRow(), listingRow(), httpRow(), envoyRow(), pageRow(),
 	}
 }

@@ -18,6 +18,7 @@ type rueidisMember struct {
 	client       rueidis.Client
 	sha, expires string
 	quota        int64
+	waits        bool // for the replica
 }
 
 // openRueidis takes one connection, since more make shallower pipelines. No delay suits
@@ -36,10 +37,13 @@ func openRueidis(ctx context.Context, s setup, server []string) (member, error) 
 		client.Close()
 		return nil, err
 	}
-	return &rueidisMember{client, sha, strconv.FormatInt(period.Milliseconds(), 10), s.Quota}, nil
+	return &rueidisMember{client, sha, strconv.FormatInt(period.Milliseconds(), 10), s.Quota, s.Durable}, nil
 }
 
 func (r *rueidisMember) allow(ctx context.Context, key string) (bool, error) {
+	if r.waits {
+		return r.allowAndWait(ctx, key)
+	}
 	used, err := r.client.Do(ctx, r.client.B().Evalsha().Sha1(r.sha).Numkeys(1).Key(key).Arg(r.expires).Build()).AsInt64()
 	return err == nil && used <= r.quota, err
 }

@@ -70,6 +70,9 @@ func newWorld(seed int, s scenario, keys []key, without flaw) *world {
 		w.maxWrite = pick(w, []time.Duration{200 * time.Microsecond, 10 * time.Millisecond, longestWrite})
 	}
 	w.maxDelay = pick(w, []time.Duration{100 * time.Microsecond, 2 * time.Millisecond, 10 * time.Millisecond})
+	if without == noHoldingBack {
+		w.maxWrite, w.maxDelay = 200*time.Microsecond, 10*time.Millisecond // the disk must be first
+	}
 	return w
 }
 
