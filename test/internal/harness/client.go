@@ -53,7 +53,12 @@ func (d *Daemon) Lock(ctx context.Context, key string) error {
 
 // Reset implements Member.
 func (d *Daemon) Reset(ctx context.Context, key string) error {
-	_, err := d.send(ctx, d.admin+"/v1/reset", &target{Policy: Counted().Name, Key: key})
+	return d.ResetUnder(ctx, Counted().Name, key)
+}
+
+// ResetUnder is Reset under any policy.
+func (d *Daemon) ResetUnder(ctx context.Context, policy, key string) error {
+	_, err := d.send(ctx, d.admin+"/v1/reset", &target{Policy: policy, Key: key})
 	return err
 }
 

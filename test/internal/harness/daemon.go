@@ -69,6 +69,15 @@ func NewFleet(binary, dir string, peerTimeout time.Duration, policies ...string)
 	return f, os.WriteFile(f.config, []byte(text), 0o600)
 }
 
+// Set adds a line to the cluster's section of the config, for the daemons that start from now on.
+func (f *Fleet) Set(line string) error {
+	text, err := os.ReadFile(f.config)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(f.config, fmt.Appendf(text, "  %s\n", line), 0o600)
+}
+
 // Host is where a daemon runs. The zero value is this machine's loopback.
 type Host struct {
 	Binary   string   // in place of the fleet's
