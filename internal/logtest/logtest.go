@@ -29,3 +29,11 @@ func (b *Book) String() string {
 	defer b.mu.Unlock()
 	return b.text.String()
 }
+
+// Take returns what was logged, and empties the book.
+func (b *Book) Take() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	defer b.text.Reset()
+	return b.text.String()
+}

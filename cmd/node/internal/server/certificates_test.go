@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/ringfence/ringfence/cmd/node/internal/config"
+	"github.com/ringfence/ringfence/internal/logtest"
 	"github.com/ringfence/ringfence/internal/poll"
 )
 
@@ -98,8 +99,8 @@ func TestPlainHTTPIsToldOfTLS(t *testing.T) {
 func TestHalfARenewalChangesNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		first, second := newIdentity(t), newIdentity(t)
-		files, log := first.save(t, config.TLS{}), &watched{}
-		c, err := loadCertificates(files, "h2", slog.New(slog.NewTextHandler(log, nil)))
+		files, log := first.save(t, config.TLS{}), new(logtest.Book)
+		c, err := loadCertificates(files, "h2", log.Logger(slog.LevelInfo))
 		check(t, err)
 		go c.watch(t.Context())
 		want := func(changed bool, logged string) {
@@ -107,10 +108,9 @@ func TestHalfARenewalChangesNothing(t *testing.T) {
 			before := c.current.Load()
 			time.Sleep(10*pollInterval + pollInterval/2)
 			synctest.Wait()
-			if got := c.current.Load() != before; got != changed || strings.Count(log.log.String(), logged) != 1 {
-				t.Errorf("changed is %v and the log is %q; want %v, and %q once", got, log.log.String(), changed, logged)
+			if got, text := c.current.Load() != before, log.Take(); got != changed || strings.Count(text, logged) != 1 {
+				t.Errorf("changed is %v and the log is %q; want %v, and %q once", got, text, changed, logged)
 			}
-			log.log.Reset()
 		}
 		identity{second.cert, first.key}.save(t, files)
 		want(false, "private key does not match")
