@@ -75,8 +75,12 @@ func TestCopiesCountTowardsMaxKeys(t *testing.T) {
 	for i := range 3000 {
 		allow(t, l, strconv.Itoa(i))
 	}
+	added := 0
 	for _, n := range nodes {
 		poll.Until(t, "it is full, with copies too", func() bool {
+			// Both may have evicted for one burst, and left room. Single keys fill that.
+			added++
+			allow(t, l, "late-"+strconv.Itoa(added))
 			st := n.Stats()
 			return st.Copies > 0 && st.Keys+st.Copies == 500 && st.Evictions > 0
 		})

@@ -60,7 +60,7 @@ func (s *Store) trim() {
 			return
 		}
 		sh, now := s.enter(fullest, true)
-		lost := over() && sh.groups.Len() > 0 && sh.evict(now)
+		lost := over() && sh.evictable.Load() > 0 && sh.evict(now)
 		sh.mu.Unlock()
 		if lost {
 			s.countEvictions(1)
@@ -73,13 +73,17 @@ func (s *Store) trim() {
 // bounds how many others are passed over for each.
 func (sh *shard) evict(now rule.Now) (lost bool) {
 	g := sh.groups.heap[0]
-	newcomersOnly := g.newcomers >= max(g.order.Len()/newcomerShare, 2)
+	newcomersOnly := g.newcomers >= max(g.size/newcomerShare, 2)
 	var victim *entry
 	for compared := 0; compared < evictionSample; {
 		e, _, _ := g.order.GetOldest()
 		if !sh.needed(e, now) {
 			sh.remove(e, now)
 			return false
+		}
+		if e.rank == protected {
+			sh.groups.unlist(e)
+			continue
 		}
 		if newcomersOnly && e.rank == seenOnce {
 			victim = e

@@ -16,7 +16,7 @@ type rank uint8
 const (
 	seenOnce rank = iota
 	seenAgain
-	protected // never evicted, and so in no group
+	protected // never evicted
 )
 
 func rankOf(e *entry, now rule.Now) rank {
@@ -31,8 +31,11 @@ func rankOf(e *entry, now rule.Now) rank {
 
 // group is one policy's keys in one shard that may be evicted.
 type group struct {
-	policy    string
+	policy string
+	// order also has keys that came to be protected, until eviction meets them, so that a
+	// lock begins and ends without allocating.
 	order     *simplelru.LRU[*entry, struct{}]
+	size      int // without those
 	newcomers int // of rank seenOnce
 	place     int // in the heap
 }
@@ -44,7 +47,7 @@ type groups struct {
 }
 
 func (g *groups) Len() int           { return len(g.heap) }
-func (g *groups) Less(i, j int) bool { return g.heap[i].order.Len() > g.heap[j].order.Len() }
+func (g *groups) Less(i, j int) bool { return g.heap[i].size > g.heap[j].size }
 
 func (g *groups) Swap(i, j int) {
 	g.heap[i], g.heap[j] = g.heap[j], g.heap[i]
@@ -84,31 +87,33 @@ func (sh *shard) enrol(e *entry, r rank) {
 	}
 	g := sh.groups.open(e.policy())
 	g.order.Add(e, struct{}{})
-	if r == seenOnce {
+	if g.size++; r == seenOnce {
 		g.newcomers++
 	}
 	heap.Fix(&sh.groups, g.place)
 	sh.evictable.Add(1)
 }
 
-// withdraw undoes enrol.
+// withdraw takes a key's rank away. It keeps its place in the order.
 func (sh *shard) withdraw(e *entry) {
 	if e.rank == protected {
 		sh.store.protected.Add(-1)
 		return
 	}
 	g := sh.groups.byPolicy[e.policy()]
-	g.order.Remove(e)
-	if e.rank == seenOnce {
+	if g.size--; e.rank == seenOnce {
 		g.newcomers--
 	}
-	if g.order.Len() > 0 {
-		heap.Fix(&sh.groups, g.place)
-	} else {
-		heap.Remove(&sh.groups, g.place)
-		delete(sh.groups.byPolicy, g.policy)
-	}
+	heap.Fix(&sh.groups, g.place)
 	sh.evictable.Add(-1)
+}
+
+// unlist takes a key that no group counts out of the order, if it is there.
+func (g *groups) unlist(e *entry) {
+	if found := g.byPolicy[e.policy()]; found != nil && found.order.Remove(e) && found.order.Len() == 0 {
+		heap.Remove(g, found.place)
+		delete(g.byPolicy, found.policy)
+	}
 }
 
 func (sh *shard) rerank(e *entry, now rule.Now) {

@@ -89,6 +89,7 @@ func (sh *shard) remove(e *entry, now rule.Now) {
 // forget takes a key that is no longer in its table off the books.
 func (sh *shard) forget(e *entry) {
 	sh.withdraw(e)
+	sh.groups.unlist(e)
 	sh.size--
 	sh.store.live.Add(-1)
 }
