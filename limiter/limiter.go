@@ -17,7 +17,7 @@ type Backend interface{ backend.Sealed }
 type Limiter struct {
 	policy     *rule.Policy
 	backend    backend.Binding
-	ticketKeys backend.TicketKeys
+	ticketKeys *backend.TicketKeys // a pointer, so that a Limiter is comparable
 }
 
 // New checks and copies p. It registers nothing and uses no network, so making a
@@ -31,7 +31,7 @@ func New(b Backend, p Policy) (*Limiter, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Limiter{policy, backend.Bind(b, policy), keys}, nil
+	return &Limiter{policy, backend.Bind(b, policy), &keys}, nil
 }
 
 // ticketKeysOf refuses a backend that cannot be used.

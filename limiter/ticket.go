@@ -47,7 +47,7 @@ func (d Decision) Ticket() string {
 		if c.limiter == nil {
 			return ""
 		}
-		signer := c.limiter.ticketKeys()[0]
+		signer := (*c.limiter.ticketKeys)()[0]
 		if i > 0 && !bytes.Equal(signer, key) {
 			return ""
 		}
