@@ -40,6 +40,7 @@ func openFile(path string, readOnly bool) (*file, error) {
 	err := f.guard(func() (err error) {
 		f.db, err = bbolt.Open(path, 0o600, &bbolt.Options{
 			ReadOnly: readOnly, Timeout: lockWait, PageSize: pageBytes, NoStatistics: true,
+			NoFreelistSync: true, // a file is written by one run alone, so the list need not outlive it
 			OpenFile: func(name string, flag int, mode os.FileMode) (*os.File, error) {
 				var err error
 				f.os, err = os.OpenFile(name, flag, mode)

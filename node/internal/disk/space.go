@@ -9,7 +9,8 @@ type space struct {
 
 	first uint64 // the oldest batch in the file
 	costs []int  // of each batch from that on
-	taken int    // their sum
+	needs []int  // how many shelves have each of those, and the next, as their oldest
+	taken int    // the sum of costs
 	state int    // the sum of the shelves' latest whole pieces
 	debt  int    // bytes of changes in the last batch
 }
@@ -21,7 +22,7 @@ type shelf struct {
 }
 
 func newSpace(slack int) space {
-	return space{slack: slack, shelves: make([]shelf, shelfCount), first: 1}
+	return space{slack: slack, shelves: make([]shelf, shelfCount), first: 1, needs: []int{0}}
 }
 
 func (s *space) number() uint64 { return s.first + uint64(len(s.costs)) }
@@ -33,7 +34,9 @@ func (s *space) add(p *piece, size int) {
 		if sh.rewriting {
 			s.debt -= size
 		}
-		s.state -= sh.whole
+		if s.state -= sh.whole; sh.needs != 0 {
+			s.needs[sh.needs-s.first]--
+		}
 		if *sh = (shelf{}); len(p.records) == 0 && p.began == 0 {
 			return
 		}
@@ -44,24 +47,19 @@ func (s *space) add(p *piece, size int) {
 	}
 	if sh.needs == 0 {
 		sh.needs = s.number()
+		s.needs[len(s.costs)]++
 	}
 }
 
 // endBatch gives the number of the batch that has been added to, and of the oldest still needed.
 func (s *space) endBatch(size int) (number, first uint64) {
 	cost := size + pageBytes
-	number, s.costs = s.number(), append(s.costs, cost)
+	number, s.costs, s.needs = s.number(), append(s.costs, cost), append(s.needs, 0)
 	s.taken, s.debt = s.taken+cost, s.debt+cost
-	first = number
-	for i := range s.shelves {
-		if needs := s.shelves[i].needs; needs != 0 {
-			first = min(first, needs)
-		}
+	for ; s.first < number && s.needs[0] == 0; s.first++ {
+		s.taken, s.costs, s.needs = s.taken-s.costs[0], s.costs[1:], s.needs[1:]
 	}
-	for ; s.first < first; s.first++ {
-		s.taken, s.costs = s.taken-s.costs[0], s.costs[1:]
-	}
-	return number, first
+	return number, s.first
 }
 
 // reclaim names the shelves to rewrite in the next batch.

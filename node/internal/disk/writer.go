@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"runtime"
 	"time"
 
 	"github.com/ringfence/ringfence/internal/store"
@@ -78,6 +79,9 @@ func (w *Writer) run(s *store.Store) {
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for !isClosed(w.closing) {
+		// The scheduler runs a woken goroutine next, and a sync then keeps the processor. Without
+		// this, each of the callers that are ready to run would get a write to itself.
+		runtime.Gosched()
 		if w.writing == nil && w.journal.Due(s.Now(false).Mono) == 0 && w.start(false) {
 			w.await()
 			continue
