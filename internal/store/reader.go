@@ -146,6 +146,9 @@ func (r *Reader) cut(p int, now rule.Now, piece *Piece) (Cut, bool) {
 	if t.reader != r || t.parked || !t.behind && !t.whole || r.track == toBackup && s.roles[p] == notHeld {
 		return Cut{}, false
 	}
+	if r.track == toDisk && t.listsMost(s.sizeOf(p)) {
+		t.needWhole(toDisk)
+	}
 	cut := Cut{Partition: p, Since: rule.Forever, through: share.seq, epoch: t.epoch, whole: t.whole, awaited: t.whole || share.durable}
 	switch {
 	case r.track == toBackup:

@@ -75,10 +75,10 @@ func (t *table) reserve(n int) {
 	}
 }
 
-// resize makes the table half full with n entries.
+// resize makes the table four sevenths full with n entries.
 func (t *table) resize(n int) {
 	old := t.slots
-	t.slots = make([]slot, 2*n)
+	t.slots = make([]slot, (7*n+3)/4)
 	for _, s := range old {
 		if s.entry != nil {
 			t.slots[t.place(s.secret)] = s

@@ -14,8 +14,12 @@ const (
 	trackCount
 )
 
-// backlogSlack is how far the records on a track may outgrow their partition.
-const backlogSlack = 4 << 10
+const (
+	// backlogSlack is how far the records on a track may outgrow their partition.
+	backlogSlack = 4 << 10
+	// plainKeyBytes is about the size of a key's record.
+	plainKeyBytes = 64
+)
 
 // track is how far one reader has come with one partition. Changes to a key coalesce, and
 // other records give way to the whole partition when they outgrow it, so a reader that
@@ -89,12 +93,18 @@ func (sh *shard) noteRecord(p int, raw []byte, now rule.Now) {
 
 // sizeOf is about how long a partition's records are.
 func (s *Store) sizeOf(p int) int {
-	const plainKey = 64
-	size := plainKey*s.tables[p].len + s.shares[p].frozen.Size()
+	size := plainKeyBytes*s.tables[p].len + s.shares[p].frozen.Size()
 	if s.memos[p] != nil {
 		size += s.memos[p].Size()
 	}
 	return size
+}
+
+// listsMost reports whether the changes are many, and over half of a partition of some size. A disk
+// then gains by taking it whole, as it would have to soon, to let go of its older pieces.
+func (t *track) listsMost(size int) bool {
+	const many = 8 * plainKeyBytes
+	return plainKeyBytes*len(t.keys)+len(t.records) > max(size/2, many)
 }
 
 // noteSlot has one holder of a key's slots sent, or its release.

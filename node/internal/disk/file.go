@@ -38,9 +38,9 @@ type file struct {
 func openFile(path string, readOnly bool) (*file, error) {
 	f := &file{path: path}
 	err := f.guard(func() (err error) {
+		// Not NoFreelistSync: bbolt would rebuild the list in a goroutine that damage makes panic.
 		f.db, err = bbolt.Open(path, 0o600, &bbolt.Options{
 			ReadOnly: readOnly, Timeout: lockWait, PageSize: pageBytes, NoStatistics: true,
-			NoFreelistSync: true, // a file is written by one run alone, so the list need not outlive it
 			OpenFile: func(name string, flag int, mode os.FileMode) (*os.File, error) {
 				var err error
 				f.os, err = os.OpenFile(name, flag, mode)

@@ -15,7 +15,7 @@ import (
 
 const (
 	// gap is how long changes that nobody waits for gather, so that those to one key are written once.
-	gap = 400 * time.Millisecond
+	gap = 700 * time.Millisecond
 	// holdLimit is how long a premature piece waits for a backup, which may be gone.
 	holdLimit  = 500 * time.Millisecond
 	retryAfter = time.Second

@@ -14,7 +14,7 @@ import (
 const (
 	// Batches are small and frequent, so that none holds up the calls behind it. A member that has
 	// many backups spaces them further, since each costs a frame.
-	gapPerFeed = 3 * time.Millisecond
+	gapPerFeed = 6 * time.Millisecond
 	longestGap = 20 * time.Millisecond
 	batchBytes = 48 << 10
 	window     = 4 // batches in flight
