@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -121,8 +122,10 @@ func operateDaemons(t *testing.T, b browser) {
 	p.want(showing("#state", "2 of 3 members missing"))
 	p.want(showing("#findings", "4,096 partitions with no backup"))
 	for _, dead := range daemons[1:] {
-		start(t, d.env, binary, "serve", "--config", config, "--bind", dead.gossip, "--join", d.gossip,
-			"--http=127.0.0.1:0", "--admin=127.0.0.1:0", "--grpc=off")
+		// It takes only the two ports that it had: the one after its gossip's may be anybody's.
+		port := dead.await(`msg=serving gossip=\S+ peer=\S+:(\d+) `)[1]
+		again := write(t, filepath.Join(t.TempDir(), "again.yaml"), "cluster: {peer_timeout: 3s, peer_port: "+port+"}\n"+pageConfig)
+		start(t, d.env, binary, "serve", "--config", again, "--bind", dead.gossip, "--join", d.gossip, "--http=off", "--admin=off", "--grpc=off")
 	}
 	p.shows("#backed-up", "100%")
 	p.until("!" + showing("#findings", "missing") + "&& !" + showing("#findings", "no backup"))
