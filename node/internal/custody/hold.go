@@ -13,7 +13,7 @@ func (m *Machine) setHolder(p int, holder *peer) {
 func (m *Machine) review(p int) {
 	pt := &m.parts[p]
 	giving := pt.owner != m.self
-	if giving {
+	if giving && !m.meetingCrowd() {
 		pt.owner.toGive.add(p)
 	}
 	// While a partition waits to be given, the backup that it has will do.

@@ -16,6 +16,7 @@ type Machine struct {
 	peers     []*peer // in the order met, so that a run can be replayed
 	byName    map[string]*peer
 	answering int        // of peers
+	untried   int        // likewise
 	missed    []Standing // forgotten members that vanished without leaving, oldest first
 	parts     []part
 	directory *Directory
@@ -93,7 +94,7 @@ func (m *Machine) Tick(now time.Duration) {
 		m.nextAudit = now + m.slackened(m.auditEvery)
 	}
 	m.checkPeers(auditing)
-	if !auditing && now < m.nextPoll {
+	if !auditing && now < m.nextPoll || m.meetingCrowd() && now >= m.neededUntil {
 		return // going through the partitions is most of what an idle member does
 	}
 	m.nextPoll = never
@@ -193,7 +194,7 @@ type Detour struct{ To, Via Member }
 
 // Output completes the inputs so far, and says what they call for.
 func (m *Machine) Output() Output {
-	if m.joined && !m.ready && m.acquainted() {
+	if m.joined && !m.ready && m.untried == 0 {
 		m.ready, m.outdated = true, true
 	}
 	if m.outdated {

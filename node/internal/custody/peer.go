@@ -87,6 +87,7 @@ func (m *Machine) meet(member Member) *peer {
 	}
 	p := &peer{Member: member, point: ring.NewMember(member.Name), ping: true}
 	m.peers, m.byName[p.Name] = append(m.peers, p), p
+	m.untried++
 	m.includeInPolls(p)
 	return p
 }
@@ -107,9 +108,9 @@ func (m *Machine) noteLeaving(p *peer, leaving bool) {
 	}
 }
 
-func (m *Machine) acquainted() bool {
-	return !slices.ContainsFunc(m.peers, func(p *peer) bool { return p.state == untried })
-}
+// meetingCrowd reports whether so many members are yet to answer that the ring says little.
+// Gifts and polls that nobody waits for are then put off: each answer would call for them anew.
+func (m *Machine) meetingCrowd() bool { return m.untried > maxGreetings && !m.self.leaving }
 
 func (m *Machine) setState(p *peer, state peerState) {
 	was := p.state
@@ -117,8 +118,11 @@ func (m *Machine) setState(p *peer, state peerState) {
 		return
 	}
 	p.state, m.outdated = state, true
-	if was == answering {
+	switch was {
+	case answering:
 		m.answering--
+	case untried:
+		m.untried--
 	}
 	if state == silent {
 		p.silentAt, p.quietAt, p.detourAt = m.now, m.now, m.now+m.timeout(2*m.cfg.PeerTimeout)

@@ -24,6 +24,7 @@ func (m *Machine) place() {
 		switch {
 		case m.holds(p):
 			m.review(p)
+		case m.meetingCrowd():
 		case m.owns(p) || pt.keeps && (m.self.leaving || pt.holder == nil || pt.holder.state == silent):
 			m.look(p) // before the first request has to wait for it
 		}

@@ -2,8 +2,8 @@ package custody
 
 import "time"
 
-// poll is a search for a partition's holder. It asks the likely holder first, which
-// is nearly always enough, and only then everybody.
+// poll is a search for a partition's holder. It asks the last known holder and the owner
+// first, which is nearly always enough, and only then everybody.
 type poll struct {
 	active   bool
 	everyone bool
@@ -57,6 +57,9 @@ func (m *Machine) startPoll(p int) {
 	pt.poll = poll{active: true, began: m.cfg.Data.Standing(p).Version}
 	if pt.holder != nil && pt.holder.state != silent {
 		m.ask(pt.holder, p)
+	}
+	if pt.owner != m.self && pt.owner.answers() {
+		m.ask(pt.owner, p)
 	}
 	m.continuePoll(p)
 }

@@ -171,19 +171,18 @@ func (k *Keeper) reroute() {
 // watch has the members that callers or changes depend on watched: closely for an answer
 // that is due, and loosely for a place in line, at either end.
 func (k *Keeper) watch(now time.Duration) {
-	for name, c := range k.contacts {
-		var all peer.Activity
-		for _, l := range c.links {
-			a := l.Check(now)
-			all = peer.Activity{Heard: all.Heard || a.Heard, Calling: all.Calling || a.Calling, Waiting: all.Waiting || a.Waiting}
-		}
+	for name, a := range k.transport.Check(now) {
 		switch {
-		case all.Heard:
+		case a.Heard:
 			k.machine.Heard(now, name)
-		case all.Calling:
+		case a.Calling:
 			k.machine.Expect(now, name, 0)
-		case all.Waiting:
+		case a.Waiting:
 			k.machine.Expect(now, name, k.cfg.Timing.PeerTimeout)
+		}
+		c := k.contacts[name]
+		if !a.Relayed || c == nil {
+			continue
 		}
 		if l := c.best(k.name); l != nil && l.Relayed && !c.silent && now-c.dialedAt >= redialDirect {
 			c.dialedAt = now

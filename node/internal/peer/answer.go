@@ -102,6 +102,7 @@ func (l *Link) wait(id uint64, c *store.Call) {
 			l.waiters = map[uint64]*store.Waiter{}
 		}
 		l.waiters[id] = w
+		l.stir()
 	}
 }
 

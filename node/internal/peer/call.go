@@ -44,7 +44,7 @@ type call struct {
 	done     chan struct{} // nil if its caller has left
 }
 
-// Call has the member run c, and writes its answer into it. Unless c is a wait, [Link.Check]
+// Call has the member run c, and writes its answer into it. Unless c is a wait, [Transport.Check]
 // ends it at the deadline: one timer for all calls costs less than one each.
 // The link is open.
 //
@@ -96,6 +96,7 @@ func (l *Link) start(c *call) bool {
 	l.started++
 	c.id, l.pending[slot] = l.started<<slotBits|uint64(slot), c
 	l.count(c, 1)
+	l.stir()
 
 	f := l.heldFrame(len(c.policy.Encoded) + len(c.Key) + len(c.Class) + c.More.Bytes())
 	m := wire.Grow(&f.Calls)
@@ -219,30 +220,4 @@ func (l *Link) failCalls(err error, ended bool) {
 	}
 	l.mu.Unlock()
 	l.endSurvey(nil, err)
-}
-
-// Activity is what a link has been doing.
-type Activity struct {
-	Heard   bool // an answer came since the last Check
-	Calling bool // an answer is due
-	Waiting bool // a caller of one member waits in a line of the other
-}
-
-// Check ends the calls whose deadline has come, on the clock that their deadlines are on.
-func (l *Link) Check(now time.Duration) Activity {
-	waiters := l.hasWaiters()
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if len(l.pending) == len(l.free) {
-		l.pending, l.free = l.pending[:0], l.free[:0]
-	}
-	calling := l.active.Load() > 0
-	for i := 0; calling && i < len(l.pending); i++ {
-		if c := l.pending[i]; c != nil && c.done != nil && c.Op != store.OpWait && now >= c.deadline {
-			l.orphan(c)
-			c.err = route.ErrNoAnswer
-			c.done <- struct{}{}
-		}
-	}
-	return Activity{Heard: l.heard.Swap(false), Calling: calling || l.survey != nil, Waiting: waiters || l.waits > 0}
 }

@@ -23,6 +23,7 @@ type Link struct {
 	open   atomic.Bool   // the other member's hello has come
 
 	heard   atomic.Bool // an answer has come since the last Check
+	stirred atomic.Bool // it is among the transport's stirredLinks
 	doubted atomic.Bool
 	feed    atomic.Pointer[replica.Feed]
 	owed    atomic.Int32 // responses to the other member's custody requests
@@ -78,6 +79,7 @@ func (l *Link) Doubt() {
 func (l *Link) noteAnswer() {
 	if !l.heard.Load() {
 		l.heard.Store(true)
+		l.stir()
 	}
 	if l.doubted.Load() && l.doubted.Swap(false) {
 		l.t.cfg.Host.Mended(l)
@@ -90,6 +92,7 @@ func (l *Link) run(ctx context.Context, s stream, f *pb.Frame) error {
 		l.v1 = newFirstRelease(l.t.cfg.Host.Lost)
 	}
 	l.open.Store(true)
+	l.stir()
 	l.t.cfg.Host.Opened(l)
 	l.t.running.Go(func() {
 		// When a dialer's send fails, it is its receive that learns the cause.

@@ -38,6 +38,7 @@ func (l *Link) joinSurvey() *survey {
 	if l.survey == nil {
 		l.survey = &survey{done: make(chan struct{})}
 		l.frame(0).Survey = true
+		l.stir()
 	}
 	return l.survey
 }

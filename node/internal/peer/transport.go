@@ -82,6 +82,7 @@ type Transport struct {
 	running  sync.WaitGroup
 	calls    sync.Pool
 	policies *wire.Policies
+	stirred  stirredLinks
 }
 
 // Serve starts answering on ln, which it takes over.
