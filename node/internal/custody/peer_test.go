@@ -73,3 +73,26 @@ func TestPartitionsWithNoCopyLeftAreCountedAsLost(t *testing.T) {
 		}
 	}
 }
+
+func TestACrowdThatStartsAtOnceMovesEachPartitionAboutOnce(t *testing.T) {
+	const seeds = 5
+	var moves int64
+	for seed := range seeds {
+		w := newWorld(seed, scenario{promise: greaterStands}, newKeys(), noFlaw)
+		w.start()
+		w.runUntil("the cluster settled", w.settled)
+		w.flow()
+		for range 40 {
+			w.start()
+		}
+		if w.runUntil("the cluster settled", w.settled); w.failure != nil {
+			t.Fatalf("seed %d: %v", seed, w.failure)
+		}
+		for _, m := range w.members {
+			moves += m.machine.Stats().HandOvers
+		}
+	}
+	if each := float64(moves) / seeds / partitions; each >= 2 {
+		t.Errorf("a partition moved %.1f times", each)
+	}
+}
