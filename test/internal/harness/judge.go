@@ -85,6 +85,7 @@ type tally struct {
 	failure          error // the first through a member other than the victim
 	unsure           int
 	lost, extra      int64
+	givenBack        int64
 	oldestLost       time.Time
 	forgotBase       bool
 	peak, last, most int64
@@ -103,6 +104,10 @@ func (h history) tally(e Event) tally {
 			continue
 		case c.count > t.last:
 			t.extra += c.count - t.last - 1
+		case e.Kind == Paused && c.count == t.last && min(t.extra, int64(t.unsure)-t.givenBack) > 0:
+			// A member that wakes gives back what it was granted too late, maybe after others have seen it.
+			t.extra--
+			t.givenBack++
 		default:
 			t.lost += t.last + 1 - c.count
 			// A member that wakes answers from old counts until it has merged, as a side of a split does.

@@ -21,6 +21,7 @@ func TestJudge(t *testing.T) {
 	its, others := func(string) bool { return true }, func(string) bool { return false }
 	killed := Event{Kind: Killed, Victim: victim, Held: its, SafeBefore: second(2)}
 	paused := Event{Kind: Paused, Victim: victim, Held: its, SafeBefore: second(2), Resumed: second(5)}
+	woke := Event{Kind: Paused, Victim: victim, Held: others}
 	for _, tc := range []struct {
 		name    string
 		event   Event
@@ -43,6 +44,9 @@ func TestJudge(t *testing.T) {
 		{"a pause merges", paused, healthy, []int64{11, 12, 13, 14, 15, 12, 16}, ""},
 		{"a pause keeps the lesser", paused, healthy, []int64{11, 12, 13, 14, 15, 12, 13}, "from 15"},
 		{"a pause adds both", paused, healthy, []int64{11, 12, 13, 14, 15, 12, 28}, "to 18"},
+		{"a late grant is given back", woke, victim, []int64{11, failed, 13, 13, 14}, ""},
+		{"one is given back twice", woke, victim, []int64{11, failed, 13, 13, 13}, "1 charges were lost"},
+		{"one is given back that was never granted", woke, victim, []int64{11, failed, 12, 12}, "1 charges were lost"},
 		{"a takeover loses a safe charge", paused, healthy, []int64{11, 12, 13, 11, 12, 13, 14}, "safe for 2s"},
 	} {
 		h := history{key: "key", base: 10}
