@@ -1,0 +1,76 @@
+package peer
+
+import (
+	"sync"
+	"time"
+
+	"github.com/ringfence/ringfence/internal/store"
+	"github.com/ringfence/ringfence/node/internal/route"
+)
+
+// Activity is what the links to a member have been doing.
+type Activity struct {
+	Heard   bool // an answer came since the last Check
+	Calling bool // an answer is due
+	Waiting bool // a caller of one member waits in a line of the other
+	Relayed bool // one of them goes through a third member
+}
+
+// stirredLinks are those that may have some Activity. To look at every link on each tick
+// would be a third of what an idle member of a large cluster does.
+type stirredLinks struct {
+	mu    sync.Mutex
+	links []*Link
+}
+
+// stir has the next Check look at l. It comes after the change that it tells of.
+func (l *Link) stir() {
+	if !l.stirred.Load() && !l.stirred.Swap(true) {
+		s := &l.t.stirred
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.links = append(s.links, l)
+	}
+}
+
+// Check ends the calls whose deadline has come, on the clock that their deadlines are on. It
+// gives the activity of each member that has any.
+func (t *Transport) Check(now time.Duration) map[string]Activity {
+	t.stirred.mu.Lock()
+	links := t.stirred.links
+	t.stirred.links = nil
+	t.stirred.mu.Unlock()
+	if len(links) == 0 {
+		return nil
+	}
+	members := make(map[string]Activity, len(links))
+	for _, l := range links {
+		l.stirred.Store(false)
+		a, b := l.check(now), members[l.To.Name]
+		if a.Calling || a.Waiting || a.Relayed {
+			l.stir()
+		}
+		members[l.To.Name] = Activity{a.Heard || b.Heard, a.Calling || b.Calling, a.Waiting || b.Waiting, a.Relayed || b.Relayed}
+	}
+	return members
+}
+
+func (l *Link) check(now time.Duration) Activity {
+	waiters := l.hasWaiters()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.pending) == len(l.free) {
+		l.pending, l.free = l.pending[:0], l.free[:0]
+	}
+	calling := l.active.Load() > 0
+	for i := 0; calling && i < len(l.pending); i++ {
+		if c := l.pending[i]; c != nil && c.done != nil && c.Op != store.OpWait && now >= c.deadline {
+			l.orphan(c)
+			c.err = route.ErrNoAnswer
+			c.done <- struct{}{}
+		}
+	}
+	return Activity{
+		Heard: l.heard.Swap(false), Calling: calling || l.survey != nil, Waiting: waiters || l.waits > 0, Relayed: l.Relayed && !l.ended,
+	}
+}
