@@ -64,6 +64,10 @@ func (sh *shard) answerDurably(c *Call, id ID, now rule.Now) (changed bool, err 
 	return err == nil && s.changeNumber(c.Partition) != before, err
 }
 
+// reaffirm makes an empty change, for an answer that rests on an earlier one. That may not be
+// safe yet, or may have come from a holder that died before its disk had it.
+func (sh *shard) reaffirm(p int, now rule.Now) { sh.noteRecord(p, nil, now) }
+
 // changeNumber is that of a partition's latest change. A store that stands alone numbers none.
 func (s *Store) changeNumber(p int) uint64 {
 	if s.shares == nil {

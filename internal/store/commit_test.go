@@ -55,6 +55,44 @@ func TestADurableGrantWaitsForTheBackupToo(t *testing.T) {
 	p.want(&outcome, nil)
 }
 
+func TestARepeatOfADurableCallWaitsAsTheFirstDoes(t *testing.T) {
+	p, key := durablePair(t)
+	allow := p.aim(&Call{Op: OpAllow, Key: key, Ask: rule.Ask{Cost: 1}})
+	allow.More = &More{Once: allow.OnceID("id"), Admission: 1}
+	settle := func(cost int64) Call {
+		return Call{Op: OpSettle, Key: key, Ask: rule.Ask{Cost: cost}, Receipt: rule.Receipt{Cost: 1}, More: &More{Admission: 1}}
+	}
+	for _, c := range []Call{*allow, settle(2), settle(1)} {
+		p.want(p.try(c), errPending)
+		repeat := p.try(c)
+		p.want(repeat, errPending)
+		p.send()
+		p.want(repeat, nil)
+	}
+}
+
+func TestARepeatAfterATakeoverWaitsForTheNewHoldersDisk(t *testing.T) {
+	p := pair{rig: newRig(t, Config{}), backup: newRig(t, Config{})}
+	p.policy = newPolicy(t, rule.Terms{Durable: true}, "2/month")
+	p.backup.policy, p.reader = p.policy, p.NewBackup(func() {})
+	disk := p.backup.NewDisk(func() {})
+	p.hold()
+	p.Follow(somePartition, p.reader)
+	allow := p.aim(&Call{Op: OpAllow, Key: p.neighbours(somePartition, 1)[0], Ask: rule.Ask{Cost: 1}})
+	allow.More = &More{Once: allow.OnceID("id"), Admission: 1}
+	p.try(*allow)
+	p.send()
+
+	p.backup.hold()
+	p.backup.Follow(somePartition, nil)
+	repeat := p.backup.try(*allow)
+	p.want(repeat, errPending)
+	for _, cut := range disk.Take(1<<20, new([]byte)) {
+		disk.Confirm(cut)
+	}
+	p.want(repeat, nil)
+}
+
 func TestADurableChangeThatNoBackupConfirmsIsInDoubt(t *testing.T) {
 	p, key := durablePair(t)
 	outcome := p.try(Call{Op: OpAllow, Key: key, Ask: rule.Ask{Cost: 1}})

@@ -56,6 +56,7 @@ func (sh *shard) admitOnce(c *Call, id ID, now rule.Now) error {
 	c.Verdict = rule.Verdict{Own: c.Verdict.Own, Meter: c.Verdict.Meter, Usage: c.Verdict.Usage, Receipt: first.receipt}
 	// This is the first caller again, whose Durable call is resent only when no answer can come.
 	if c.Policy.Durable && first.admission == c.More.Admission {
+		sh.reaffirm(c.Partition, now)
 		return nil
 	}
 	c.detail().Admission = first.admission

@@ -19,6 +19,7 @@ const (
 type account struct {
 	admission   uint64
 	repeats     uint64 // callers besides the first that were given the admission
+	stored      bool   // it was read from a memo
 	len         int
 	instalments [maxInstalments]instalment
 }
@@ -33,7 +34,7 @@ func (sh *shard) settle(c *Call, id ID, now rule.Now) error {
 	a := sh.recallAccount(c, c.More.Admission, c.Receipt, now)
 	step, owed := *c, c.Ask.Cost-a.total()
 	c.Verdict = rule.Verdict{}
-	if owed == 0 && a.total() == c.Receipt.Cost {
+	if owed == 0 && !a.stored {
 		return nil // the usual exact estimate needs no memo
 	}
 	if owed > 0 {
@@ -86,7 +87,8 @@ func accountID(c *Call, admission uint64) (id MemoID) {
 // recallAccount gives an admission's account, or a new one that holds only its receipt.
 func (sh *shard) recallAccount(c *Call, admission uint64, r rule.Receipt, now rule.Now) account {
 	a := account{admission: admission}
-	if body, ok := sh.recall(c, accountID(c, admission), now); !ok || !a.read(body) {
+	body, ok := sh.recall(c, accountID(c, admission), now)
+	if a.stored = ok && a.read(body); !a.stored {
 		a.repeats, a.len, a.instalments[0] = 0, 1, instalment{r.Cost, r.Stamp, r.Backlog}
 	}
 	return a
