@@ -96,3 +96,23 @@ func TestACrowdThatStartsAtOnceMovesEachPartitionAboutOnce(t *testing.T) {
 		t.Errorf("a partition moved %.1f times", each)
 	}
 }
+
+func TestARequestThatIsStuckMovesToAStreamThatWorks(t *testing.T) {
+	w := newWorld(1, scenario{promise: greaterStands, soundLinks: true}, newKeys(), noFlaw)
+	w.start()
+	w.flow()
+	w.grow(1)
+	w.runUntil("the cluster settled", w.settled)
+	m, other := w.members[0], w.members[1]
+	m.best(other.Name).via = &member{dead: true}
+	w.on(m, func(now time.Duration) { m.machine.Ping(now, other.Name) })
+	w.runFor(peerTimeout / 2)
+	w.on(m, func(now time.Duration) {
+		direct := &stream{w: w, from: m, to: other.Name}
+		m.streams = append(m.streams, direct)
+		m.reached(direct, now)
+	})
+	if w.runFor(5 * time.Second); w.failure != nil || !m.best(other.Name).proven {
+		t.Errorf("failure: %v; answered on the new stream: %v", w.failure, m.best(other.Name).proven)
+	}
+}

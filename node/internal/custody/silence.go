@@ -56,7 +56,8 @@ func (m *Machine) advance(now time.Duration) {
 	}
 }
 
-// Heard says that something came on our stream to a peer, so it is only busy.
+// Heard says that something came on the stream that carried our latest request to a peer, so it is
+// only busy. What comes on another says nothing of whether the request will arrive.
 func (m *Machine) Heard(now time.Duration, name string) {
 	m.advance(now)
 	if peer := m.byName[name]; peer != nil {
@@ -82,12 +83,16 @@ func (m *Machine) Ping(now time.Duration, name string) {
 	}
 }
 
-// Reached says that a new stream to a peer has opened, by a detour or otherwise. If the peer
-// is silent, the request that is stuck on another stream is given up, and a ping takes its place.
+// Reached says that a better stream to a peer works than the one that carried our latest request,
+// which may be stuck there. The request is sent again; to a silent peer, a ping takes its place.
 func (m *Machine) Reached(now time.Duration, name string) {
 	m.advance(now)
-	if peer := m.byName[name]; peer != nil && peer.state == silent {
+	switch peer := m.byName[name]; {
+	case peer == nil:
+	case peer.state == silent:
 		peer.sent, peer.resend, peer.retried, peer.ping = nil, false, false, true
+	case peer.sent != nil:
+		peer.resend = true
 	}
 }
 

@@ -80,7 +80,7 @@ func (w *world) exchange(s *stream, serve func(to *member, now time.Duration, re
 				}
 				if s.heard = true; s.doubted {
 					s.doubted = false
-					s.from.reroute(s.to)
+					s.from.reached(s, now)
 				}
 				take(now)
 			})

@@ -45,6 +45,12 @@ func (m *member) reroute(to string) {
 	}
 }
 
+func (m *member) reached(s *stream, now time.Duration) {
+	if m.reroute(s.to); !s.asking && m.best(s.to) == s {
+		m.machine.Reached(now, s.to)
+	}
+}
+
 func (w *world) doubt(m *member, name string) {
 	for _, s := range m.streams {
 		if s.to == name {
@@ -72,9 +78,7 @@ func (w *world) detour(m *member, d custody.Detour) {
 		reply(func(now time.Duration) {
 			w.closeStreams(m, func(old *stream) bool { return old.to == s.to && old.via != nil && !old.asking })
 			m.streams = append(m.streams, s)
-			if m.reroute(s.to); m.best(s.to) == s {
-				m.machine.Reached(now, s.to)
-			}
+			m.reached(s, now)
 		})
 	})
 }

@@ -21,13 +21,19 @@ func (h host) Opened(l *peer.Link) {
 		if l.Relayed {
 			c.dialedAt = now
 		}
-		if h.rerouted = true; l != c.asking && l == c.best(h.name) {
-			h.machine.Reached(now, l.To.Name)
-		}
+		h.reached(now, l)
 	})
 }
 
-func (h host) Mended(*peer.Link) { h.tell(func(time.Duration) { h.rerouted = true }) }
+func (h host) Mended(l *peer.Link) { h.tell(func(now time.Duration) { h.reached(now, l) }) }
+
+// reached takes the news that a link works.
+func (h host) reached(now time.Duration, l *peer.Link) {
+	h.rerouted = true
+	if c := h.contacts[l.To.Name]; c != nil && l != c.asking && l == c.best(h.name) {
+		h.machine.Reached(now, l.To.Name)
+	}
+}
 
 func (h host) Broken(l *peer.Link, cause error) {
 	h.tell(func(now time.Duration) {

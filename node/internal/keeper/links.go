@@ -172,15 +172,15 @@ func (k *Keeper) reroute() {
 // that is due, and loosely for a place in line, at either end.
 func (k *Keeper) watch(now time.Duration) {
 	for name, a := range k.transport.Check(now) {
+		c := k.contacts[name]
 		switch {
-		case a.Heard:
+		case c != nil && slices.Contains(a.Heard, c.asking):
 			k.machine.Heard(now, name)
 		case a.Calling:
 			k.machine.Expect(now, name, 0)
 		case a.Waiting:
 			k.machine.Expect(now, name, k.cfg.Timing.PeerTimeout)
 		}
-		c := k.contacts[name]
 		if !a.Relayed || c == nil {
 			continue
 		}

@@ -10,10 +10,10 @@ import (
 
 // Activity is what the links to a member have been doing.
 type Activity struct {
-	Heard   bool // an answer came since the last Check
-	Calling bool // an answer is due
-	Waiting bool // a caller of one member waits in a line of the other
-	Relayed bool // one of them goes through a third member
+	Heard   []*Link // those on which an answer came since the last Check
+	Calling bool    // an answer is due
+	Waiting bool    // a caller of one member waits in a line of the other
+	Relayed bool    // one of them goes through a third member
 }
 
 // stirredLinks are those that may have some Activity. To look at every link on each tick
@@ -50,7 +50,7 @@ func (t *Transport) Check(now time.Duration) map[string]Activity {
 		if a.Calling || a.Waiting || a.Relayed {
 			l.stir()
 		}
-		members[l.To.Name] = Activity{a.Heard || b.Heard, a.Calling || b.Calling, a.Waiting || b.Waiting, a.Relayed || b.Relayed}
+		members[l.To.Name] = Activity{append(b.Heard, a.Heard...), a.Calling || b.Calling, a.Waiting || b.Waiting, a.Relayed || b.Relayed}
 	}
 	return members
 }
@@ -70,7 +70,9 @@ func (l *Link) check(now time.Duration) Activity {
 			c.done <- struct{}{}
 		}
 	}
-	return Activity{
-		Heard: l.heard.Swap(false), Calling: calling || l.survey != nil, Waiting: waiters || l.waits > 0, Relayed: l.Relayed && !l.ended,
+	a := Activity{Calling: calling || l.survey != nil, Waiting: waiters || l.waits > 0, Relayed: l.Relayed && !l.ended}
+	if l.heard.Swap(false) {
+		a.Heard = []*Link{l}
 	}
+	return a
 }
