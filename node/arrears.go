@@ -16,11 +16,7 @@ func (n *Node) doAtFallback(ctx context.Context, c *store.Call) error {
 	}
 	saved := make(chan struct{})
 	waiting, err := n.arrears.Try(c, func() { close(saved) })
-	select {
-	case n.owing <- struct{}{}:
-	default:
-	}
-	if !waiting {
+	if n.remind(); !waiting {
 		return err
 	}
 	select {
@@ -32,7 +28,19 @@ func (n *Node) doAtFallback(ctx context.Context, c *store.Call) error {
 	return backend.ErrInDoubt
 }
 
-// payArrears sends what was counted under FallbackLocal to its holders, as soon as they answer.
+func (n *Node) owe(p int, displaced *store.Bundle) {
+	n.arrears.Add(p, displaced)
+	n.remind()
+}
+
+func (n *Node) remind() {
+	select {
+	case n.owing <- struct{}{}:
+	default:
+	}
+}
+
+// payArrears sends them to their holders, as soon as those answer.
 func (n *Node) payArrears() {
 	for {
 		select {

@@ -155,7 +155,7 @@ func (n *Node) listen(ctx context.Context, cfg Config) error {
 func newNode(cfg Config, logs *logs) *Node {
 	n := &Node{patience: 4 * cfg.PeerTimeout, logs: logs, log: cfg.Logger, cluster: cfg.Cluster, anyPolicy: partitionPolicy()}
 	onLock := func(l store.Lock, dryRun bool) { n.events.locked(l, dryRun) }
-	n.store = store.New(store.Config{MaxKeys: cfg.MaxKeys, Logger: cfg.Logger, OnLock: onLock, CommitTimeout: n.patience})
+	n.store = store.New(store.Config{MaxKeys: cfg.MaxKeys, Logger: cfg.Logger, OnLock: onLock, OnDisplaced: n.owe, CommitTimeout: n.patience})
 	n.replica = replica.New(n.store)
 	n.fallback = store.New(store.Config{MaxKeys: max(cfg.MaxKeys/fallbackShare, minFallbackKeys), HoldAll: true, OnLock: onLock})
 	n.arrears, n.owing = arrears.New(n.fallback, rand.Uint64), make(chan struct{}, 1)

@@ -68,7 +68,7 @@ func (n *Node) logForgetting() {
 		n.log.Warn("ringfence: no member is left to take over, and there is no StateDir, so every count and lock is being forgotten", "keys", keys)
 	}
 	if owed := n.arrears.Owed(); len(owed) > 0 {
-		n.log.Warn("ringfence: Durable usage that was counted under FallbackLocal has found no holder, and there is no StateDir, so it is being forgotten",
+		n.log.Warn("ringfence: some Durable usage has found no holder, and there is no StateDir, so it is being forgotten",
 			"partitions", len(owed))
 	}
 }

@@ -125,6 +125,23 @@ func (sh *shard) dump(c *Call, now rule.Now) *Detail {
 	return &Detail{Bundle: b, Truncated: truncated}
 }
 
+// protectedKeys gives those of a partition, live or not, without their slots. A key may come twice.
+func (sh *shard) protectedKeys(p int) *Bundle {
+	s := sh.store
+	b := &Bundle{At: s.Now(true), LedgerOnly: true}
+	for r := range s.shares[p].frozen.All {
+		if r.Kind() == record.Key && r.Flags&record.Protected != 0 {
+			b.Records = append(b.Records, r.Raw...)
+		}
+	}
+	for e := range s.tables[p].all() {
+		if e.state.Protected(b.At) {
+			b.Records = e.appendTo(b.Records, false, b.At)
+		}
+	}
+	return b
+}
+
 // CompareNames is the order of the keys in a dump.
 func CompareNames(policy, key, otherPolicy, otherKey string) int {
 	return cmp.Or(strings.Compare(policy, otherPolicy), strings.Compare(key, otherKey))

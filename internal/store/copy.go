@@ -27,7 +27,7 @@ func (s *Store) Copy(from string, piece *Piece, shift time.Duration, now rule.No
 		return Rejection{p, share.version, busy}, false
 	}
 	if piece.Whole {
-		sh.empty(p)
+		sh.displace(p, piece.Term)
 		sh.rewriteDisk(p, now)
 		share.source, share.keeps, share.Lineage = from, true, piece.Lineage
 		if share.giving {
@@ -62,7 +62,7 @@ func (s *Store) Accept(from string, gift *Piece, shift time.Duration) (merged, o
 		share.Lineage = Lineage{s.newTerm(now), max(share.Began, gift.Began)}
 	} else {
 		if gift.Whole {
-			sh.empty(p)
+			sh.displace(p, gift.Term)
 		}
 		if share.Lineage = gift.Lineage; share.Term == 0 {
 			share.Term = s.newTerm(now)

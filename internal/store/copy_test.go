@@ -80,7 +80,7 @@ func TestOnlyAHolderDecides(t *testing.T) {
 	if st := p.Stats(); st != (Stats{Copies: 1}) || p.backup.used(key) != 1 {
 		t.Errorf("%+v; the heir has %d used", st, p.backup.used(key))
 	}
-	p.Drop(somePartition, p.Standing(somePartition).Version)
+	p.Drop(somePartition, p.Standing(somePartition).Version, p.Standing(somePartition).Term)
 	if p.hold(); p.used(key) != 0 {
 		t.Error("the usage was not dropped")
 	}
@@ -239,5 +239,36 @@ func TestABackupThatStallsCostsBoundedMemory(t *testing.T) {
 	p.send()
 	if p.backup.hold(); p.backup.used(key) != 1 {
 		t.Errorf("it has %d slots", p.backup.used(key))
+	}
+}
+
+func TestACopyThatGivesWayToAnotherTermOffersItsProtectedKeys(t *testing.T) {
+	ways := map[string]func(r *rig, piece *Piece){
+		"copy": func(r *rig, piece *Piece) { r.Copy("other", piece, 0, r.now) },
+		"gift": func(r *rig, piece *Piece) { r.Accept("other", piece, 0) },
+		"drop": func(r *rig, piece *Piece) { r.Drop(somePartition, r.Standing(somePartition).Version, piece.Term) },
+	}
+	for name, giveWay := range ways {
+		for _, forked := range []bool{false, true} {
+			var offered, want []string
+			p := newPair(t, Config{OnDisplaced: func(_ int, b *Bundle) {
+				for r := range record.All(b.Records) {
+					_, key := r.Names()
+					offered = append(offered, key)
+				}
+			}}, "2/month")
+			keys := p.neighbours(somePartition, 2)
+			p.try(Call{Op: OpAllow, Key: keys[0], Ask: rule.Ask{Cost: 1}})
+			p.policy = newPolicy(t, rule.Terms{Durable: true}, "2/month")
+			p.try(Call{Op: OpAllow, Key: keys[1], Ask: rule.Ask{Cost: 1}})
+			p.send()
+			piece := &Piece{Partition: somePartition, Version: 100, Whole: true, Lineage: Lineage{Term: p.Standing(somePartition).Term}}
+			if forked {
+				piece.Term, want = piece.Term+1, keys[1:]
+			}
+			if giveWay(p.backup, piece); !slices.Equal(offered, want) {
+				t.Errorf("%s, of another term %v: offered %q, want %q", name, forked, offered, want)
+			}
+		}
 	}
 }

@@ -28,6 +28,7 @@ type share struct {
 // Standing is what custody may know of a partition.
 type Standing struct {
 	Version uint64
+	Term    uint64
 	Backed  bool // it is held, and its backup has been filled, or it can have none
 	Stored  bool // the disk has been filled too, if there is one that works
 	// Restoring means that the disk has it from an earlier run, and its holder has yet to get that.
@@ -42,6 +43,7 @@ func (s *Store) Standing(p int) Standing {
 	disk := &share.tracks[toDisk]
 	return Standing{
 		Version: share.version,
+		Term:    share.Term,
 		Backed:  s.roles[p] != notHeld && (share.alone || share.tracks[toBackup].filled),
 		Stored:  disk.reader == nil || disk.filled || s.diskFailure() != nil,
 
@@ -161,9 +163,9 @@ func (s *Store) TakeBack(p int, version uint64, mayHaveArrived bool) bool {
 	return true
 }
 
-// Drop forgets a partition that is not held. It reports false if that is no longer at the given
-// version, or must first reach the disk of a member that is leaving.
-func (s *Store) Drop(p int, version uint64) bool {
+// Drop forgets a partition that another member holds in a term. It reports false if that is no longer
+// at the given version, or must first reach the disk of a member that is leaving.
+func (s *Store) Drop(p int, version, term uint64) bool {
 	sh, now := s.enter(p, false)
 	defer s.leave(sh)
 	share := &s.shares[p]
@@ -175,16 +177,22 @@ func (s *Store) Drop(p int, version uint64) bool {
 		disk.reader.note(p, true)
 		return false
 	}
-	sh.empty(p)
+	sh.displace(p, term)
 	if share.source, share.keeps, share.Lineage = "", false, (Lineage{}); !leaving {
 		sh.rewriteDisk(p, now)
 	}
 	return true
 }
 
-// empty forgets a partition's keys and memos.
-func (sh *shard) empty(p int) {
+// displace forgets a partition's keys and memos in favour of those of a term. Another term may
+// not descend from ours, so it is offered what must not be lost. The first release has no terms.
+func (sh *shard) displace(p int, term uint64) {
 	s := sh.store
+	if share := &s.shares[p]; share.keeps && term != share.Term && term != 0 && s.cfg.OnDisplaced != nil {
+		if b := sh.protectedKeys(p); len(b.Records) > 0 {
+			s.cfg.OnDisplaced(p, b)
+		}
+	}
 	for e := range s.tables[p].all() {
 		sh.forget(e)
 	}

@@ -43,10 +43,11 @@ type Config struct {
 	Partitions int
 	// CommitTimeout is how long a Durable change may take to become safe.
 	CommitTimeout time.Duration
-	Clock         func() rule.Now  // nil: the system's
-	Rand          func() uint64    // nil: math/rand's
-	OnLock        func(Lock, bool) // a lock began or grew, and whether in a dry run; called with no lock held
-	Logger        *slog.Logger     // told of what is lost, at most once a minute; may be nil
+	Clock         func() rule.Now    // nil: the system's
+	Rand          func() uint64      // nil: math/rand's
+	OnLock        func(Lock, bool)   // a lock began or grew, and whether in a dry run; called with no lock held
+	OnDisplaced   func(int, *Bundle) // takes a partition's protected keys that its holder may lack; called under a lock
+	Logger        *slog.Logger       // told of what is lost, at most once a minute; may be nil
 }
 
 // Lock is a locked key.

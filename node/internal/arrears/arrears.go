@@ -1,6 +1,6 @@
-// Package arrears keeps what Durable policies have counted under FallbackLocal, until the keys'
-// holders have it. It is counted in a term of its own, so it adds to what they counted meanwhile,
-// however often it is sent.
+// Package arrears keeps Durable usage that the keys' holders may lack, until they have it: what
+// was counted under FallbackLocal, and the ledgers of a copy that gave way to another term's.
+// Ledgers add up by term, so neither counts twice, however often it is sent.
 //
 // It does no I/O and starts no goroutine.
 package arrears
@@ -31,6 +31,7 @@ type Book struct {
 	changes  uint64
 	pages    map[int]*page // by partition
 	scratch  []byte
+	decoder  rule.Decoder
 
 	// With a disk:
 	wake    func()
@@ -67,19 +68,52 @@ func (b *Book) Try(c *store.Call, saved func()) (waiting bool, err error) {
 		return false, err
 	}
 	b.scratch = b.store.AppendLedger(b.scratch[:0], c)
-	for r := range record.All(b.scratch) {
-		if b.pages[c.Partition] == nil {
-			b.pages[c.Partition] = &page{}
+	if !b.enter(c.Partition, b.scratch, 0, now) || b.wake == nil {
+		return false, nil
+	}
+	b.waiting = append(b.waiting, saved)
+	b.wake()
+	return true, nil
+}
+
+// Add takes the keys of a partition that another store is about to forget. A disk has them no
+// later than the write that forgets them.
+func (b *Book) Add(p int, displaced *store.Bundle) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	now := b.store.Now(true)
+	b.enter(p, displaced.Records, now.Ahead(displaced.At), now)
+}
+
+// enter merges into a partition's page the keys that may have ledgers, and reports whether there were any.
+func (b *Book) enter(p int, records []byte, shift time.Duration, now rule.Now) (entered bool) {
+	var known, merged record.Record
+	var buf []byte
+	// A record that cannot be read is of no use to a holder either.
+	_ = record.States(record.All(records), &b.decoder, shift, func(r *record.Record, state *rule.State) {
+		if !state.NeedsWall() {
+			return
 		}
+		if b.pages[p] == nil {
+			b.pages[p] = &page{}
+		}
+		keys := &b.pages[p].keys
+		if before := new(rule.State); keys.Get(r.ID, &known) && known.ReadState(&b.decoder, 0, before) == nil {
+			state.MergeLedger(before, now)
+		}
+		policy, key := r.Names()
+		buf = record.AppendKey(buf[:0], policy, key, state, 0, now)
+		_, _ = merged.Next(buf) // it has just been written
+		keys.Put(&merged, 0)
+		entered = true
+	})
+	if entered {
 		b.changes++
-		b.pages[c.Partition].keys.Put(r, 0)
-		b.pages[c.Partition].lastChange = b.changes
-		if waiting = b.wake != nil; waiting {
-			b.unsaved[c.Partition], b.waiting = true, append(b.waiting, saved)
-			b.wake()
+		if b.pages[p].lastChange = b.changes; b.wake != nil {
+			b.unsaved[p] = true
 		}
 	}
-	return waiting, nil
+	return entered
 }
 
 // Owed lists the partitions that have arrears, in order.

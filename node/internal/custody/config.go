@@ -88,7 +88,8 @@ type Data interface {
 	TakeBack(p int, version uint64, mayHaveArrived bool) bool
 	// Accept starts deciding from a gift, and reports whether it was merged with state of ours.
 	Accept(from string, gift Gift) (merged, ok bool)
-	Drop(p int, version uint64) bool
+	// Drop forgets a copy of what another member holds in a term.
+	Drop(p int, version, term uint64) bool
 	// Suspend stops all deciding, or resumes it.
 	Suspend(bool)
 	// Abandon gives up on what is on its way to a member. Forget is for one that is gone for good.

@@ -41,6 +41,7 @@ type Response struct {
 type Report struct {
 	Partition int
 	Version   uint64
+	Term      uint64
 	Holding   bool
 	Covered   bool
 	Orphaned  bool // an owner of it fell silent, and no holder has been seen since

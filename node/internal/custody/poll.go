@@ -168,8 +168,8 @@ func (m *Machine) addPolls(req *Request, to *peer) {
 func (m *Machine) report(p int, asker *peer) Report {
 	pt, data := &m.parts[p], m.cfg.Data.Standing(p)
 	return Report{
-		Partition: p, Version: data.Version, Holding: m.holds(p), Orphaned: pt.orphaned, Restoring: data.Restoring,
-		Covered: data.Backed && data.Stored && pt.backup != asker,
+		Partition: p, Version: data.Version, Term: data.Term, Holding: m.holds(p), Orphaned: pt.orphaned,
+		Restoring: data.Restoring, Covered: data.Backed && data.Stored && pt.backup != asker,
 	}
 }
 
@@ -181,7 +181,7 @@ func (m *Machine) pollsAnswered(peer *peer, reports []Report) {
 		}
 		pt.poll.waiting--
 		if r.Holding {
-			if pt.orphaned = false; r.Covered && pt.keeps && m.cfg.Data.Drop(p, pt.poll.began) {
+			if pt.orphaned = false; r.Covered && pt.keeps && m.cfg.Data.Drop(p, pt.poll.began, r.Term) {
 				pt.keeps = false
 			}
 			m.endPoll(p, peer, true)

@@ -197,9 +197,13 @@ func (w *world) fallBack(c *call) {
 	if c.key.charged += c.Ask.Cost; !waiting {
 		admit()
 	}
+	w.pay(m)
+}
+
+func (w *world) pay(m *member) {
 	if !m.paying && w.flaw != noArrears {
 		m.paying = true
-		w.persist(m, m.arrears, func() { m.paying = false })
+		w.after(0, func() { w.on(m, func(time.Duration) { w.persist(m, m.arrears, func() { m.paying = false }) }) })
 	}
 }
 
@@ -256,6 +260,25 @@ func (w *world) restartsOfAll() {
 		}
 	}
 	w.comeBack(time.Second)
+}
+
+// deathAsASplitHeals kills a member that has just merged two sides' state, and may have it nowhere else yet.
+func (w *world) deathAsASplitHeals() {
+	w.forgetsIDs = true
+	w.grow(2)
+	w.runUntil("the cluster settled", w.settled)
+	const lasts = 3 * time.Second
+	w.split(lasts)
+	w.runFor(lasts)
+	victim := pick(w, w.members)
+	before := victim.machine.Stats().Merges
+	for end := w.now + 3*time.Second; victim.machine.Stats().Merges == before && w.now < end; {
+		w.runFor(w.maxDelay)
+	}
+	w.runFor(w.upTo(2 * w.maxDelay))
+	w.kill(victim)
+	w.runFor(w.upTo(2 * time.Second))
+	w.comeBack(0)
 }
 
 // fullStop loses nothing of any policy: by a close, or by a crash a second after the last call.

@@ -41,6 +41,7 @@ func scenarios() []scenario {
 		{"chaos", converges, false, (*world).chaos},
 		{"disks: restarts of one", addsUp, false, (*world).restartsOfOne},
 		{"disks: restarts of all", addsUp, false, (*world).restartsOfAll},
+		{"disks: a death as a split heals", addsUp, false, (*world).deathAsASplitHeals},
 		{"disks: full stop", greaterStands, false, (*world).fullStop},
 		{"disks: one fails", greaterStands, true, (*world).failingDisk},
 		{"disks: chaos", addsUp, false, (*world).chaosWithDisks},
@@ -131,6 +132,7 @@ func TestSimulationFailsWithoutEachRule(t *testing.T) {
 		{"detours", noDetours, "long one-way link", "no holder"},
 		{"sending arrears to their holder", noArrears, "minority", "was admitted"},
 		{"the disk's wait for the backup", noHoldingBack, "disks: restarts of one", "was admitted"},
+		{"sending a displaced copy's ledgers", noDisplacedLedgers, "disks: a death as a split heals", "was admitted"},
 	} {
 		t.Run(test.rule, func(t *testing.T) {
 			first := slices.IndexFunc(scenarios(), func(s scenario) bool { return s.name == test.scenario })

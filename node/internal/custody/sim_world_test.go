@@ -38,6 +38,7 @@ const (
 	noDetours
 	noArrears
 	noHoldingBack
+	noDisplacedLedgers
 )
 
 type world struct {
@@ -211,10 +212,15 @@ func (w *world) start() *member {
 		MaxKeys: 1000, Partitions: partitions, CommitTimeout: patience, Rand: draw,
 		Clock: func() rule.Now { return rule.Now{Mono: w.now + m.skew, Wall: int64(1e18 + w.now)} },
 	}
-	m.store = replica.New(store.New(cfg))
-	if cfg.HoldAll = true; w.promise != exact {
-		m.arrears = arrears.New(store.New(cfg), draw)
+	if w.flaw != noDisplacedLedgers {
+		cfg.OnDisplaced = func(p int, b *store.Bundle) {
+			m.arrears.Add(p, b)
+			w.pay(m)
+		}
 	}
+	m.store = replica.New(store.New(cfg))
+	cfg.HoldAll = true
+	m.arrears = arrears.New(store.New(cfg), draw)
 	if w.maxWrite > 0 {
 		w.openDir(m)
 	}
@@ -252,7 +258,7 @@ func (w *world) tick(m *member, interval time.Duration) {
 	w.after(interval, func() {
 		w.on(m, func(now time.Duration) {
 			for _, s := range m.streams {
-				if s.heard {
+				if s.heard && s.asking {
 					m.machine.Heard(now, s.to)
 				} else if len(s.calls) > 0 {
 					m.machine.Expect(now, s.to, 0)

@@ -121,12 +121,14 @@ func writePartitions(partitions []int) []uint32 {
 
 func writeReport(m *pb.Report, r custody.Report) {
 	m.Partition, m.Version, m.Holding, m.Covered, m.Orphaned = uint32(r.Partition), r.Version, r.Holding, r.Covered, r.Orphaned
-	m.Restoring = r.Restoring
+	m.Restoring, m.Term = r.Restoring, r.Term
 }
 
 func readReport(m *pb.Report) (custody.Report, error) {
 	p, err := readPartition(m.Partition)
-	return custody.Report{Partition: p, Version: m.Version, Holding: m.Holding, Covered: m.Covered, Orphaned: m.Orphaned, Restoring: m.Restoring},
+	return custody.Report{
+			Partition: p, Version: m.Version, Term: m.Term, Holding: m.Holding, Covered: m.Covered, Orphaned: m.Orphaned, Restoring: m.Restoring,
+		},
 		errors.Join(err, checkVersion(m.Version))
 }
 

@@ -1583,6 +1583,7 @@ type Report struct {
 	Covered       bool                   `protobuf:"varint,4,opt,name=covered,proto3" json:"covered,omitempty"`
 	Orphaned      bool                   `protobuf:"varint,5,opt,name=orphaned,proto3" json:"orphaned,omitempty"`
 	Restoring     bool                   `protobuf:"varint,6,opt,name=restoring,proto3" json:"restoring,omitempty"`
+	Term          uint64                 `protobuf:"fixed64,7,opt,name=term,proto3" json:"term,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1657,6 +1658,13 @@ func (x *Report) GetRestoring() bool {
 		return x.Restoring
 	}
 	return false
+}
+
+func (x *Report) GetTerm() uint64 {
+	if x != nil {
+		return x.Term
+	}
+	return 0
 }
 
 // Entry mirrors rule.State. One with no counters and no record is a deletion.
@@ -2014,14 +2022,15 @@ const file_ringfence_peer_proto_rawDesc = "" +
 	"\arecords\x18\x05 \x01(\fR\arecords\x12\x14\n" +
 	"\x05clock\x18\x06 \x01(\x12R\x05clock\x12\x12\n" +
 	"\x04term\x18\a \x01(\x06R\x04term\x12\x14\n" +
-	"\x05began\x18\b \x01(\x12R\x05began\"\xae\x01\n" +
+	"\x05began\x18\b \x01(\x12R\x05began\"\xc2\x01\n" +
 	"\x06Report\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\rR\tpartition\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x18\n" +
 	"\aholding\x18\x03 \x01(\bR\aholding\x12\x18\n" +
 	"\acovered\x18\x04 \x01(\bR\acovered\x12\x1a\n" +
 	"\borphaned\x18\x05 \x01(\bR\borphaned\x12\x1c\n" +
-	"\trestoring\x18\x06 \x01(\bR\trestoring\"\x9e\x02\n" +
+	"\trestoring\x18\x06 \x01(\bR\trestoring\x12\x12\n" +
+	"\x04term\x18\a \x01(\x06R\x04term\"\x9e\x02\n" +
 	"\x05Entry\x12\x16\n" +
 	"\x06policy\x18\x01 \x01(\fR\x06policy\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\fR\x03key\x12\x1a\n" +

@@ -1391,6 +1391,12 @@ func (m *Report) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.Term != 0 {
+		i -= 8
+		binary.LittleEndian.PutUint64(dAtA[i:], uint64(m.Term))
+		i--
+		dAtA[i] = 0x39
+	}
 	if m.Restoring {
 		i--
 		if m.Restoring {
@@ -2395,6 +2401,9 @@ func (m *Report) SizeVT() (n int) {
 	}
 	if m.Restoring {
 		n += 2
+	}
+	if m.Term != 0 {
+		n += 9
 	}
 	n += len(m.unknownFields)
 	return n
@@ -6286,6 +6295,16 @@ func (m *Report) UnmarshalVT(dAtA []byte) error {
 				}
 			}
 			m.Restoring = bool(v != 0)
+		case 7:
+			if wireType != 1 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Term", wireType)
+			}
+			m.Term = 0
+			if (iNdEx + 8) > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Term = uint64(binary.LittleEndian.Uint64(dAtA[iNdEx:]))
+			iNdEx += 8
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
@@ -10696,6 +10715,16 @@ func (m *Report) UnmarshalVTUnsafe(dAtA []byte) error {
 				}
 			}
 			m.Restoring = bool(v != 0)
+		case 7:
+			if wireType != 1 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Term", wireType)
+			}
+			m.Term = 0
+			if (iNdEx + 8) > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Term = uint64(binary.LittleEndian.Uint64(dAtA[iNdEx:]))
+			iNdEx += 8
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
