@@ -146,6 +146,7 @@ func (m *Machine) Handle(now time.Duration, from Member, req Request) Response {
 	resp.Reports = slices.Grow(resp.Reports, len(req.Polls))
 	for _, p := range req.Polls {
 		resp.Reports = append(resp.Reports, m.report(p, peer))
+		m.checkOnHolder(p)
 	}
 	// The holder may be a member that gossip has yet to show the asker.
 	if stranger || slices.ContainsFunc(resp.Reports, func(r Report) bool { return !r.Holding }) {

@@ -129,7 +129,9 @@ func (m *Machine) setState(p *peer, state peerState) {
 		p.toGive, p.toNudge = set{}, set{}
 		m.cfg.Data.Abandon(p.Name)
 		m.excuseFromPolls(p)
-		m.countHeads(was)
+		if was == answering {
+			m.countHeads(p)
+		}
 		return
 	}
 	m.answering++
@@ -141,13 +143,14 @@ func (m *Machine) setState(p *peer, state peerState) {
 	}
 }
 
-// countHeads pings everybody when a member that answered has gone, if their number matters.
-func (m *Machine) countHeads(was peerState) {
-	if was != answering || m.cfg.MinMembers <= 1 {
-		return
-	}
+// countHeads pings those who may have gone with a member: the rest of another zone, or everybody if
+// their number matters. To find each silent only when it is asked would take a timeout apiece.
+func (m *Machine) countHeads(gone *peer) {
+	zoneInDoubt := gone.zone != m.self.zone && !gone.leaving
 	for _, peer := range m.peers {
-		m.Expect(m.now, peer.Name, 0)
+		if m.cfg.MinMembers > 1 || zoneInDoubt && peer.zone == gone.zone {
+			m.Expect(m.now, peer.Name, 0)
+		}
 	}
 }
 

@@ -116,3 +116,26 @@ func TestARequestThatIsStuckMovesToAStreamThatWorks(t *testing.T) {
 		t.Errorf("failure: %v; answered on the new stream: %v", w.failure, m.best(other.Name).proven)
 	}
 }
+
+func TestTheMembersOfALostZoneAreMissedTogether(t *testing.T) {
+	for seed := range 10 {
+		w := newWorld(seed, scenario{promise: converges}, newKeys(), noFlaw)
+		w.zones = 2
+		w.start()
+		w.grow(9)
+		w.runUntil("the cluster settled", w.settled)
+		w.runFor(5 * time.Second)
+		m, lost := w.members[0], 0
+		for _, other := range slices.Clone(w.members) {
+			if other.zone != m.zone {
+				w.remove(other, true)
+				if lost++; lost == 1 {
+					w.on(m, func(now time.Duration) { m.machine.Expect(now, other.Name, 0) })
+				}
+			}
+		}
+		if w.runFor(3 * peerTimeout); len(m.answering()) != len(w.members) {
+			t.Errorf("seed %d: it counts on %d members, of the %d left", seed, len(m.answering()), len(w.members))
+		}
+	}
+}

@@ -58,7 +58,8 @@ func (m *Machine) startPoll(p int) {
 	if pt.holder != nil && pt.holder.state != silent {
 		m.ask(pt.holder, p)
 	}
-	if pt.owner != m.self && pt.owner.answers() {
+	// The next owner may have gone with the last, if a zone has.
+	if doubtful := pt.orphaned && pt.owner.zone != m.self.zone; pt.owner != m.self && pt.owner.answers() && !doubtful {
 		m.ask(pt.owner, p)
 	}
 	m.continuePoll(p)
@@ -170,6 +171,14 @@ func (m *Machine) report(p int, asker *peer) Report {
 	return Report{
 		Partition: p, Version: data.Version, Term: data.Term, Holding: m.holds(p), Orphaned: pt.orphaned,
 		Restoring: data.Restoring, Covered: data.Backed && data.Stored && pt.backup != asker,
+	}
+}
+
+// checkOnHolder is for a copy whose holder another member cannot find. If a whole zone is gone, that
+// member's poll takes two timeouts, and ours must not start only then.
+func (m *Machine) checkOnHolder(p int) {
+	if pt := &m.parts[p]; pt.keeps && pt.holder != nil && pt.holder.zone != m.self.zone {
+		m.Expect(m.now, pt.holder.Name, m.cfg.Tick)
 	}
 }
 

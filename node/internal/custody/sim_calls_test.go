@@ -141,7 +141,7 @@ func (w *world) ask(c *call, name string) {
 	w.exchange(s, func(to *member, now time.Duration, reply answer) {
 		w.serve(c, to, now, func(err error) {
 			reply(func(time.Duration) {
-				if s.failures == failures {
+				if s.failures == failures && slices.Contains(s.calls, c) {
 					s.calls = slices.DeleteFunc(s.calls, func(other *call) bool { return other == c })
 					w.answered(c, err)
 				}

@@ -1,6 +1,7 @@
 package custody_test
 
 import (
+	"slices"
 	"time"
 
 	"github.com/ringfence/ringfence/internal/rule"
@@ -66,6 +67,16 @@ func (w *world) failCalls(s *stream, err error) {
 	}
 	s.calls = nil
 	s.failures++
+}
+
+func (w *world) expireCalls(s *stream) {
+	s.calls = slices.DeleteFunc(s.calls, func(c *call) bool {
+		late := w.now >= c.search.Deadline
+		if late {
+			w.after(0, func() { w.on(c.via, func(time.Duration) { w.answered(c, route.ErrNoAnswer) }) })
+		}
+		return late
+	})
 }
 
 func (w *world) detour(m *member, d custody.Detour) {

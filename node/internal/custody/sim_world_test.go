@@ -264,6 +264,7 @@ func (w *world) tick(m *member, interval time.Duration) {
 					m.machine.Expect(now, s.to, 0)
 				}
 				s.heard = false
+				w.expireCalls(s)
 			}
 			for _, name := range m.store.Awaited() {
 				m.machine.Expect(now, name, interval)
