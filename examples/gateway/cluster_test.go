@@ -62,7 +62,7 @@ type cluster struct {
 }
 
 func startCluster(t *testing.T, size int, flags ...string) *cluster {
-	c := &cluster{t: t, web: &http.Client{Timeout: poll.Patience, Transport: &http.Transport{MaxIdleConnsPerHost: 64}}}
+	c := &cluster{t: t, web: &http.Client{Timeout: poll.Patience, Transport: &http.Transport{MaxIdleConnsPerHost: 64, IdleConnTimeout: 5 * time.Second}}}
 	for range size {
 		c.grow(flags...)
 	}

@@ -46,7 +46,7 @@ func newChecker(addr string) checker {
 	return checker{
 		url:       "http://" + addr + "/v1/check",
 		bodyStart: fmt.Sprintf(`{"policy":%q,"key":"`, harness.Counted().Name),
-		client:    &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: manyCallers}},
+		client:    &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: manyCallers, IdleConnTimeout: harness.SpareFor}},
 	}
 }
 

@@ -24,6 +24,10 @@ import (
 	"github.com/ringfence/ringfence/internal/poll"
 )
 
+// SpareFor is how long a client keeps an idle connection. Go's pool also keeps those that it dialled
+// and never used, which a daemon closes after 10 s: a POST sent just then would fail.
+const SpareFor = 5 * time.Second
+
 // Build compiles the daemon into dir.
 func Build(ctx context.Context, dir string, race bool) (string, error) {
 	binary := filepath.Join(dir, fmt.Sprint("ringfence-race-", race))
@@ -113,7 +117,7 @@ func (f *Fleet) Start(ctx context.Context, on Host, join []*Daemon) (*Daemon, er
 		args = append(args, "--join", other.Gossip)
 	}
 	d := &Daemon{
-		client: &http.Client{Timeout: poll.Patience, Transport: &http.Transport{DialContext: on.Dial, MaxIdleConnsPerHost: 256}},
+		client: &http.Client{Timeout: poll.Patience, Transport: &http.Transport{DialContext: on.Dial, MaxIdleConnsPerHost: 256, IdleConnTimeout: SpareFor}},
 		exited: make(chan struct{}),
 	}
 	if err := d.run(f.dir, args, "RINGFENCE_SECRETS="+f.secret, "GORACE=halt_on_error=1 atexit_sleep_ms=0"); err != nil {
