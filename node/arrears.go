@@ -40,7 +40,7 @@ func (n *Node) remind() {
 	}
 }
 
-// payArrears sends them to their holders, as soon as those answer.
+// payArrears sends what is owed to its holders, as soon as they answer.
 func (n *Node) payArrears() {
 	for {
 		select {

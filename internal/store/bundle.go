@@ -128,7 +128,7 @@ func (sh *shard) dump(c *Call, now rule.Now) *Detail {
 // protectedKeys gives those of a partition, live or not, without their slots. A key may come twice.
 func (sh *shard) protectedKeys(p int) *Bundle {
 	s := sh.store
-	b := &Bundle{At: s.Now(true), LedgerOnly: true}
+	b := &Bundle{At: s.Now(true)}
 	for r := range s.shares[p].frozen.All {
 		if r.Kind() == record.Key && r.Flags&record.Protected != 0 {
 			b.Records = append(b.Records, r.Raw...)

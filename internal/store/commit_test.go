@@ -72,12 +72,10 @@ func TestARepeatOfADurableCallWaitsAsTheFirstDoes(t *testing.T) {
 }
 
 func TestARepeatAfterATakeoverWaitsForTheNewHoldersDisk(t *testing.T) {
-	p := pair{rig: newRig(t, Config{}), backup: newRig(t, Config{})}
+	p := newPair(t, Config{})
 	p.policy = newPolicy(t, rule.Terms{Durable: true}, "2/month")
-	p.backup.policy, p.reader = p.policy, p.NewBackup(func() {})
+	p.backup.policy = p.policy
 	disk := p.backup.NewDisk(func() {})
-	p.hold()
-	p.Follow(somePartition, p.reader)
 	allow := p.aim(&Call{Op: OpAllow, Key: p.neighbours(somePartition, 1)[0], Ask: rule.Ask{Cost: 1}})
 	allow.More = &More{Once: allow.OnceID("id"), Admission: 1}
 	p.try(*allow)

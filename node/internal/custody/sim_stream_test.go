@@ -61,9 +61,13 @@ func (w *world) doubt(m *member, name string) {
 	}
 }
 
+func (w *world) failCall(c *call, err error) {
+	w.after(0, func() { w.on(c.via, func(time.Duration) { w.answered(c, err) }) })
+}
+
 func (w *world) failCalls(s *stream, err error) {
 	for _, c := range s.calls {
-		w.after(0, func() { w.on(c.via, func(time.Duration) { w.answered(c, err) }) })
+		w.failCall(c, err)
 	}
 	s.calls = nil
 	s.failures++
@@ -73,7 +77,7 @@ func (w *world) expireCalls(s *stream) {
 	s.calls = slices.DeleteFunc(s.calls, func(c *call) bool {
 		late := w.now >= c.search.Deadline
 		if late {
-			w.after(0, func() { w.on(c.via, func(time.Duration) { w.answered(c, route.ErrNoAnswer) }) })
+			w.failCall(c, route.ErrNoAnswer)
 		}
 		return late
 	})

@@ -168,19 +168,24 @@ func (k *Keeper) reroute() {
 	k.routes.Store(&next)
 }
 
+func (k *Keeper) asksOn(l *peer.Link) bool {
+	c := k.contacts[l.To.Name]
+	return c != nil && c.asking == l
+}
+
 // watch has the members that callers or changes depend on watched: closely for an answer
 // that is due, and loosely for a place in line, at either end.
 func (k *Keeper) watch(now time.Duration) {
-	for name, a := range k.transport.Check(now) {
-		c := k.contacts[name]
+	for name, a := range k.transport.Check(now, k.asksOn) {
 		switch {
-		case c != nil && slices.Contains(a.Heard, c.asking):
+		case a.Heard:
 			k.machine.Heard(now, name)
 		case a.Calling:
 			k.machine.Expect(now, name, 0)
 		case a.Waiting:
 			k.machine.Expect(now, name, k.cfg.Timing.PeerTimeout)
 		}
+		c := k.contacts[name]
 		if !a.Relayed || c == nil {
 			continue
 		}

@@ -10,10 +10,10 @@ import (
 
 // Activity is what the links to a member have been doing.
 type Activity struct {
-	Heard   []*Link // those on which an answer came since the last Check
-	Calling bool    // an answer is due
-	Waiting bool    // a caller of one member waits in a line of the other
-	Relayed bool    // one of them goes through a third member
+	Heard   bool // an answer came since the last Check, on the link that counts
+	Calling bool // an answer is due
+	Waiting bool // a caller of one member waits in a line of the other
+	Relayed bool // one of them goes through a third member
 }
 
 // stirredLinks are those that may have some Activity. To look at every link on each tick
@@ -34,8 +34,8 @@ func (l *Link) stir() {
 }
 
 // Check ends the calls whose deadline has come, on the clock that their deadlines are on. It
-// gives the activity of each member that has any.
-func (t *Transport) Check(now time.Duration) map[string]Activity {
+// gives the activity of each member that has any. Only a link that counts can make its member Heard.
+func (t *Transport) Check(now time.Duration, counts func(*Link) bool) map[string]Activity {
 	t.stirred.mu.Lock()
 	links := t.stirred.links
 	t.stirred.links = nil
@@ -50,7 +50,7 @@ func (t *Transport) Check(now time.Duration) map[string]Activity {
 		if a.Calling || a.Waiting || a.Relayed {
 			l.stir()
 		}
-		members[l.To.Name] = Activity{append(b.Heard, a.Heard...), a.Calling || b.Calling, a.Waiting || b.Waiting, a.Relayed || b.Relayed}
+		members[l.To.Name] = Activity{a.Heard && counts(l) || b.Heard, a.Calling || b.Calling, a.Waiting || b.Waiting, a.Relayed || b.Relayed}
 	}
 	return members
 }
@@ -70,9 +70,7 @@ func (l *Link) check(now time.Duration) Activity {
 			c.done <- struct{}{}
 		}
 	}
-	a := Activity{Calling: calling || l.survey != nil, Waiting: waiters || l.waits > 0, Relayed: l.Relayed && !l.ended}
-	if l.heard.Swap(false) {
-		a.Heard = []*Link{l}
+	return Activity{
+		Heard: l.heard.Swap(false), Calling: calling || l.survey != nil, Waiting: waiters || l.waits > 0, Relayed: l.Relayed && !l.ended,
 	}
-	return a
 }

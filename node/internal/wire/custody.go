@@ -127,9 +127,8 @@ func writeReport(m *pb.Report, r custody.Report) {
 func readReport(m *pb.Report) (custody.Report, error) {
 	p, err := readPartition(m.Partition)
 	return custody.Report{
-			Partition: p, Version: m.Version, Term: m.Term, Holding: m.Holding, Covered: m.Covered, Orphaned: m.Orphaned, Restoring: m.Restoring,
-		},
-		errors.Join(err, checkVersion(m.Version))
+		Partition: p, Version: m.Version, Term: m.Term, Holding: m.Holding, Covered: m.Covered, Orphaned: m.Orphaned, Restoring: m.Restoring,
+	}, errors.Join(err, checkVersion(m.Version))
 }
 
 // checkVersion leaves a version room to rise.
