@@ -8,7 +8,7 @@ groups:
           or (ringfence_partitions_lost_total > 0 unless ringfence_partitions_lost_total offset 15m)
         labels: {severity: critical}
         annotations:
-          summary: A holder went and no copy was found, so some counts and locks started from zero.
+          summary: A primary went and no copy was found, so some counts and locks started from zero.
       - alert: RingfenceRefusingKeys
         expr: increase(ringfence_keys_refused_total[10m]) > 0
         labels: {severity: critical}
@@ -19,7 +19,7 @@ groups:
         for: 10m
         labels: {severity: critical}
         annotations:
-          summary: No member answers for some keys, so their limits are not shared.
+          summary: No member answers for some keys, so each member decides for them by itself.
       - alert: RingfenceWithoutBackups
         # A member that has been alone for a day is taken to be meant so.
         expr: |

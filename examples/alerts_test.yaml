@@ -14,7 +14,7 @@ tests:
         exp_alerts:
           - exp_labels: {instance: a, severity: critical}
             exp_annotations:
-              summary: A holder went and no copy was found, so some counts and locks started from zero.
+              summary: A primary went and no copy was found, so some counts and locks started from zero.
       - {alertname: RingfencePartitionsLost, eval_time: 36m}
 
   - name: a loss before the first scrape is told too
@@ -27,7 +27,7 @@ tests:
         exp_alerts:
           - exp_labels: {instance: a, severity: critical}
             exp_annotations:
-              summary: A holder went and no copy was found, so some counts and locks started from zero.
+              summary: A primary went and no copy was found, so some counts and locks started from zero.
       - {alertname: RingfencePartitionsLost, eval_time: 36m}
 
   - name: one refused key is enough
@@ -56,7 +56,7 @@ tests:
         exp_alerts:
           - exp_labels: {instance: a, severity: critical}
             exp_annotations:
-              summary: No member answers for some keys, so their limits are not shared.
+              summary: No member answers for some keys, so each member decides for them by itself.
 
   - name: a survivor lacks backups long after it has forgotten the dead, and a single member needs none
     interval: 1m

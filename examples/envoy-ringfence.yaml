@@ -7,4 +7,4 @@ policies:
 envoy:
   - {domain: edge, descriptor: [remote_address], policy: address}
   - {domain: edge, descriptor: [api_key], policy: api}
-  - {domain: edge, descriptor: [tokens_of], policy: tokens, charge: always}
+  - {domain: edge, descriptor: [tokens_of], policy: tokens}

@@ -16,7 +16,7 @@ type delegate struct {
 }
 
 func (d *delegate) NodeMeta(int) []byte {
-	return metadata{peerPort: d.peerPort, leaving: d.leaving.Load()}.encode()
+	return metadata{peerPort: d.peerPort, leaving: d.leaving.Load(), protocol: 2}.encode()
 }
 
 // NotifyAlive vets a member before memberlist accepts it or passes it on.

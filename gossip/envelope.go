@@ -14,7 +14,8 @@ const (
 )
 
 // An envelope is what memberlist puts round a message: the label and, with
-// keys, a seal.
+// keys, a seal. memberlist has no hook for it, so envelope_test.go holds this
+// file and probes.go against the real one.
 type envelope struct {
 	label string
 	aead  cipher.AEAD // nil without keys

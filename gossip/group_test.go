@@ -28,7 +28,7 @@ func TestLifeOfAMember(t *testing.T) {
 		b := n.start(2, Config{PeerPort: 9002, Join: []string{at(1)}})
 		converge(t, time.Second, a, b)
 		signalled("join")
-		if got, want := b.Self(), (Member{Name: b.Self().Name, Addr: at(2), PeerAddr: "127.9.0.2:9002"}); got != want {
+		if got, want := b.Self(), (Member{Name: b.Self().Name, Addr: at(2), PeerAddr: "127.9.0.2:9002", Protocol: 2}); got != want {
 			t.Errorf("Self is %+v, want %+v", got, want)
 		}
 		clear(a.Members())

@@ -38,6 +38,8 @@ type joiner struct {
 	succeed func()        // starts the grace
 	slots   chan struct{} // a semaphore on exchanges
 
+	refusals refusals
+
 	mu        sync.Mutex
 	lookingUp map[endpoint]bool
 	onlySelf  map[endpoint]bool // by the latest lookup
@@ -61,6 +63,7 @@ func newJoiner(s settings, l location, v *view, log *journal, exchange func(stri
 		onlySelf:  make(map[endpoint]bool),
 		pending:   make(map[string]bool),
 		hungUp:    make(map[string]bool),
+		refusals:  refusals{at: make(map[string]time.Time)},
 	}
 	j.succeed = sync.OnceFunc(func() { time.AfterFunc(joinGrace, j.settled.open) })
 	if len(j.entries) == 0 {
@@ -114,7 +117,7 @@ func (j *joiner) round(ctx context.Context) {
 	for _, entry := range j.entries {
 		tasks.Go(func() {
 			for _, addr := range j.lookup(ctx, entry) {
-				if j.view.hasMemberAt(addr) {
+				if j.accepts(addr) {
 					j.succeed()
 				} else {
 					try(addr)
@@ -193,7 +196,7 @@ func (j *joiner) join(ctx context.Context, addr string) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	if !j.view.hasMemberAt(addr) { // another exchange may have brought it meanwhile
+	if !j.accepts(addr) { // another exchange may have brought it meanwhile
 		if err := j.exchange(addr); err != nil {
 			return err
 		}
@@ -205,6 +208,7 @@ func (j *joiner) join(ctx context.Context, addr string) error {
 }
 
 func (j *joiner) finish(addr string, err error) {
+	j.refusals.note(addr, err)
 	// One hang-up may be a member that is just stopping.
 	hungUp := isHangUp(err)
 	j.mu.Lock()

@@ -16,6 +16,7 @@ type Member struct {
 	Addr     string // ip:port of its gossip, fit for Config.Join
 	PeerAddr string // the same IP with its Config.PeerPort
 	Leaving  bool   // it has called AnnounceLeaving
+	Protocol int    // that it speaks at PeerAddr: 2, or 1 if it is of an earlier release
 }
 
 const maxNameLen = 64
@@ -40,6 +41,7 @@ func parseMember(n *memberlist.Node) (Member, error) {
 		Addr:     netip.AddrPortFrom(ip, n.Port).String(),
 		PeerAddr: netip.AddrPortFrom(ip, meta.peerPort).String(),
 		Leaving:  meta.leaving,
+		Protocol: meta.protocol,
 	}, nil
 }
 
@@ -49,18 +51,23 @@ func parseMember(n *memberlist.Node) (Member, error) {
 type metadata struct {
 	peerPort uint16
 	leaving  bool
+	protocol int
 }
 
 const (
 	metadataVersion = 1
 	metadataLen     = 4
 	flagLeaving     = 1 << 0
+	flagProtocol2   = 1 << 1
 )
 
 func (m metadata) encode() []byte {
 	var flags byte
 	if m.leaving {
 		flags |= flagLeaving
+	}
+	if m.protocol == 2 {
+		flags |= flagProtocol2
 	}
 	return binary.BigEndian.AppendUint16([]byte{metadataVersion, flags}, m.peerPort)
 }
@@ -72,5 +79,9 @@ func decodeMetadata(b []byte) (metadata, error) {
 	if b[0] != metadataVersion {
 		return metadata{}, fmt.Errorf("metadata is of version %d, not %d", b[0], metadataVersion)
 	}
-	return metadata{leaving: b[1]&flagLeaving != 0, peerPort: binary.BigEndian.Uint16(b[2:])}, nil
+	m := metadata{leaving: b[1]&flagLeaving != 0, peerPort: binary.BigEndian.Uint16(b[2:]), protocol: 1}
+	if b[1]&flagProtocol2 != 0 {
+		m.protocol = 2
+	}
+	return m, nil
 }

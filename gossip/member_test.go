@@ -13,14 +13,15 @@ import (
 // Members of different releases must read each other.
 func TestMetadataGolden(t *testing.T) {
 	for wire, meta := range map[string]metadata{
-		"\x01\x00\x1f\x0b": {peerPort: 7947},
-		"\x01\x01\xff\xff": {peerPort: 65535, leaving: true},
+		"\x01\x00\x1f\x0b": {peerPort: 7947, protocol: 1},
+		"\x01\x02\x1f\x0b": {peerPort: 7947, protocol: 2},
+		"\x01\x03\xff\xff": {peerPort: 65535, leaving: true, protocol: 2},
 	} {
 		if got := string(meta.encode()); got != wire {
 			t.Errorf("%+v encodes as %q, want %q", meta, got, wire)
 		}
 		fromLaterRelease := []byte(wire + "more")
-		fromLaterRelease[1] |= 0xfe
+		fromLaterRelease[1] |= 0xfc
 		for _, b := range [][]byte{[]byte(wire), fromLaterRelease} {
 			if got, err := decodeMetadata(b); got != meta || err != nil {
 				t.Errorf("%q decodes as %+v, %v; want %+v", b, got, err, meta)
@@ -34,7 +35,7 @@ func TestMetadataGolden(t *testing.T) {
 
 func TestParseMember(t *testing.T) {
 	good := memberlist.Node{Name: strings.Repeat("n", 64), Addr: net.IPv4(10, 0, 0, 1), Port: 1, Meta: []byte{1, 1, 0, 2}}
-	if got, err := parseMember(&good); got != (Member{good.Name, "10.0.0.1:1", "10.0.0.1:2", true}) {
+	if got, err := parseMember(&good); got != (Member{good.Name, "10.0.0.1:1", "10.0.0.1:2", true, 1}) {
 		t.Errorf("got %+v, %v", got, err)
 	}
 	for fault, spoil := range map[string]func(*memberlist.Node){

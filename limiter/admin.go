@@ -4,14 +4,13 @@ import (
 	"context"
 	"time"
 
-	"github.com/ringfence/ringfence/internal/backend"
-	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/internal/store"
 )
 
 // Status is how one key stands.
 type Status struct {
-	Usage     []Usage       // of each limit in force, in order
+	Usage     []Usage       // of each limit in force, in order, and then of those that are Displaced
 	LockedFor time.Duration // 0 if it is not locked
 	// Offences counts the denials on the key's record, those within Grace included.
 	// Waiting counts the callers in its line.
@@ -21,15 +20,23 @@ type Status struct {
 	OwnLimits    bool          // the limits in force were set by SetLimits,
 	OwnLimitsFor time.Duration // and last this much longer, or Forever
 	PausedFor    time.Duration // 0 if it is not paused
+
+	Degraded bool // the key has started from zero in the last 5 minutes, and its state may yet come back
 }
 
 // Status reads a key. It charges and creates nothing.
 func (l *Limiter) Status(ctx context.Context, key string) (Status, error) {
-	r, err := l.do(ctx, store.Call{Op: store.OpStatus, Key: key})
-	if err != nil {
+	if err := checkRequest(ctx, key, 0); err != nil {
 		return Status{}, err
 	}
-	return l.status(r.Detail.Status), nil
+	c := store.Call{Op: store.OpStatus}
+	c.Address(l.policy, key)
+	if err := l.call(ctx, &c); err != nil {
+		return Status{}, err
+	}
+	st := l.status(c.Detail.Status)
+	st.Degraded = c.Degraded
+	return st, nil
 }
 
 func (l *Limiter) status(from *store.Status) Status {
@@ -67,19 +74,10 @@ func (l *Limiter) Unlock(ctx context.Context, key string) error {
 }
 
 // checkLimits checks limits as a policy's would be.
-func (l *Limiter) checkLimits(field string, limits ...Limit) (*rule.Policy, error) {
-	p, err := rule.NewPolicy(rule.Terms{Name: l.policy.Name, Limits: unwrapLimits(limits)})
+func checkLimits(field string, limits ...Limit) (*spec.Policy, error) {
+	p, err := spec.NewPlan(unwrapLimits(limits))
 	if err != nil {
-		return nil, rule.Invalid(field, "%v", err)
+		return nil, spec.Invalid(field, "%v", err)
 	}
 	return p, nil
-}
-
-func (l *Limiter) do(ctx context.Context, c store.Call) (store.Result, error) {
-	if err := checkRequest(ctx, c.Key, 0); err != nil {
-		return store.Result{}, err
-	}
-	c.Address(l.policy, c.Key)
-	_, err := l.call(ctx, &c, backend.Holder)
-	return c.Result, err
 }

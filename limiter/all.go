@@ -4,15 +4,17 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync"
 
-	"github.com/ringfence/ringfence/internal/backend"
 	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/internal/store"
 )
 
 const maxChecks = 16
 
 // AllowAll admits a request only if up to 16 checks all do, wherever their keys are held.
+// On a node that takes two round trips, however many checks there are.
 // It looks before it charges, so a check that is already exhausted or locked takes nothing
 // from the others. If one runs out in the moment between, the others are given back.
 // If a Durable one cannot be, the error is [ErrUnavailable], and a repeat with Once finds its charge.
@@ -35,30 +37,70 @@ func AllowAll(ctx context.Context, checks ...Check) (d Decision, err error) {
 	for i := range steps {
 		steps[i] = step{Check: checks[i], index: i, decision: &decisions[i]}
 	}
-	if err := plan(ctx, steps); err != nil {
+	together := sharesRoundTrips(steps)
+	if err := plan(ctx, steps, together); err != nil {
 		return d, err
 	}
-	for i := range steps {
-		s := &steps[i]
-		if err = s.take(ctx); err == nil && s.decision.Allowed {
+	// Those that look as if they will deny are taken alone, so that they take nothing from the others.
+	for taken := 0; taken < len(steps); {
+		next := steps[taken : taken+1]
+		if together && !next[0].doubtful {
+			next = steps[taken:]
+		}
+		err, taken = each(ctx, next, together, (*step).take), taken+len(next)
+		denier := len(steps)
+		for i := range next {
+			if !next[i].decision.Allowed {
+				denier = min(denier, next[i].index)
+			}
+		}
+		if denier == len(steps) {
 			continue
 		}
-		for j := range i {
-			err = cmp.Or(steps[j].giveBack(ctx), err)
-		}
-		if err != nil {
+		if err = cmp.Or(each(ctx, steps[:taken], together, (*step).giveBack), err); err != nil {
 			return d, err
 		}
-		d = *s.decision
-		d.checks = new(decisions[:s.index+1])
+		d = decisions[denier]
+		d.checks = new(decisions[:denier+1])
 		return d, nil
 	}
 	return summarize(decisions), nil
 }
 
+// sharesRoundTrips reports whether the steps gain by being made at once, and cannot race each other.
+func sharesRoundTrips(steps []step) (remote bool) {
+	for i := range steps {
+		s := &steps[i]
+		remote = remote || s.limiter.backend.Node != nil
+		for j := range i {
+			if steps[j].key == s.key && steps[j].limiter.policy.Name == s.limiter.policy.Name {
+				return false
+			}
+		}
+	}
+	return remote
+}
+
+// each does something for every step, one after another or all at once, and gives the first error.
+func each(ctx context.Context, steps []step, together bool, do func(*step, context.Context) error) (err error) {
+	var others sync.WaitGroup
+	for i := range steps {
+		if s := &steps[i]; together && i < len(steps)-1 {
+			others.Go(func() { s.err = do(s, ctx) })
+		} else {
+			s.err = do(s, ctx)
+		}
+	}
+	others.Wait()
+	for i := range steps {
+		err = cmp.Or(err, steps[i].err)
+	}
+	return err
+}
+
 func checkAll(ctx context.Context, checks []Check) error {
 	if len(checks) > maxChecks {
-		return rule.Invalid("checks", "%d is over the limit of %d", len(checks), maxChecks)
+		return spec.Invalid("checks", "%d is over the limit of %d", len(checks), maxChecks)
 	}
 	for i := range checks {
 		if err := checks[i].check(); err != nil {
@@ -74,7 +116,7 @@ type step struct {
 	index    int
 	decision *Decision
 	call     store.Call
-	source   backend.Source // that answered it last
+	err      error
 	probed   bool
 	doubtful bool // its probe found no room
 }
@@ -84,11 +126,16 @@ func (s *step) penalizes() bool { return s.limiter.policy.Penalty.Lock > 0 }
 // plan puts the steps in the order in which to charge them. Those that look as if they will
 // deny go first, so that nothing is taken from the others. Those with a penalty go last, so
 // that no caller offends because of a charge of theirs that is then given back.
-func plan(ctx context.Context, steps []step) error {
+func plan(ctx context.Context, steps []step, together bool) error {
 	slices.SortStableFunc(steps, func(a, b step) int { return before(!a.penalizes(), !b.penalizes()) })
 	// The first needs no probe if it keeps its place, because charging it tells as much.
 	probeFirst := steps[0].penalizes() && steps[1].penalizes()
-	for i := len(steps) - 1; i > 0 || i == 0 && probeFirst; i-- {
+	if together {
+		if err := each(ctx, steps, true, (*step).probe); err != nil {
+			return err
+		}
+	}
+	for i := len(steps) - 1; !together && (i > 0 || i == 0 && probeFirst); i-- {
 		if err := steps[i].probe(ctx); err != nil {
 			return err
 		}
@@ -114,15 +161,15 @@ func before(a, b bool) int {
 	return 1
 }
 
-// probe asks with a cost of 0, which a holder of any release answers and none charges.
+// probe asks with a cost of 0, which charges nothing.
 func (s *step) probe(ctx context.Context) (err error) {
 	l, c, d := s.limiter, &s.call, s.decision
 	*c = store.Call{Op: store.OpAllow, Ask: rule.Ask{NoOffence: true}, Probe: max(s.cost, 1)}
 	c.Address(l.policy, s.key)
-	if s.source, err = l.call(ctx, c, backend.Holder); err != nil {
+	if err = l.call(ctx, c); err != nil {
 		return err
 	}
-	l.describe(d, c, s.source)
+	l.describe(d, c)
 	s.probed = true
 	s.doubtful = !d.Allowed || !l.policy.DryRun && d.Limit != Limit{} && d.Remaining < s.cost
 	d.charge = charge{}
@@ -130,22 +177,25 @@ func (s *step) probe(ctx context.Context) (err error) {
 }
 
 func (s *step) take(ctx context.Context) (err error) {
-	s.call = store.Call{}
+	s.call = store.Call{AtFallback: s.call.FellBack}
 	s.aim(&s.call, store.OpAllow)
 	// A check that had room a moment ago may have lost it to charges that will be given back.
 	s.call.Ask.NoOffence = s.probed && !s.doubtful && !s.limiter.policy.DryRun
-	if s.source, err = s.limiter.call(ctx, &s.call, s.source); err != nil {
+	*s.decision = Decision{}
+	if err = s.limiter.call(ctx, &s.call); err != nil {
 		return err
 	}
-	*s.decision = Decision{}
-	s.limiter.describe(s.decision, &s.call, s.source)
+	s.limiter.describe(s.decision, &s.call)
 	return nil
 }
 
 func (s *step) giveBack(ctx context.Context) error {
-	err := s.limiter.giveBack(ctx, &s.call, s.source)
-	d, repeated := s.decision, s.call.Detail != nil && s.call.Detail.Admission != 0
-	if back := min(d.charge.receipt.Cost, d.Used); !repeated {
+	if !s.decision.Allowed {
+		return nil
+	}
+	err := s.limiter.giveBack(ctx, &s.call)
+	d, repeated := s.decision, !s.call.Verdict.Changed
+	if back := min(d.charge.admission.Cost, d.Used); !repeated {
 		d.Used, d.Remaining = d.Used-back, d.Remaining+back
 	}
 	d.charge = charge{}

@@ -1,67 +1,97 @@
 package limiter
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
+	"sync"
 
-	"github.com/ringfence/ringfence/internal/backend"
-	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/internal/store"
 )
 
 // Check is one limiter's part in [AllowAll].
 type Check struct {
-	limiter *Limiter
-	key     string
-	cost    int64
-	id      string
-	once    bool
+	limiter     *Limiter
+	key         string
+	cost        int64
+	id          string
+	once, brief bool
 }
 
 // Check describes a call of AllowN, without making it.
 func (l *Limiter) Check(key string, cost int64) Check { return Check{limiter: l, key: key, cost: cost} }
 
-// Once makes a check safe to repeat. For 10 minutes after it is admitted, a check with the
-// same policy name, key and id gets that same admission, whatever its own cost, and is
-// charged nothing. A denial is not remembered. An id is any 1 to 1,024 bytes.
+// Limiter gives the limiter that made the check.
+func (c Check) Limiter() *Limiter { return c.limiter }
+
+// Once makes a check safe to repeat. For 10 minutes after it is admitted, a check with the same
+// policy name, key and id is admitted too, and is charged nothing. With another cost it is [ErrIDReused].
+//
+// Each use is an attempt, with a Decision of its own. The id is charged the greatest cost that an
+// attempt has settled, or the estimate while none has. A denial and a cost of 0 are not remembered,
+// and an id that has given back what it took is decided afresh. An id is any 1 to 1,024 bytes.
 func (c Check) Once(id string) Check {
-	c.id, c.once = id, true
+	c.id, c.once, c.brief = id, true, false
 	return c
 }
 
-func (c *Check) check() error {
+// Briefly is Once for an id that is made only so that one call can be repeated at another
+// member. The id is kept for 30 seconds, and so takes less room.
+func (c Check) Briefly(id string) Check {
+	c.id, c.once, c.brief = id, true, true
+	return c
+}
+
+// Allow is [AllowAll] of this check alone.
+func (c Check) Allow(ctx context.Context) (Decision, error) { return AllowAll(ctx, c) }
+
+func (c *Check) check() error { return cmp.Or(c.checkNames(), spec.CheckCost(c.cost)) }
+
+func (c *Check) checkNames() error {
 	switch {
 	case c.limiter == nil:
-		return rule.Invalid("check", "it has no limiter: make it with Limiter.Check")
+		return spec.Invalid("check", "it has no limiter: make it with Limiter.Check")
 	case c.once && c.id == "":
-		return rule.Invalid("id", "it is empty")
-	case len(c.id) > rule.MaxKeyBytes:
-		return rule.Invalid("id", "%d bytes is over the limit of %d", len(c.id), rule.MaxKeyBytes)
+		return spec.Invalid("id", "it is empty")
+	case len(c.id) > spec.MaxKeyBytes:
+		return spec.Invalid("id", "%d bytes is over the limit of %d", len(c.id), spec.MaxKeyBytes)
 	}
-	if err := rule.CheckKey(c.key); err != nil {
-		return err
-	}
-	return rule.CheckCost(c.cost)
+	return spec.CheckKey(c.key)
 }
 
 // aim fills an empty call.
 func (c *Check) aim(call *store.Call, op store.Op) {
 	c.limiter.aim(call, op, c.key, c.cost)
-	if c.once {
-		call.More = &store.More{Once: call.OnceID(c.id), Admission: newIdentity()}
-	}
+	c.identify(call)
 }
+
+// identify gives a call that has been addressed the check's id, if it has one.
+func (c *Check) identify(call *store.Call) {
+	if !c.once {
+		return
+	}
+	if call.More == nil {
+		call.More = &store.More{}
+	}
+	call.More.ID, call.More.Brief, call.Ask.Name = call.NewID(c.id), c.brief, rand.Uint64()
+}
+
+// spareArguments spares a call with an id an allocation.
+var spareArguments = sync.Pool{New: func() any { return new(store.More) }}
 
 // decide makes a check that stands alone. As a step, its Decision would be allocated.
 func (c *Check) decide(ctx context.Context, d *Decision) error {
 	var call store.Call
+	if c.once {
+		call.More = spareArguments.Get().(*store.More)
+		*call.More = store.More{}
+		defer spareArguments.Put(call.More)
+	}
 	c.aim(&call, store.OpAllow)
-	source, err := c.limiter.call(ctx, &call, backend.Holder)
+	err := c.limiter.call(ctx, &call)
 	if err == nil {
-		c.limiter.describe(d, &call, source)
+		c.limiter.describe(d, &call)
 	}
 	return err
 }
-
-// newIdentity names one admission, or its slots, among all of a cluster's. It is never 0.
-func newIdentity() uint64 { return rand.Uint64() | 1 }

@@ -6,15 +6,17 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ringfence/ringfence/internal/backend"
 	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/internal/store"
 )
 
 // Decision is the answer to one request.
 type Decision struct {
-	Allowed  bool
-	Degraded bool // no holder answered, so the policy's Fallback decided
+	Allowed bool
+	// Degraded means that it was made without the key's state, or may have been: no primary answered
+	// and the policy's Fallback decided, or the key has started from zero in the last 5 minutes.
+	Degraded bool
 	Reason   Reason
 	Policy   string
 	// RetryAfter is when the same request will pass, if no others come: it covers the
@@ -25,7 +27,7 @@ type Decision struct {
 	Usage
 
 	charge charge
-	limits *[]rule.Limit
+	limits *[]spec.Limit
 	checks *[]Decision // of an AllowAll of several, which hold its charges
 }
 
@@ -42,6 +44,9 @@ type Usage struct {
 	// Previous is the final usage of the window before this one: the figure to bill. Status
 	// and Keys give it, for a Calendar limit of a Durable policy.
 	Previous int64
+	// Displaced marks a Calendar limit of a Durable policy that the key's own limits have replaced
+	// with none of its unit. It denies nothing, and goes on counting for the bill.
+	Displaced bool
 }
 
 // Reason says why a request passed or not.
@@ -69,10 +74,10 @@ func (r Reason) String() string {
 	return [...]string{"ok", "limited", "locked", "too_costly", "unreachable"}[r]
 }
 
-func (l *Limiter) describe(d *Decision, c *store.Call, source backend.Source) {
+func (l *Limiter) describe(d *Decision, c *store.Call) {
 	v := &c.Verdict
 	d.Allowed = v.Reason == rule.OK || l.policy.DryRun
-	d.Degraded = source != backend.Holder
+	d.Degraded = c.Degraded
 	d.Reason, d.Policy, d.RetryAfter = Reason(v.Reason), l.policy.Name, v.RetryAfter
 	d.limits = &l.policy.Limits
 	if v.Own {
@@ -81,24 +86,15 @@ func (l *Limiter) describe(d *Decision, c *store.Call, source backend.Source) {
 	if v.Meter != rule.NoMeter {
 		d.setUsage(&(*d.limits)[v.Meter], &v.Usage)
 	}
-	if !d.Allowed {
-		return
-	}
-	d.charge.limiter, d.charge.key, d.charge.source = l, c.Key, source
-	if v.Reason != rule.OK || source == backend.FallbackRule {
-		return
-	}
-	if d.charge.receipt = v.Receipt; c.More != nil {
-		d.charge.admission = c.Admission()
-	} else {
-		d.charge.admission = newIdentity()
+	if d.Allowed {
+		d.charge.limiter, d.charge.key, d.charge.fellBack, d.charge.admission = l, c.Key, c.FellBack, v.Admission
 	}
 }
 
 // setUsage and describe write field by field, which spares copying whole structs.
-func (u *Usage) setUsage(l *rule.Limit, from *rule.Usage) {
+func (u *Usage) setUsage(l *spec.Limit, from *rule.Usage) {
 	u.Limit.spec, u.Quota = *l, min(l.Quota(), math.MaxInt64-from.Granted)+from.Granted
-	u.Granted, u.Previous = from.Granted, from.Previous
+	u.Granted, u.Previous, u.Displaced = from.Granted, from.Previous, from.Displaced
 	u.Used, u.Remaining, u.Window, u.ResetAfter = from.Used, from.Remaining, from.Window, from.ResetAfter
 }
 
@@ -121,4 +117,12 @@ func (d Decision) Limits() []Limit {
 		return nil
 	}
 	return wrapLimits(*d.limits)
+}
+
+// DryRun reports whether d is an admission in which every check was of a DryRun policy.
+func (d Decision) DryRun() bool {
+	if d.checks != nil {
+		return !slices.ContainsFunc(*d.checks, func(check Decision) bool { return !check.DryRun() })
+	}
+	return d.charge.limiter != nil && d.charge.limiter.policy.DryRun
 }

@@ -14,7 +14,9 @@
 //     moves to another quota keeps its usage.
 //   - A denial is a [Decision], not an error, and is charged to no limit.
 //   - With no other traffic, a denied request passes after its RetryAfter and no sooner.
+//   - A charge with an id counts once, and a Settle or a Release is safe to repeat.
 //   - Memory is bounded by MaxKeys. A flood of keys seen once evicts neither locks
 //     nor keys in repeated use.
-//   - Intervals follow the monotonic clock. Only [Calendar] reads the wall clock.
+//   - Windows, buckets and locks follow the monotonic clock. The wall clock turns a
+//     [Calendar], ends timed limits and ids, and orders changes by hand.
 package limiter

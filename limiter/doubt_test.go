@@ -9,6 +9,7 @@ import (
 
 	"github.com/ringfence/ringfence/internal/backend"
 	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/internal/store"
 	"github.com/ringfence/ringfence/limiter"
 )
@@ -20,11 +21,11 @@ type brokenLink struct {
 	resends, losesRefunds bool
 }
 
-func (b *brokenLink) Do(ctx context.Context, c *store.Call, at backend.Source) (backend.Source, error) {
+func (b *brokenLink) Do(ctx context.Context, c *store.Call) error {
 	if b.losesRefunds && c.Op == store.OpGiveBack {
-		return at, backend.ErrUnavailable
+		return store.ErrUnavailable
 	}
-	if first := *c; b.resends && c.Op == store.OpAllow && c.Repeatable() {
+	if first := *c; b.resends && c.Op == store.OpAllow {
 		_ = b.store.Do(ctx, &first)
 	}
 	err := b.store.Do(ctx, c)
@@ -32,13 +33,13 @@ func (b *brokenLink) Do(ctx context.Context, c *store.Call, at backend.Source) (
 	if c.Probe > 0 {
 		c.Verdict = rule.Verdict{Meter: rule.NoMeter}
 	}
-	return at, err
+	return err
 }
 
 // chargeThenDeny has a Durable check charged and the next denied, and gives what stays charged.
 func (b *brokenLink) chargeThenDeny(t *testing.T) (used int64, err error) {
-	b.store = store.New(store.Config{HoldAll: true, Logger: slog.Default()})
-	b.Seal = backend.NewSeal(func(*rule.Policy) backend.Binding { return backend.Binding{Node: b} }, backend.PublicTicketKeys("test"))
+	b.store = store.New(store.Config{Alone: true, Logger: slog.Default()})
+	b.Seal = backend.NewSeal(func(*spec.Policy) backend.Binding { return backend.Binding{Node: b} }, backend.PublicTicketKeys("test"))
 	l, err := limiter.New(b, limiter.Policy{Name: "p", Limits: []limiter.Limit{limiter.FixedWindow(10, time.Hour)}, Durable: true})
 	if err != nil {
 		t.Fatal(err)
@@ -58,7 +59,7 @@ func TestADurableChargeThatWasSentTwiceIsGivenBack(t *testing.T) {
 }
 
 func TestADurableChargeThatStandsIsNoDenial(t *testing.T) {
-	if used, err := (&brokenLink{losesRefunds: true}).chargeThenDeny(t); used != 4 || !errors.Is(err, backend.ErrInDoubt) {
+	if used, err := (&brokenLink{losesRefunds: true}).chargeThenDeny(t); used != 4 || !errors.Is(err, limiter.ErrInDoubt) {
 		t.Errorf("%d stays charged, and the error is %v; want 4, in doubt", used, err)
 	}
 }

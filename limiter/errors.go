@@ -5,18 +5,28 @@ import (
 
 	"github.com/ringfence/ringfence/internal/backend"
 	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/internal/store"
 )
 
 // Errors to test for with [errors.Is].
 var (
 	// ErrInvalid is bad input. The message names the field and the cause, and nothing has changed.
-	ErrInvalid = rule.ErrInvalid
+	ErrInvalid = spec.ErrInvalid
 	// ErrDenied is a Wait that was refused. It comes with the Decision.
 	ErrDenied = errors.New("ringfence: denied")
-	// ErrUnavailable means that no member answered. A change may or may not have been made.
-	ErrUnavailable = backend.ErrUnavailable
-	// ErrFull refuses a new key, because the store holds only keys that it may not forget.
+	// ErrIDReused is the ErrInvalid of an id that comes again with another cost.
+	ErrIDReused = rule.ErrIDReused
+	// ErrUnavailable means that no member answered. Nothing has changed, unless it is ErrInDoubt too.
+	ErrUnavailable = store.ErrUnavailable
+	// ErrInDoubt is an ErrUnavailable after which the change may have been made.
+	ErrInDoubt = store.ErrInDoubt
+	// ErrIncomplete ends a listing or an export while part of the state is away, or has lately been lost
+	// and may yet come back.
+	ErrIncomplete = store.ErrIncomplete
+	// ErrExpired is a Settle that can no longer be told from a repeat. Nothing has changed.
+	ErrExpired = store.ErrExpired
+	// ErrFull refuses a new key or a new id, because the store has only those that it may not forget.
 	// Nothing has changed. Raise MaxKeys.
 	ErrFull = store.ErrFull
 	// ErrClosed means that the node has shut down.

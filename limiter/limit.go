@@ -3,64 +3,64 @@ package limiter
 import (
 	"time"
 
-	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/spec"
 )
 
 // Limit is one quota and the way to count it. Limits are comparable, and [New]
 // checks them. Two with the same algorithm, period, zone and windows count the same usage.
-type Limit struct{ spec rule.Limit }
+type Limit struct{ spec spec.Limit }
 
 // Unit is a period of the calendar.
 type Unit uint8
 
 // The units of a [Calendar] limit. Weeks start on Monday.
 const (
-	Second = Unit(rule.Second)
-	Minute = Unit(rule.Minute)
-	Hour   = Unit(rule.Hour)
-	Day    = Unit(rule.Day)
-	Week   = Unit(rule.Week)
-	Month  = Unit(rule.Month)
-	Year   = Unit(rule.Year)
+	Second = Unit(spec.Second)
+	Minute = Unit(spec.Minute)
+	Hour   = Unit(spec.Hour)
+	Day    = Unit(spec.Day)
+	Week   = Unit(spec.Week)
+	Month  = Unit(spec.Month)
+	Year   = Unit(spec.Year)
 )
 
 // String is the unit's name, such as "month".
-func (u Unit) String() string { return rule.Unit(u).String() }
+func (u Unit) String() string { return spec.Unit(u).String() }
 
 // FixedWindow admits n in a window that opens at the key's first charged request
 // and lasts per.
 func FixedWindow(n int64, per time.Duration) Limit {
-	return Limit{rule.Limit{Kind: rule.Fixed, N: n, Per: per}}
+	return Limit{spec.Limit{Kind: spec.Fixed, N: n, Per: per}}
 }
 
 // Calendar admits n in each unit of the calendar in zone; nil is UTC. The zone travels
 // by name, so it must be a fixed offset or one that [time.LoadLocation] knows.
-// [time.Local] means the zone of whichever member holds the key.
+// [time.Local] means the zone of whichever member is the key's primary.
 func Calendar(n int64, unit Unit, zone *time.Location) Limit {
-	return Limit{rule.Limit{Kind: rule.Calendar, N: n, Unit: rule.Unit(unit), Zone: rule.ZoneName(zone)}}
+	return Limit{spec.Limit{Kind: spec.Calendar, N: n, Unit: spec.Unit(unit), Zone: spec.ZoneName(zone)}}
 }
 
 // SlidingWindow never admits more than n in any span of per. It frees a unit at
 // most per/10 late.
 func SlidingWindow(n int64, per time.Duration) Limit {
-	return Limit{rule.Limit{Kind: rule.Sliding, N: n, Per: per}}
+	return Limit{spec.Limit{Kind: spec.Sliding, N: n, Per: per}}
 }
 
 // TokenBucket holds up to burst tokens, starts full, and gains n in each per.
 func TokenBucket(n int64, per time.Duration, burst int64) Limit {
-	return Limit{rule.Limit{Kind: rule.Token, N: n, Per: per, Burst: burst}}
+	return Limit{spec.Limit{Kind: spec.Token, N: n, Per: per, Burst: burst}}
 }
 
 // LeakyBucket spaces requests evenly, per/n apart. A cost of up to n passes when it
 // is due, and delays the next request by that many gaps. It suits [Limiter.Wait].
 func LeakyBucket(n int64, per time.Duration) Limit {
-	return Limit{rule.Limit{Kind: rule.Leaky, N: n, Per: per}}
+	return Limit{spec.Limit{Kind: spec.Leaky, N: n, Per: per}}
 }
 
 // Concurrent has n slots. A request takes as many as its cost, and keeps them until
 // [Decision.Release], or for ttl if its caller dies.
 func Concurrent(n int64, ttl time.Duration) Limit {
-	return Limit{rule.Limit{Kind: rule.Concurrent, N: n, Per: ttl}}
+	return Limit{spec.Limit{Kind: spec.Concurrent, N: n, Per: ttl}}
 }
 
 // From starts a Calendar's windows at anchor, to the second, on the clock of the limit's
@@ -73,12 +73,12 @@ type Algorithm uint8
 
 // The algorithms, each named for the function that makes it. The zero Limit has none.
 const (
-	AlgorithmFixedWindow   = Algorithm(rule.Fixed)
-	AlgorithmCalendar      = Algorithm(rule.Calendar)
-	AlgorithmSlidingWindow = Algorithm(rule.Sliding)
-	AlgorithmTokenBucket   = Algorithm(rule.Token)
-	AlgorithmLeakyBucket   = Algorithm(rule.Leaky)
-	AlgorithmConcurrent    = Algorithm(rule.Concurrent)
+	AlgorithmFixedWindow   = Algorithm(spec.Fixed)
+	AlgorithmCalendar      = Algorithm(spec.Calendar)
+	AlgorithmSlidingWindow = Algorithm(spec.Sliding)
+	AlgorithmTokenBucket   = Algorithm(spec.Token)
+	AlgorithmLeakyBucket   = Algorithm(spec.Leaky)
+	AlgorithmConcurrent    = Algorithm(spec.Concurrent)
 )
 
 // String is the algorithm's name, such as "fixed_window".
@@ -108,7 +108,7 @@ func (l Limit) Unit() Unit { return Unit(l.spec.Unit) }
 // Zone names a Calendar's zone, such as "UTC", "Europe/Paris", "UTC+05:30" or "Local".
 // It is "" for any other limit.
 func (l Limit) Zone() string {
-	if l.spec.Kind == rule.Calendar && l.spec.Zone == "" {
+	if l.spec.Kind == spec.Calendar && l.spec.Zone == "" {
 		return "UTC"
 	}
 	return l.spec.Zone
@@ -131,8 +131,8 @@ func (l Limit) Anchor() time.Time { return l.spec.Anchor() }
 //
 // It also reads "10r/s", "100 requests/minute", "60 rpm", "1k/day", "1,000/day" and "0.5/s".
 func ParseLimit(text string) (Limit, error) {
-	spec, err := rule.Parse(text)
-	return Limit{spec}, err
+	l, err := spec.Parse(text)
+	return Limit{l}, err
 }
 
 // String gives text that [ParseLimit] reads, or "" for the zero Limit.

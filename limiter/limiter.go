@@ -2,11 +2,12 @@ package limiter
 
 import (
 	"context"
+	"math/rand/v2"
 	"reflect"
 	"sync"
 
 	"github.com/ringfence/ringfence/internal/backend"
-	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/internal/store"
 )
 
@@ -15,7 +16,7 @@ type Backend interface{ backend.Sealed }
 
 // Limiter applies one Policy. It is safe for concurrent use, and needs no closing.
 type Limiter struct {
-	policy     *rule.Policy
+	policy     *spec.Policy
 	backend    backend.Binding
 	ticketKeys *backend.TicketKeys // a pointer, so that a Limiter is comparable
 }
@@ -23,11 +24,20 @@ type Limiter struct {
 // New checks and copies p. It registers nothing and uses no network, so making a
 // Limiter for each tier, or again after a change of config, is cheap.
 func New(b Backend, p Policy) (*Limiter, error) {
+	l, err := bind(b, p)
+	if err == nil && p.Durable && l.backend.Forgetful {
+		return nil, spec.Invalid("Policy.Durable", "policy %q would be forgotten when every member stops: "+
+			"give the node a StateDir, or set MemoryOnly", p.Name)
+	}
+	return l, err
+}
+
+func bind(b Backend, p Policy) (*Limiter, error) {
 	keys, err := ticketKeysOf(b)
 	if err != nil {
 		return nil, err
 	}
-	policy, err := rule.NewPolicy(p.terms())
+	policy, err := spec.NewPolicy(p.policySpec())
 	if err != nil {
 		return nil, err
 	}
@@ -37,11 +47,11 @@ func New(b Backend, p Policy) (*Limiter, error) {
 // ticketKeysOf refuses a backend that cannot be used.
 func ticketKeysOf(b Backend) (backend.TicketKeys, error) {
 	if v := reflect.ValueOf(b); b == nil || v.Kind() == reflect.Pointer && v.IsNil() {
-		return nil, rule.Invalid("backend", "it is nil")
+		return nil, spec.Invalid("backend", "it is nil")
 	}
 	keys := backend.TicketKeysOf(b)
 	if keys == nil {
-		return nil, rule.Invalid("backend", "it was made by neither NewLocal nor node.Start")
+		return nil, spec.Invalid("backend", "it was made by neither NewLocal nor node.Start")
 	}
 	return keys, nil
 }
@@ -56,8 +66,9 @@ func (l *Limiter) Allow(ctx context.Context, key string) (d Decision, err error)
 // come back. A key is any 1 to 1,024 bytes. A cost of 0 asks whether 1 would pass,
 // and changes nothing.
 //
-// A denial is no error. It errs only on bad input, an ended context or a closed
-// node; when no member answers it follows the policy's Fallback.
+// A denial is no error. When no member answers it follows the policy's Fallback. It errs on bad
+// input, an ended context, a closed node or [ErrFull], and under a Durable policy when its charge
+// cannot be made safe.
 func (l *Limiter) AllowN(ctx context.Context, key string, cost int64) (d Decision, err error) {
 	err = l.decide(ctx, key, cost, &d)
 	return d, err
@@ -74,16 +85,16 @@ func (l *Limiter) decide(ctx context.Context, key string, cost int64, d *Decisio
 		l.aim(&c, store.OpAllow, key, cost)
 		err := l.backend.Store.Do(ctx, &c)
 		if err == nil {
-			l.describe(d, &c, backend.Holder)
+			l.describe(d, &c)
 		}
 		return err
 	}
 	c := spareCalls.Get().(*store.Call)
 	*c = store.Call{}
 	l.aim(c, store.OpAllow, key, cost)
-	source, err := l.backend.Node.Do(ctx, c, backend.Holder)
+	err := l.backend.Node.Do(ctx, c)
 	if err == nil {
-		l.describe(d, c, source)
+		l.describe(d, c)
 	}
 	spareCalls.Put(c)
 	return err
@@ -92,8 +103,8 @@ func (l *Limiter) decide(ctx context.Context, key string, cost int64, d *Decisio
 // aim fills an empty call that asks for an admission.
 func (l *Limiter) aim(c *store.Call, op store.Op, key string, cost int64) {
 	c.Op, c.Ask.Cost = op, cost
-	if l.policy.HasSlots {
-		c.Ask.Slot = newIdentity()
+	if l.policy.HasSlots || l.policy.Durable {
+		c.Ask.Name = rand.Uint64()
 	}
 	c.Address(l.policy, key)
 }
@@ -102,25 +113,24 @@ func (l *Limiter) aim(c *store.Call, op store.Op, key string, cost int64) {
 // stay on the stack.
 var spareCalls = sync.Pool{New: func() any { return new(store.Call) }}
 
-// call has the backend answer c, and says what answered. For a call that corrects a
-// charge, at says where that lies.
-func (l *Limiter) call(ctx context.Context, c *store.Call, at backend.Source) (backend.Source, error) {
+// call has the backend answer c.
+func (l *Limiter) call(ctx context.Context, c *store.Call) error {
 	if l.backend.Store != nil {
-		return backend.Holder, l.backend.Store.Do(ctx, c)
+		return l.backend.Store.Do(ctx, c)
 	}
 	spare := spareCalls.Get().(*store.Call)
 	*spare = *c
-	source, err := l.backend.Node.Do(ctx, spare, at)
+	err := l.backend.Node.Do(ctx, spare)
 	c.Result = spare.Result
 	spareCalls.Put(spare)
-	return source, err
+	return err
 }
 
 func checkRequest(ctx context.Context, key string, cost int64) error {
-	if err := rule.CheckKey(key); err != nil {
+	if err := spec.CheckKey(key); err != nil {
 		return err
 	}
-	if err := rule.CheckCost(cost); err != nil {
+	if err := spec.CheckCost(cost); err != nil {
 		return err
 	}
 	return ctx.Err()

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/ringfence/ringfence/internal/least"
-	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/internal/store"
 )
 
@@ -35,8 +35,8 @@ func (l *Limiter) Locks(ctx context.Context) iter.Seq2[LockedKey, error] {
 				yield(LockedKey{}, err)
 				return
 			}
-			for _, lock := range page.Locks {
-				if !yield(LockedKey{l.policy.Name, lock.Key, lock.For}, nil) {
+			for _, lock := range page.Keys {
+				if !yield(LockedKey{l.policy.Name, lock.Key, lock.LockedFor}, nil) {
 					return
 				}
 			}
@@ -55,7 +55,7 @@ func (l *Limiter) KeysAfter(ctx context.Context, key string) iter.Seq2[KeyStatus
 	return func(yield func(KeyStatus, error) bool) {
 		from := store.Call{Op: store.OpKeys, Policy: l.policy}
 		if key != "" {
-			if err := rule.CheckKey(key); err != nil {
+			if err := spec.CheckKey(key); err != nil {
 				yield(KeyStatus{}, err)
 				return
 			}
@@ -82,9 +82,9 @@ func (l *Limiter) KeysAfter(ctx context.Context, key string) iter.Seq2[KeyStatus
 // A Calendar with no [Limit.From] also stands for a key's own, from whatever date.
 func (l *Limiter) Top(ctx context.Context, limit Limit, n int) ([]KeyStatus, error) {
 	if n < 1 || n > maxTop {
-		return nil, rule.Invalid("n", "%d must be from 1 to %d", n, maxTop)
+		return nil, spec.Invalid("n", "%d must be from 1 to %d", n, maxTop)
 	}
-	limits, err := l.checkLimits("limit", limit)
+	limits, err := checkLimits("limit", limit)
 	if err != nil {
 		return nil, err
 	}
@@ -97,7 +97,7 @@ func (l *Limiter) Top(ctx context.Context, limit Limit, n int) ([]KeyStatus, err
 		for _, k := range page.Keys {
 			top.Add(k)
 		}
-		// Holders send only the keys that can still get in.
+		// Primaries send only the keys that can still get in.
 		if last, ok := top.Cutoff(); ok && last.Rank+1 > from.More.Amount {
 			from.More = &store.More{Limits: limits, Amount: last.Rank + 1}
 		}

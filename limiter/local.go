@@ -4,7 +4,7 @@ import (
 	"log/slog"
 
 	"github.com/ringfence/ringfence/internal/backend"
-	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/internal/store"
 )
 
@@ -23,7 +23,7 @@ type seal = backend.Seal
 
 // NewLocal makes an empty Local.
 func NewLocal(cfg LocalConfig) *Local {
-	s := store.New(store.Config{MaxKeys: cfg.MaxKeys, HoldAll: true, Logger: slog.Default()})
-	bind := func(*rule.Policy) backend.Binding { return backend.Binding{Store: s} }
+	s := store.New(store.Config{MaxKeys: cfg.MaxKeys, Alone: true, Logger: slog.Default()})
+	bind := func(*spec.Policy) backend.Binding { return backend.Binding{Store: s} }
 	return &Local{backend.NewSeal(bind, backend.PublicTicketKeys("local"))}
 }

@@ -5,14 +5,14 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/ringfence/ringfence/internal/limitertest"
 	"github.com/ringfence/ringfence/limiter"
+	"github.com/ringfence/ringfence/test/conformance"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func TestLocal(t *testing.T) {
-	limitertest.Run(t, func(*testing.T) []limiter.Backend {
+	conformance.Run(t, func(*testing.T) []limiter.Backend {
 		local := limiter.NewLocal(limiter.LocalConfig{})
 		return []limiter.Backend{local, local, local}
 	})

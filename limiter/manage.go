@@ -1,26 +1,34 @@
 package limiter
 
 import (
+	"cmp"
 	"context"
+	"math/rand/v2"
 	"time"
 
-	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/internal/store"
 )
 
 // Charge records a cost that is already spent, even past the quota or under a lock. It is
 // no offence, and takes no Concurrent slots. A negative cost refunds, down to zero.
 //
-// It is not safe to repeat. For a cost that may be reported twice, use [Decision.Settle].
+// It is not safe to repeat, but [Check.Charge] is.
 func (l *Limiter) Charge(ctx context.Context, key string, cost int64) error {
-	return l.change(ctx, store.Call{Op: store.OpCharge, Key: key, More: &store.More{Amount: cost}})
+	return l.Check(key, cost).Charge(ctx)
+}
+
+// Charge is [Limiter.Charge] of the check's cost, which [Check.Once] makes safe to repeat.
+func (c Check) Charge(ctx context.Context) error {
+	return c.change(ctx, &store.Call{Op: store.OpCharge, More: &store.More{Amount: c.cost}})
 }
 
 // SetLimits gives key limits of its own for d, which may be [Forever]. They replace the
 // Limits of every tier, through every member. Usage carries over as it does between tiers.
-// None means unlimited. Reset leaves them.
+// None means unlimited. Reset leaves them. Limits that are set for a time lie over those set for
+// ever, which return when it ends.
 func (l *Limiter) SetLimits(ctx context.Context, key string, limits []Limit, d time.Duration) error {
-	own, err := l.checkLimits("limits", limits...)
+	own, err := checkLimits("limits", limits...)
 	if err != nil {
 		return err
 	}
@@ -30,7 +38,7 @@ func (l *Limiter) SetLimits(ctx context.Context, key string, limits []Limit, d t
 	return l.change(ctx, store.Call{Op: store.OpSetLimits, Key: key, For: d, More: &store.More{Limits: own}})
 }
 
-// ClearLimits puts key back under the Limits of its tier.
+// ClearLimits puts key back under the Limits of its tier, whichever of its own it had.
 func (l *Limiter) ClearLimits(ctx context.Context, key string) error {
 	return l.change(ctx, store.Call{Op: store.OpClearLimits, Key: key})
 }
@@ -39,18 +47,23 @@ func (l *Limiter) ClearLimits(ctx context.Context, key string) error {
 // else: a lock stays. The limit's quota need not match. It cannot be a Concurrent.
 func (l *Limiter) SetUsed(ctx context.Context, key string, limit Limit, used int64) error {
 	if used < 0 {
-		return rule.Invalid("used", "%d is negative", used)
+		return spec.Invalid("used", "%d is negative", used)
 	}
-	return l.changeLimit(ctx, store.OpSetUsed, key, limit, used)
+	return l.Check(key, used).changeLimit(ctx, store.OpSetUsed, limit)
 }
 
 // Grant adds extra to key's quota in the current window of a Calendar or FixedWindow that
-// is in force for it. Grants add up, so it is not safe to repeat. Used stays true.
+// is in force for it. Grants add up, so it is not safe to repeat, but [Check.Grant] is. Used stays true.
 func (l *Limiter) Grant(ctx context.Context, key string, limit Limit, extra int64) error {
-	if extra < 0 {
-		return rule.Invalid("extra", "%d is negative", extra)
+	return l.Check(key, extra).Grant(ctx, limit)
+}
+
+// Grant is [Limiter.Grant] of the check's cost, which [Check.Once] makes safe to repeat.
+func (c Check) Grant(ctx context.Context, limit Limit) error {
+	if c.cost < 0 {
+		return spec.Invalid("extra", "%d is negative", c.cost)
 	}
-	return l.changeLimit(ctx, store.OpGrant, key, limit, extra)
+	return c.changeLimit(ctx, store.OpGrant, limit)
 }
 
 // Pause admits nothing for d, as when an upstream says Retry-After. Waiters keep their
@@ -62,22 +75,38 @@ func (l *Limiter) Pause(ctx context.Context, key string, d time.Duration) error 
 	return l.change(ctx, store.Call{Op: store.OpPause, Key: key, For: d})
 }
 
-func (l *Limiter) changeLimit(ctx context.Context, op store.Op, key string, limit Limit, amount int64) error {
-	named, err := l.checkLimits("limit", limit)
+// Unpause ends a pause, and touches nothing else.
+func (l *Limiter) Unpause(ctx context.Context, key string) error {
+	return l.change(ctx, store.Call{Op: store.OpUnpause, Key: key})
+}
+
+func (c Check) changeLimit(ctx context.Context, op store.Op, limit Limit) error {
+	named, err := checkLimits("limit", limit)
 	if err != nil {
 		return err
 	}
-	return l.change(ctx, store.Call{Op: op, Key: key, More: &store.More{Limits: named, Amount: amount}})
+	return c.change(ctx, &store.Call{Op: op, More: &store.More{Limits: named, Amount: c.cost}})
 }
 
 func (l *Limiter) change(ctx context.Context, c store.Call) error {
-	_, err := l.do(ctx, c)
-	return err
+	return l.Check(c.Key, 0).change(ctx, &c)
+}
+
+// change makes a change by hand. Each has an id, so that a node can send it again when its answer is lost.
+func (c Check) change(ctx context.Context, call *store.Call) error {
+	if err := cmp.Or(c.checkNames(), ctx.Err()); err != nil {
+		return err
+	}
+	call.Address(c.limiter.policy, c.key)
+	c.identify(call)
+	call.Identify(rand.Uint64())
+	call.More.Issued = time.Now().UnixNano()
+	return c.limiter.call(ctx, call)
 }
 
 func checkDuration(d time.Duration) error {
 	if d <= 0 {
-		return rule.Invalid("duration", "%v must be positive", d)
+		return spec.Invalid("duration", "%v must be positive", d)
 	}
 	return nil
 }

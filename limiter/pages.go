@@ -5,7 +5,6 @@ import (
 	"iter"
 	"sync"
 
-	"github.com/ringfence/ringfence/internal/backend"
 	"github.com/ringfence/ringfence/internal/partition"
 	"github.com/ringfence/ringfence/internal/store"
 )
@@ -30,12 +29,13 @@ func (l *Limiter) pages(ctx context.Context, from *store.Call) iter.Seq2[*store.
 						yield(nil, err)
 						return
 					}
-					if listed += len(c.Detail.Keys) + len(c.Detail.Locks); !yield(c.Detail, nil) {
+					if listed += len(c.Detail.Keys); !yield(c.Detail, nil) {
 						return
 					}
-					if c.Key, c.More = c.Detail.NextAfter(), from.More; c.Key == "" {
+					if !c.Detail.Truncated {
 						break
 					}
+					c.Key, c.More = c.Detail.Keys[len(c.Detail.Keys)-1].Key, from.More
 				}
 			}
 			from.Partition, from.Key = from.Partition+len(calls), ""
@@ -67,6 +67,5 @@ func (l *Limiter) ask(ctx context.Context, c *store.Call) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	_, err := l.call(ctx, c, backend.Holder)
-	return err
+	return l.call(ctx, c)
 }

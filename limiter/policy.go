@@ -5,7 +5,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/spec"
 )
 
 // Forever is the length of a lock that only Unlock ends, and the RetryAfter of a
@@ -32,11 +32,11 @@ type Policy struct {
 	// spend it with no network. It does not work with LeakyBucket or Concurrent.
 	Lease bool
 	// DryRun admits everything at once, and Reason says what would have happened.
-	// Usage and locks are kept as usual, but OnLock is not called.
+	// Usage is kept as usual. The locks that it earns hold only in a dry run, and OnLock is not called.
 	DryRun bool
-	// Durable answers a change only once the key's backup has it, if there is another member,
-	// and its holder's disk, if it has one. Calendar usage then adds up through any fault. It
-	// does not work with Lease. On a Local there is nothing to wait for.
+	// Durable answers a charge only once the key's backup has it, if there is another member, and its
+	// primary's disk. It also keeps the previous window of each Calendar limit. A node needs a StateDir
+	// for it, or MemoryOnly. It does not work with Lease. On a Local there is nothing to wait for.
 	Durable bool
 }
 
@@ -55,21 +55,22 @@ type Fallback uint8
 
 // The fallbacks.
 const (
-	// FallbackLocal applies the whole policy within this member alone.
-	FallbackLocal = Fallback(rule.FallbackLocal)
-	// FallbackAllow admits.
-	FallbackAllow = Fallback(rule.FallbackAllow)
+	// FallbackLocal applies the whole policy within this member alone, to whatever copy it has of the
+	// key. What it admits is added to the key's usage once a primary answers.
+	FallbackLocal = Fallback(spec.FallbackLocal)
+	// FallbackAllow admits, and adds that to the usage in the same way.
+	FallbackAllow = Fallback(spec.FallbackAllow)
 	// FallbackDeny denies, as Unreachable.
-	FallbackDeny = Fallback(rule.FallbackDeny)
+	FallbackDeny = Fallback(spec.FallbackDeny)
 )
 
-func (p Policy) terms() rule.Terms {
-	return rule.Terms{
+func (p Policy) policySpec() spec.PolicySpec {
+	return spec.PolicySpec{
 		Name:       p.Name,
-		Penalty:    rule.Penalty(p.Penalty),
+		Penalty:    spec.Penalty(p.Penalty),
 		Weights:    p.Weights,
 		MaxWaiting: p.MaxWaiting,
-		Fallback:   rule.Fallback(p.Fallback),
+		Fallback:   spec.Fallback(p.Fallback),
 		Lease:      p.Lease,
 		DryRun:     p.DryRun,
 		Durable:    p.Durable,
@@ -79,7 +80,7 @@ func (p Policy) terms() rule.Terms {
 
 // Policy gives a copy of the limiter's policy, with its defaults filled in.
 func (l *Limiter) Policy() Policy {
-	t := l.policy.Terms
+	t := l.policy.PolicySpec
 	return Policy{
 		Name:       t.Name,
 		Penalty:    Penalty(t.Penalty),
@@ -93,14 +94,14 @@ func (l *Limiter) Policy() Policy {
 	}
 }
 
-func wrapLimits(specs []rule.Limit) (limits []Limit) {
-	for _, spec := range specs {
-		limits = append(limits, Limit{spec})
+func wrapLimits(specs []spec.Limit) (limits []Limit) {
+	for _, l := range specs {
+		limits = append(limits, Limit{l})
 	}
 	return limits
 }
 
-func unwrapLimits(limits []Limit) (specs []rule.Limit) {
+func unwrapLimits(limits []Limit) (specs []spec.Limit) {
 	for _, l := range limits {
 		specs = append(specs, l.spec)
 	}

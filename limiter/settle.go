@@ -3,10 +3,12 @@ package limiter
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"slices"
+	"time"
 
-	"github.com/ringfence/ringfence/internal/backend"
-	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/spec"
+	"github.com/ringfence/ringfence/internal/state"
 	"github.com/ringfence/ringfence/internal/store"
 )
 
@@ -14,10 +16,8 @@ import (
 type charge struct {
 	limiter   *Limiter // nil unless it was admitted
 	key       string
-	admission uint64 // 0 if nothing counted it
-	receipt   rule.Receipt
-	source    backend.Source
-	resumed   bool // it came from a ticket
+	admission state.Admission // has no Writer if nothing counted it
+	fellBack  bool
 }
 
 // charges gives one charge for each check of an admission.
@@ -39,25 +39,25 @@ func (d *Decision) charges() []charge {
 // order. An overrun is charged as debt, even past the quota. A refund goes only to the
 // window that was charged. Concurrent slots are unaffected.
 //
-// It is safe to repeat for 10 minutes after it was last called: the same figure changes
-// nothing, and a new one corrects from the last. After a denial it does nothing. With an
+// It is safe to repeat: the same figure changes nothing, and a new one corrects from the last. A first
+// Settle is right however late it comes. One that comes over 10 minutes after the last, or 30 s where
+// ids are scarce, may be [ErrExpired]. After a denial it does nothing. With an
 // ended ctx it errs and corrects nothing, so to charge a request that was cancelled, pass
 // [context.WithoutCancel].
 func (d Decision) Settle(ctx context.Context, costs ...int64) error {
 	for _, cost := range costs {
-		if err := rule.CheckCost(cost); err != nil {
+		if err := spec.CheckCost(cost); err != nil {
 			return err
 		}
 	}
 	charges := d.charges()
 	if len(charges) > 0 && len(costs) != len(charges) {
-		return rule.Invalid("costs", "%d given for %d checks", len(costs), len(charges))
+		return spec.Invalid("costs", "%d given for %d checks", len(costs), len(charges))
 	}
 	var errs []error
 	for i, c := range charges {
-		if c.admission != 0 {
-			call := store.Call{Op: store.OpSettle, Ask: rule.Ask{Cost: costs[i]}, More: &store.More{Admission: c.admission, Resumed: c.resumed}}
-			errs = append(errs, c.correct(ctx, &call))
+		if c.admission.Writer != 0 {
+			errs = append(errs, c.correct(ctx, store.OpSettle, costs[i]))
 		}
 	}
 	return errors.Join(errs...)
@@ -72,8 +72,8 @@ func (d Decision) Release(ctx context.Context) error {
 	}
 	var errs []error
 	for _, c := range d.charges() {
-		if c.receipt.Slot != 0 {
-			errs = append(errs, c.correct(context.WithoutCancel(ctx), &store.Call{Op: store.OpRelease}))
+		if c.admission.Slots {
+			errs = append(errs, c.correct(context.WithoutCancel(ctx), store.OpRelease, 0))
 		}
 	}
 	return errors.Join(errs...)
@@ -84,26 +84,28 @@ func (d Decision) NeedsRelease() bool {
 	if d.checks != nil {
 		return slices.ContainsFunc(*d.checks, Decision.NeedsRelease)
 	}
-	return d.charge.receipt.Slot != 0
+	return d.charge.admission.Slots
 }
 
-func (c *charge) correct(ctx context.Context, call *store.Call) error {
+func (c *charge) correct(ctx context.Context, op store.Op, cost int64) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	call.Receipt = c.receipt
+	call := store.Call{Op: op, AtFallback: c.fellBack, More: &store.More{Admission: c.admission, Amount: cost, Issued: time.Now().UnixNano()}}
 	call.Address(c.limiter.policy, c.key)
-	_, err := c.limiter.call(ctx, call, c.source)
-	return err
+	call.Identify(rand.Uint64())
+	return c.limiter.call(ctx, &call)
 }
 
-// giveBack undoes what c was granted, when nobody will use it. If no member answers, the
-// charge may stand until its window ends. That is an error only where usage must be exact.
-func (l *Limiter) giveBack(ctx context.Context, c *store.Call, source backend.Source) error {
-	if back, ok := c.GiveBack(); ok && source != backend.FallbackRule {
-		if _, err := l.call(context.WithoutCancel(ctx), &back, source); err != nil && l.policy.Durable {
-			return backend.ErrInDoubt
-		}
+// giveBack undoes what c was granted, when nobody will use it. If that cannot be recorded, the charge
+// stands until its window ends, which is an error only where usage must be exact.
+func (l *Limiter) giveBack(ctx context.Context, c *store.Call) error {
+	back, ok := c.GiveBack()
+	if !ok {
+		return nil
+	}
+	if back.More.AllTries = true; l.call(context.WithoutCancel(ctx), &back) != nil && l.policy.Durable {
+		return ErrInDoubt
 	}
 	return nil
 }

@@ -7,14 +7,12 @@ import (
 	"encoding/asn1"
 	"encoding/base64"
 	"slices"
-	"time"
 
-	"github.com/ringfence/ringfence/internal/backend"
-	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/spec"
 )
 
 const (
-	ticketVersion = 1
+	ticketVersion = 2
 	// maxTicketBytes is above what 16 checks with the longest keys and limits come to.
 	maxTicketBytes = 96 << 10
 	signatureBytes = 16
@@ -29,11 +27,11 @@ type ticket struct {
 
 // ticketCharge has as much of its policy as Settle and Release need.
 type ticketCharge struct {
-	Policy, Key                                 []byte
-	Limits                                      [][]byte // as text
-	Durable                                     bool
-	Source                                      int
-	Admission, Cost, Stamp, Backlog, Slot, Wall int64
+	Policy, Key []byte
+	Limits      [][]byte // as text
+	Durable     bool
+	FellBack    bool
+	Admission   []byte // as package state encodes it
 }
 
 // Ticket gives an admission as URL-safe text, which [Resume] turns back into one on any
@@ -61,11 +59,8 @@ func (d Decision) Ticket() string {
 }
 
 func (c *charge) written() ticketCharge {
-	p, r := c.limiter.policy, &c.receipt
-	t := ticketCharge{
-		Policy: []byte(p.Name), Key: []byte(c.key), Durable: p.Durable, Source: int(c.source), Admission: int64(c.admission),
-		Cost: r.Cost, Stamp: int64(r.Stamp), Backlog: int64(r.Backlog), Slot: int64(r.Slot), Wall: r.Wall,
-	}
+	p := c.limiter.policy
+	t := ticketCharge{Policy: []byte(p.Name), Key: []byte(c.key), Durable: p.Durable, FellBack: c.fellBack, Admission: c.admission.Append(nil)}
 	for _, l := range p.Limits {
 		t.Limits = append(t.Limits, []byte(l.String()))
 	}
@@ -93,7 +88,7 @@ func Resume(b Backend, ticket string) (Decision, error) {
 	decisions := make([]Decision, len(t.Charges))
 	for i := range decisions {
 		if decisions[i], err = t.Charges[i].resume(b); err != nil {
-			return Decision{}, rule.Invalid("ticket", "check %d: %v", i+1, err)
+			return Decision{}, spec.Invalid("ticket", "check %d: %v", i+1, err)
 		}
 	}
 	if len(decisions) == 1 {
@@ -104,16 +99,16 @@ func Resume(b Backend, ticket string) (Decision, error) {
 
 func readTicket(text string, keys [][]byte) (t ticket, err error) {
 	if len(text) > maxTicketBytes {
-		return t, rule.Invalid("ticket", "%d bytes is over the limit of %d", len(text), maxTicketBytes)
+		return t, spec.Invalid("ticket", "%d bytes is over the limit of %d", len(text), maxTicketBytes)
 	}
 	raw, err := base64.RawURLEncoding.Strict().DecodeString(text)
 	signed := func(key []byte) bool { return hmac.Equal(raw[:signatureBytes], sign(key, raw[signatureBytes:])) }
 	if err != nil || len(raw) < signatureBytes || !slices.ContainsFunc(keys, signed) {
-		return t, rule.Invalid("ticket", "it was altered or cut short, or was not made by this cluster")
+		return t, spec.Invalid("ticket", "it was altered or cut short, or was not made by this cluster")
 	}
-	rest, err := asn1.Unmarshal(raw[signatureBytes:], &t)
+	rest, err := asn1.Unmarshal(upgradeTicket(raw[signatureBytes:]), &t)
 	if err != nil || len(rest) > 0 || t.Version != ticketVersion || len(t.Charges) == 0 || len(t.Charges) > maxChecks {
-		return t, rule.Invalid("ticket", "it is not in a form that this release knows")
+		return t, spec.Invalid("ticket", "it is not in a form that this release knows")
 	}
 	return t, nil
 }
@@ -126,17 +121,14 @@ func (t *ticketCharge) resume(b Backend) (d Decision, err error) {
 			return d, err
 		}
 	}
-	l, err := New(b, p)
+	l, err := bind(b, p)
 	if err != nil {
 		return d, err
 	}
-	if min(t.Cost, t.Backlog, int64(t.Source)) < 0 || t.Source > int(backend.FallbackRule) {
-		return d, rule.Invalid("receipt", "it has a figure that cannot be")
+	d = Decision{Allowed: true, Degraded: t.FellBack, Policy: p.Name, limits: &l.policy.Limits}
+	d.charge = charge{limiter: l, key: string(t.Key), fellBack: t.FellBack}
+	if err := d.charge.admission.Read(t.Admission); err != nil {
+		return d, err
 	}
-	d = Decision{Allowed: true, Degraded: t.Source != int(backend.Holder), Policy: p.Name, limits: &l.policy.Limits}
-	d.charge = charge{
-		limiter: l, key: string(t.Key), admission: uint64(t.Admission), source: backend.Source(t.Source), resumed: true,
-		receipt: rule.Receipt{Cost: t.Cost, Stamp: time.Duration(t.Stamp), Backlog: time.Duration(t.Backlog), Slot: uint64(t.Slot), Wall: t.Wall},
-	}
-	return d, rule.CheckKey(d.charge.key)
+	return d, spec.CheckKey(d.charge.key)
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/ringfence/ringfence/internal/backend"
 	"github.com/ringfence/ringfence/internal/rule"
 	"github.com/ringfence/ringfence/internal/store"
 )
@@ -44,16 +43,15 @@ func (l *Limiter) wait(ctx context.Context, c *store.Call) (d Decision, err erro
 	} else if deadline, ok := ctx.Deadline(); ok {
 		c.For = max(time.Until(deadline), 1)
 	}
-	source, err := l.call(ctx, c, backend.Holder)
-	if err != nil {
+	if err := l.call(ctx, c); err != nil {
 		return d, err
 	}
-	l.describe(&d, c, source)
+	l.describe(&d, c)
 	if !d.Allowed {
 		return d, fmt.Errorf("%w: %s", ErrDenied, l.whyNot(&c.Result))
 	}
 	if err := ctx.Err(); err != nil {
-		_ = l.giveBack(ctx, c, source) // The caller gets an error either way.
+		_ = l.giveBack(ctx, c) // The caller gets an error either way.
 		return Decision{}, err
 	}
 	return d, nil
@@ -68,7 +66,7 @@ func (l *Limiter) whyNot(r *store.Result) string {
 	case r.Refusal == store.LineFull:
 		return fmt.Sprintf("the line is full (MaxWaiting is %d)", l.policy.MaxWaiting)
 	case r.Refusal == store.AllLinesFull:
-		return fmt.Sprintf("the key's holder is at its limit of %d waiters", store.MaxWaiters)
+		return fmt.Sprintf("the key's primary is at its limit of %d waiters", store.MaxWaiters)
 	}
 	return "the wait would pass the deadline"
 }

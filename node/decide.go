@@ -3,50 +3,63 @@ package node
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/ringfence/ringfence/internal/backend"
 	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/internal/store"
 	"github.com/ringfence/ringfence/node/internal/shortcut"
 	"github.com/ringfence/ringfence/node/internal/wire"
 )
 
-// unreachableRetry is a guess: nobody can say when a holder will answer again.
+// unreachableRetry is a guess: nobody can say when a primary will answer again.
 const unreachableRetry = time.Second
 
 // decider makes one policy's calls on one node.
 type decider struct {
 	*Node
 	policy *wire.Policy
-	tally  *tally
+	tally  func() *tally
 }
 
-func (n *Node) bind(p *rule.Policy) backend.Binding {
-	return backend.Binding{Node: &decider{n, wire.NewPolicy(p), n.counters.tallyFor(p.Name)}}
+func (n *Node) bind(p *spec.Policy) backend.Binding {
+	tallyOf := sync.OnceValue(func() *tally { return n.counters.tallyFor(p.Name) })
+	// A policy with no limits may be only a name that an operator typed, so it is listed once it decides.
+	if len(p.Limits) > 0 {
+		tallyOf()
+	}
+	return backend.Binding{Node: &decider{n, wire.NewPolicy(p), tallyOf}, Forgetful: n.forgetful}
 }
 
-// Do makes a call here if its key is held here, and otherwise at the key's holder.
-func (d *decider) Do(ctx context.Context, c *store.Call, at backend.Source) (source backend.Source, err error) {
+// Do makes a call here if this member is its key's primary, and otherwise at that one.
+func (d *decider) Do(ctx context.Context, c *store.Call) (err error) {
+	// With an id, a Durable charge counts once even if the member that made it dies before it answers.
+	if d.policy.Durable && c.Op.Admits() && c.Ask.Cost > 0 {
+		c.Identify(rand.Uint64())
+	}
 	switch {
-	case c.Op != store.OpAllow:
-		return at, d.manage(ctx, c, at)
 	case d.closing.Load():
-		return at, backend.ErrClosed
-	case at != backend.Holder:
-		source, err = d.fallBack(ctx, c)
-	case d.policy.Lease || !d.directory.Holds(c.Partition):
-		source, err = d.allowAnywhere(ctx, c)
+		return backend.ErrClosed
+	case c.Op != store.OpAllow:
+		return d.manage(ctx, c)
+	case c.AtFallback:
+		err = d.fallBack(c)
+	case d.policy.Lease || !d.directory.Leads(c.Partition):
+		err = d.allowAnywhere(ctx, c)
 	default:
-		if err = d.store.Do(ctx, c); err != nil && (errors.Is(err, store.ErrNotHeld) || errors.Is(err, store.ErrDisk)) {
-			source, err = d.allowAnywhere(ctx, c)
+		if err = d.store.Do(ctx, c); err != nil && (errors.Is(err, store.ErrNotPrimary) || errors.Is(err, store.ErrUnavailable)) {
+			c.Repeated = errors.Is(err, store.ErrInDoubt)
+			err = d.allowAnywhere(ctx, c)
 		}
 	}
 	if err == nil {
-		countDecision(&d.tally[c.Verdict.Reason], c)
+		countDecision(&d.tally()[c.Verdict.Reason], c)
 	}
-	return source, err
+	return err
 }
 
 func countDecision(counter *atomic.Int64, c *store.Call) {
@@ -55,24 +68,23 @@ func countDecision(counter *atomic.Int64, c *store.Call) {
 	}
 }
 
-// allowAnywhere answers from memory if it may, then from the holder, then by Fallback.
-func (d *decider) allowAnywhere(ctx context.Context, c *store.Call) (backend.Source, error) {
-	q := shortcut.Question{Call: c, ID: d.store.ID(c), Policy: d.policy, At: d.now()}
-	// A call with Once may have been admitted already, which only the holder knows.
-	plain := c.More == nil
+// allowAnywhere answers from memory if it may, then from the primary, then by Fallback.
+func (d *decider) allowAnywhere(ctx context.Context, c *store.Call) error {
+	q := shortcut.Question{Call: c, ID: d.store.KeyID(c), Policy: d.policy, At: d.now()}
+	// A call with its caller's id may have been admitted already, which only the primary knows.
+	plain := c.More == nil || c.More.Own
 	if plain && d.policy.Lease && d.leases.Spend(&q) {
 		countDecision(&d.counters.leased, c)
-		return backend.Holder, nil
+		return nil
 	}
-	here := d.directory.Holds(c.Partition)
+	here := d.directory.Leads(c.Partition)
 	if plain && !here && d.denials.Recall(&q) {
 		countDecision(&d.counters.remembered, c)
-		return backend.Holder, nil
+		return nil
 	}
 	if plain && d.policy.Lease {
 		c.Ask.Lease = d.leases.Want(&q, here)
 	}
-
 	d.routing.Add(1)
 	defer d.routing.Add(-1)
 	err := d.route(ctx, d.policy, c, q.At)
@@ -88,59 +100,70 @@ func (d *decider) allowAnywhere(ctx context.Context, c *store.Call) (backend.Sou
 		answered := d.now()
 		d.denials.Remember(&q, answered)
 		d.counters.latency.observe(answered - q.At)
-	case d.policy.Durable && errors.Is(err, backend.ErrInDoubt):
-	// Counting it here as well could count it twice.
-	case errors.Is(err, backend.ErrUnavailable):
-		return d.fallBack(ctx, c)
+	case d.policy.Durable && d.policy.Fallback == spec.FallbackDeny && errors.Is(err, store.ErrInDoubt):
+		// A denial would say that nothing has been charged.
+	case errors.Is(err, store.ErrUnavailable):
+		return d.fallBack(c)
 	}
-	return backend.Holder, err
+	return err
 }
 
-func (d *decider) fallBack(ctx context.Context, c *store.Call) (backend.Source, error) {
+// fallBack answers an Allow by the policy's Fallback. Whatever that admits is recorded.
+func (d *decider) fallBack(c *store.Call) error {
 	countDecision(&d.counters.fallbacks, c)
-	c.Verdict = rule.Verdict{Meter: rule.NoMeter}
-	switch d.policy.Fallback {
-	case rule.FallbackLocal:
-		return backend.FallbackStore, d.doAtFallback(ctx, c)
-	case rule.FallbackDeny:
+	c.Result = store.Result{Verdict: rule.Verdict{Meter: rule.NoMeter}, Degraded: true, FellBack: true}
+	switch fallback := d.policy.Fallback; {
+	case fallback == spec.FallbackDeny:
 		c.Verdict.Reason, c.Verdict.RetryAfter = rule.Unreachable, unreachableRetry
+	case fallback == spec.FallbackLocal || d.policy.Durable:
+		return d.decideHere(c, fallback == spec.FallbackAllow)
+	case d.decideHere(c, true) != nil:
+		c.Verdict = rule.Verdict{Meter: rule.NoMeter} // it is admitted, though there is no room to record it
 	}
-	return backend.FallbackRule, nil
+	return nil
+}
+
+// decideHere makes a call on this member's own copy of the key, from which the outbox takes it to the primary.
+func (n *Node) decideHere(c *store.Call, force bool) error {
+	pending, err := n.store.FallBack(c, force)
+	if pending.Waits() {
+		return n.store.Await(c, pending)
+	}
+	return err
 }
 
 // manage makes any call but Allow.
-func (d *decider) manage(ctx context.Context, c *store.Call, at backend.Source) error {
+func (d *decider) manage(ctx context.Context, c *store.Call) (err error) {
 	d.routing.Add(1)
 	defer d.routing.Add(-1)
 	switch {
-	case d.closing.Load():
-		return backend.ErrClosed
-	case at == backend.FallbackStore:
-		return d.doAtFallback(ctx, c)
+	case c.Op.Corrects():
+		return d.correct(ctx, d.policy, c)
+	case c.Op.ByHand():
+		// What this member remembers of the key may no longer hold.
+		defer d.denials.Forget(d.store.KeyID(c))
+		defer d.leases.End(d.store.KeyID(c))
 	}
-	err := d.route(ctx, d.policy, c, d.now())
-	switch c.Op {
-	case store.OpWait:
-		if err == nil {
-			d.tally[c.Verdict.Reason].Add(1)
-		}
-	case store.OpSettle, store.OpGiveBack, store.OpCharge:
-		d.denials.Forget(d.store.ID(c))
-	case store.OpReset, store.OpLock, store.OpUnlock, store.OpSetLimits, store.OpClearLimits, store.OpSetUsed, store.OpGrant, store.OpPause:
-		d.forget(ctx, *c)
-	}
-	if err == nil {
+	switch err = d.route(ctx, d.policy, c, d.now()); {
+	case err != nil:
+	case c.Op == store.OpWait:
+		d.tally()[c.Verdict.Reason].Add(1)
+	case c.Verdict.Changed || c.Repeated:
 		d.events.changed(ctx, c)
 	}
 	return err
 }
 
-// forget brings this member's own memory of a key in line with an operator's change.
-func (d *decider) forget(ctx context.Context, c store.Call) {
-	id := d.store.ID(&c)
-	d.denials.Forget(id)
-	d.leases.End(id)
-	if c.Op == store.OpReset || c.Op == store.OpUnlock {
-		_ = d.fallback.Do(ctx, &c) // neither can fail there
+// correct settles, releases or gives back an admission. With no primary, a fallback's admission is
+// corrected where it could be made, and so is a give-back, which has no caller to try it again.
+func (n *Node) correct(ctx context.Context, p *wire.Policy, c *store.Call) error {
+	defer n.denials.Forget(n.store.KeyID(c))
+	if c.AtFallback && n.store.FellBackHere(c.Partition, &c.More.Admission) {
+		return n.decideHere(c, false)
 	}
+	err := n.route(ctx, p, c, n.now())
+	if errors.Is(err, store.ErrUnavailable) && (c.AtFallback || c.Op == store.OpGiveBack) {
+		return n.decideHere(c, false)
+	}
+	return err
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -14,12 +15,13 @@ import (
 )
 
 const (
-	keptEvents     = 200
+	// keptEvents is of each kind, so that a flood of penalties or pauses pushes out nothing else.
+	keptEvents     = 25
 	maxCallerBytes = 256
 )
 
 // Event is a lock that a key earned, or a change that was made to it by hand. The key's
-// holder tells of the first, and the member through which it was made of the second.
+// primary tells of the first, and the member through which it was made of the second.
 type Event struct {
 	Kind        EventKind
 	Policy, Key string
@@ -43,6 +45,8 @@ const (
 	EventSetUsed     EventKind = "set_used"
 	EventGrant       EventKind = "grant"
 	EventPause       EventKind = "pause"
+	EventUnpause     EventKind = "unpause"
+	EventRefund      EventKind = "refund" // Charge, with a negative cost
 )
 
 var eventKinds = map[store.Op]EventKind{
@@ -55,6 +59,8 @@ var eventKinds = map[store.Op]EventKind{
 	store.OpSetUsed:     EventSetUsed,
 	store.OpGrant:       EventGrant,
 	store.OpPause:       EventPause,
+	store.OpUnpause:     EventUnpause,
+	store.OpCharge:      EventRefund,
 }
 
 type callerKey struct{}
@@ -71,22 +77,19 @@ type events struct {
 	onEvent *reporter[Event]
 
 	mu     sync.Mutex
-	latest []Event // a ring, once it is full
-	oldest int
+	latest map[EventKind][]Event // oldest first
 }
 
 func newEvents(cfg Config) *events {
 	return &events{
 		onLock:  newReporter("OnLock", "locks", cfg.OnLock, cfg.Logger),
 		onEvent: newReporter("OnEvent", "events", cfg.OnEvent, cfg.Logger),
+		latest:  map[EventKind][]Event{},
 	}
 }
 
 // locked hears from a store of a lock that began or grew.
-func (e *events) locked(l store.Lock, dryRun bool) {
-	if dryRun {
-		return
-	}
+func (e *events) locked(l store.Lock) {
 	key := strings.Clone(l.Key) // it may be a view of a network buffer
 	e.onLock.report(limiter.LockedKey{Policy: l.Policy, Key: key, LockedFor: l.For})
 	if l.Earned {
@@ -96,7 +99,7 @@ func (e *events) locked(l store.Lock, dryRun bool) {
 
 // changed hears of a call that was made through this member, and succeeded.
 func (e *events) changed(ctx context.Context, c *store.Call) {
-	if kind, ok := eventKinds[c.Op]; ok {
+	if kind, ok := eventKinds[c.Op]; ok && (kind != EventRefund || c.More.Amount < 0) {
 		caller, _ := ctx.Value(callerKey{}).(string)
 		e.add(Event{Kind: kind, Policy: c.Policy.Name, Key: strings.Clone(c.Key), For: c.For, Detail: eventDetail(c), Caller: caller})
 	}
@@ -104,6 +107,8 @@ func (e *events) changed(ctx context.Context, c *store.Call) {
 
 func eventDetail(c *store.Call) string {
 	switch c.Op {
+	case store.OpCharge:
+		return fmt.Sprintf("%d given back", uint64(-c.More.Amount))
 	case store.OpSetUsed:
 		return fmt.Sprintf("%d used of %v", c.More.Amount, c.More.Limits.Limits[0])
 	case store.OpGrant:
@@ -122,20 +127,18 @@ func (e *events) add(event Event) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	event.At = time.Now()
-	if len(e.latest) < keptEvents {
-		e.latest = append(e.latest, event)
-	} else {
-		e.latest[e.oldest], e.oldest = event, (e.oldest+1)%keptEvents
-	}
+	kept := append(e.latest[event.Kind], event)
+	e.latest[event.Kind] = kept[max(len(kept)-keptEvents, 0):]
 	e.onEvent.report(event)
 }
 
-// recentEvents gives this member's latest events, oldest first.
-func (n *Node) recentEvents() []Event {
-	e := n.events
+// recent gives the latest events of each kind, oldest first.
+func (e *events) recent() []Event {
 	e.mu.Lock()
-	defer e.mu.Unlock()
-	return slices.Concat(e.latest[e.oldest:], e.latest[:e.oldest])
+	all := slices.Concat(slices.Collect(maps.Values(e.latest))...)
+	e.mu.Unlock()
+	slices.SortStableFunc(all, func(a, b Event) int { return a.At.Compare(b.At) })
+	return all
 }
 
 func (e *events) stop(ctx context.Context) {

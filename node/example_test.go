@@ -29,12 +29,13 @@ func serve(handler http.Handler) error {
 	n, err := node.Start(ctx, node.Config{
 		Bind:    "0.0.0.0:7946",
 		Join:    []string{"api-gossip.prod.svc:7946"},
+		Cluster: os.Getenv("RINGFENCE_CLUSTER"),
 		Secrets: strings.Split(os.Getenv("RINGFENCE_SECRETS"), ","),
 	})
 	if err != nil {
 		return err
 	}
-	defer n.Close() // hands its counters over, then leaves
+	defer n.Close() // hands its counters off, then leaves
 
 	api, err := limiter.New(n, limiter.Policy{
 		Name:    "api",

@@ -76,7 +76,7 @@ func TestAnExportPagesThroughACrowdedPartition(t *testing.T) {
 }
 
 func TestAnImportThatDoesNotFitSaysSo(t *testing.T) {
-	from, to := start(t, node.Config{}), cluster(t, 1, node.Config{MaxKeys: someKeys / 2})[0]
+	from, to := start(t, node.Config{MemoryOnly: true}), cluster(t, 1, node.Config{MaxKeys: someKeys / 2})[0]
 	chargeAll(t, from, yearly(1000))
 	if err := to.Import(t.Context(), strings.NewReader(exported(t, from))); !errors.Is(err, limiter.ErrFull) {
 		t.Errorf("got %v, want ErrFull", err)
@@ -88,7 +88,7 @@ type brokenWriter struct{}
 func (brokenWriter) Write([]byte) (int, error) { return 0, os.ErrPermission }
 
 func TestExportAndImportTellWhatStoppedThem(t *testing.T) {
-	n := start(t, node.Config{})
+	n := start(t, node.Config{MemoryOnly: true})
 	chargeAll(t, n, yearly(1000))
 	file := exported(t, n)
 	if err := n.Export(t.Context(), brokenWriter{}); !errors.Is(err, os.ErrPermission) {

@@ -14,14 +14,14 @@ import (
 	"github.com/ringfence/ringfence/internal/poll"
 	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/node"
-	"github.com/ringfence/ringfence/node/internal/custody"
+	"github.com/ringfence/ringfence/node/internal/leadership"
 	"github.com/ringfence/ringfence/node/internal/wire"
 	"github.com/ringfence/ringfence/node/internal/wire/pb"
 )
 
-// besideAMuteHolder starts a node whose one peer claims every partition and answers no
+// besideAMutePrimary starts a node whose one peer claims every partition and answers no
 // call. A peer that was merely dead would be taken over, and Fallback never reached.
-func besideAMuteHolder(t *testing.T) *node.Node {
+func besideAMutePrimary(t *testing.T) *node.Node {
 	quiet := slog.New(slog.DiscardHandler)
 	ln, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -34,7 +34,7 @@ func besideAMuteHolder(t *testing.T) *node.Node {
 	t.Cleanup(func() { group.Close() })
 	mute := group.Self()
 	server := grpc.NewServer(grpc.UnknownServiceHandler(func(_ any, s grpc.ServerStream) error {
-		return claimEverything(s, custody.Member{Name: mute.Name, Addr: mute.Addr, PeerAddr: mute.PeerAddr})
+		return claimEverything(s, leadership.Member{Name: mute.Name, Addr: mute.Addr, PeerAddr: mute.PeerAddr})
 	}))
 	go func() { _ = server.Serve(ln) }()
 	t.Cleanup(server.Stop)
@@ -44,7 +44,7 @@ func besideAMuteHolder(t *testing.T) *node.Node {
 	return n
 }
 
-func claimEverything(s grpc.ServerStream, me custody.Member) error {
+func claimEverything(s grpc.ServerStream, me leadership.Member) error {
 	for {
 		var in, out pb.Frame
 		if err := s.RecvMsg(&in); err != nil {
@@ -54,11 +54,11 @@ func claimEverything(s grpc.ServerStream, me custody.Member) error {
 			out.Hello = wire.Identity{Self: me}.Hello(in.Hello.From.Name)
 		}
 		if req, err := wire.ReadRequest(in.Message, 0); in.MessageKind == pb.Frame_REQUEST && err == nil {
-			resp := custody.Response{Seq: req.Seq}
+			resp := leadership.Response{Seq: req.Seq}
 			for _, p := range req.Polls {
-				resp.Reports = append(resp.Reports, custody.Report{Partition: p, Holding: true})
+				resp.Reports = append(resp.Reports, leadership.Report{Partition: p, Leading: true})
 			}
-			out.MessageKind, out.Message, out.MessageEnds = pb.Frame_RESPONSE, wire.WriteResponse(&resp, nil), true
+			out.MessageKind, out.Message, out.MessageEnds = pb.Frame_RESPONSE, wire.WriteResponse(&resp), true
 		}
 		if err := s.SendMsg(&out); err != nil {
 			return err
@@ -66,9 +66,9 @@ func claimEverything(s grpc.ServerStream, me custody.Member) error {
 	}
 }
 
-func TestFallbackAnswersWhenNoHolderDoes(t *testing.T) {
+func TestFallbackAnswersWhenNoPrimaryDoes(t *testing.T) {
 	var calls sync.WaitGroup
-	n := besideAMuteHolder(t)
+	n := besideAMutePrimary(t)
 	for name, test := range map[string]struct {
 		fallback      limiter.Fallback
 		first, second limiter.Reason

@@ -44,7 +44,7 @@ func crash(n *node.Node) {
 // cluster starts size nodes, and waits until they have shared out the partitions.
 func cluster(t testing.TB, size int, cfg node.Config) []*node.Node {
 	t.Helper()
-	cfg.Cluster = rand.Text()
+	cfg.Cluster, cfg.MemoryOnly = rand.Text(), true
 	if cfg.PeerTimeout == 0 {
 		cfg.PeerTimeout = patient
 	}

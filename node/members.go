@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ringfence/ringfence/node/internal/custody"
+	"github.com/ringfence/ringfence/node/internal/leadership"
 	"github.com/ringfence/ringfence/ring"
 )
 
@@ -23,7 +23,7 @@ type Member struct {
 func (n *Node) Members() []Member {
 	var members []Member
 	for _, s := range n.keeper.Roster() {
-		if !s.Silent {
+		if !s.Suspect {
 			members = append(members, n.member(s))
 		}
 	}
@@ -31,7 +31,7 @@ func (n *Node) Members() []Member {
 	return members
 }
 
-func (n *Node) member(s custody.Standing) Member {
+func (n *Node) member(s leadership.Standing) Member {
 	return Member{
 		Name: s.Name, Addr: s.Addr, PeerAddr: s.PeerAddr, Zone: s.Zone,
 		Self: s.Name == n.name, Leaving: s.Leaving, Share: float64(s.Owns) / ring.Partitions,
@@ -39,4 +39,4 @@ func (n *Node) member(s custody.Standing) Member {
 }
 
 // isMissing reports whether a member went without saying that it would.
-func isMissing(s custody.Standing) bool { return s.Silent && !s.Leaving }
+func isMissing(s leadership.Standing) bool { return s.Suspect && !s.Leaving }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -13,51 +12,45 @@ import (
 
 	"github.com/ringfence/ringfence/gossip"
 	"github.com/ringfence/ringfence/internal/backend"
-	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/internal/store"
-	"github.com/ringfence/ringfence/node/internal/arrears"
-	"github.com/ringfence/ringfence/node/internal/custody"
 	"github.com/ringfence/ringfence/node/internal/disk"
 	"github.com/ringfence/ringfence/node/internal/keeper"
-	"github.com/ringfence/ringfence/node/internal/peer"
+	"github.com/ringfence/ringfence/node/internal/leadership"
 	"github.com/ringfence/ringfence/node/internal/replica"
 	"github.com/ringfence/ringfence/node/internal/secret"
 	"github.com/ringfence/ringfence/node/internal/shortcut"
 	"github.com/ringfence/ringfence/node/internal/wire"
 )
 
-const (
-	joinTimeout = 5 * time.Second
-	// fallbackShare of MaxKeys, and at least minFallbackKeys, is for FallbackLocal.
-	fallbackShare   = 10
-	minFallbackKeys = 1000
-)
+const joinTimeout = 5 * time.Second
 
 // Node is one member of a cluster, and a limiter.Backend. It is safe for concurrent use.
 type Node struct {
 	seal
 	name      string
-	patience  time.Duration // for finding a holder
+	patience  time.Duration // for finding a primary
 	logs      *logs
 	log       *slog.Logger // which writes to logs
 	cluster   string
-	anyPolicy *wire.Policy
+	anyPolicy *wire.Policy // that calls name which are for the keys of every policy
+	forgetful bool         // it has neither StateDir nor MemoryOnly
 
 	store     *store.Store
 	replica   *replica.Replica
-	fallback  *store.Store
-	arrears   *arrears.Book
-	owing     chan struct{} // arrears may have grown
-	disk      *disk.Writer  // nil without a StateDir
+	outbox    outbox
+	deploy    *deploy
+	disk      *disk.Writer // nil without a StateDir
 	group     *gossip.Group
 	keeper    *keeper.Keeper
-	directory *custody.Directory
+	directory *leadership.Directory
 	denials   shortcut.Denials
 	leases    shortcut.Leases
 	refunds   refunds
 	events    *events
 	counters  counters
 
+	away     atomic.Int64 // directories that are waited for
 	closing  atomic.Bool  // new calls are refused
 	routing  atomic.Int64 // calls that may be using another member
 	ctx      context.Context
@@ -73,8 +66,8 @@ type seal = backend.Seal
 // to 5 s for a member at Join. Finding none, it runs alone and keeps looking. A Join that
 // names only this node does not wait.
 //
-// With a StateDir it then waits, for up to 10 s, until the cluster has what the directory held.
-// It does not wait for MinMembers. What is left is restored as soon as it can be.
+// With a StateDir it then waits until the cluster has what the directory held, for as long as that
+// makes progress. It waits neither for MinMembers nor for the other members' directories.
 //
 // A mistake in cfg gives limiter.ErrInvalid.
 func Start(ctx context.Context, cfg Config) (*Node, error) {
@@ -97,39 +90,46 @@ func Start(ctx context.Context, cfg Config) (*Node, error) {
 
 func start(ctx context.Context, cfg Config, logs *logs) (*Node, error) {
 	n := newNode(cfg, logs)
-	var dir *disk.Dir
-	var restore *disk.Restore
+	keeping := keeper.Config{Timing: leadership.NewTiming(cfg.PeerTimeout), Logger: cfg.Logger, Zone: cfg.Zone, MinMembers: cfg.MinMembers}
+	var retire func()
 	if cfg.StateDir != "" {
-		var err error
-		if dir, err = disk.Open(ctx, cfg.StateDir, cfg.Cluster, cfg.Logger); err != nil {
+		dir, err := disk.Open(ctx, cfg.StateDir, cfg.Cluster, cfg.Logger, n.store)
+		if err != nil {
 			return nil, err
 		}
-		n.disk, restore = dir.Follow(n.store, n.arrears), disk.NewRestore(n.store, dir.Images())
+		if retire, err = n.restoreFormat1(cfg.StateDir); err != nil {
+			dir.Close()
+			return nil, err
+		}
+		keeping.Directory, keeping.Roster, n.disk = dir.ID(), dir.Roster(), dir.Follow(n.store)
 	}
-	if err := n.listen(ctx, cfg); err != nil {
-		_ = n.closeDisk(ctx) // nothing has been written
+	if err := n.listen(ctx, cfg, keeping); err != nil {
+		_ = n.closeDisk(ctx) // nothing has been decided
 		return nil, err
 	}
-	if n.join(ctx); dir != nil {
-		n.restore(ctx, dir, restore)
+	if retire != nil {
+		n.calling.Go(func() { n.retireFormat1(retire) })
 	}
+	n.join(ctx)
+	n.calling.Go(n.runOutbox)
+	n.deploy.Await(ctx)
+	n.awaitRestore(ctx)
 	return n, nil
 }
 
-func (n *Node) listen(ctx context.Context, cfg Config) error {
+func (n *Node) listen(ctx context.Context, cfg Config, keeping keeper.Config) error {
 	gossipAddr, peerAddr, err := cfg.addresses(ctx)
 	if err != nil {
 		return err
 	}
 	groupCfg := gossip.Config{Bind: gossipAddr.String(), Advertise: cfg.Advertise, Join: cfg.Join, Cluster: cfg.Cluster, Logger: cfg.Logger}
-	var peerCfg peer.Config
 	ticketKeys := backend.PublicTicketKeys("cluster/" + cfg.Cluster)
 	if len(cfg.Secrets) > 0 {
 		keys, err := secret.Derive(cfg.Cluster, cfg.Secrets)
 		if err != nil {
-			return rule.Invalid("Config.Secrets", "%v", err)
+			return spec.Invalid("Config.Secrets", "%v", err)
 		}
-		groupCfg.Keys, peerCfg.ServerTLS, peerCfg.ClientTLS = keys.Gossip(), keys.ServerTLS(), keys.ClientTLS()
+		groupCfg.Keys, keeping.Peer.ServerTLS, keeping.Peer.ClientTLS = keys.Gossip(), keys.ServerTLS(), keys.ClientTLS()
 		ticketKeys = keys.Tickets
 	}
 
@@ -143,46 +143,44 @@ func (n *Node) listen(ctx context.Context, cfg Config) error {
 	if err != nil {
 		ln.Close()
 		if errors.Is(err, gossip.ErrConfig) {
-			err = fmt.Errorf("%w %w", rule.ErrInvalid, err)
+			err = fmt.Errorf("%w %w", spec.ErrInvalid, err)
 		}
 		return err
 	}
-	n.run(cfg, group, ln, peerCfg, ticketKeys)
+	n.run(cfg, group, ln, keeping, ticketKeys)
 	return nil
 }
 
-// newNode makes the stores, which start nothing.
+// newNode makes the store, which starts nothing.
 func newNode(cfg Config, logs *logs) *Node {
-	n := &Node{patience: 4 * cfg.PeerTimeout, logs: logs, log: cfg.Logger, cluster: cfg.Cluster, anyPolicy: partitionPolicy()}
-	onLock := func(l store.Lock, dryRun bool) { n.events.locked(l, dryRun) }
-	n.store = store.New(store.Config{MaxKeys: cfg.MaxKeys, Logger: cfg.Logger, OnLock: onLock, OnDisplaced: n.owe, CommitTimeout: n.patience})
+	n := &Node{patience: 4 * cfg.PeerTimeout, logs: logs, log: cfg.Logger, cluster: cfg.Cluster, forgetful: cfg.StateDir == "" && !cfg.MemoryOnly}
+	n.anyPolicy = wire.NewPolicy(&spec.Policy{PolicySpec: spec.PolicySpec{Name: "ringfence"}})
+	n.outbox.wake, n.outbox.turn = make(chan struct{}, 1), make(chan struct{}, 1)
+	n.store = store.New(store.Config{
+		MaxKeys: cfg.MaxKeys, Logger: cfg.Logger, CommitTimeout: n.patience,
+		OnLock: func(l store.Lock) { n.events.locked(l) }, OnOwed: n.outbox.rouse,
+	})
 	n.replica = replica.New(n.store)
-	n.fallback = store.New(store.Config{MaxKeys: max(cfg.MaxKeys/fallbackShare, minFallbackKeys), HoldAll: true, OnLock: onLock})
-	n.arrears, n.owing = arrears.New(n.fallback, rand.Uint64), make(chan struct{}, 1)
 	return n
 }
 
-func (n *Node) run(cfg Config, group *gossip.Group, ln net.Listener, peerCfg peer.Config, ticketKeys backend.TicketKeys) {
+func (n *Node) run(cfg Config, group *gossip.Group, ln net.Listener, keeping keeper.Config, ticketKeys backend.TicketKeys) {
 	n.name, n.group = group.Self().Name, group
 	n.seal = backend.NewSeal(n.bind, ticketKeys)
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	n.events = newEvents(cfg)
-	n.refunds.queue = make(chan *refund, maxRefunds)
+	n.refunds.wake = make(chan struct{}, 1)
 	n.leases.GiveBack = n.giveBack
 
-	peerCfg.Replica, peerCfg.Identity = n.replica, wire.Identity{Cluster: cfg.Cluster}
-	n.keeper = keeper.New(keeper.Config{
-		Group: group, Peer: peerCfg, Timing: custody.NewTiming(cfg.PeerTimeout), Logger: cfg.Logger,
-		Zone: cfg.Zone, MinMembers: cfg.MinMembers, GiveBack: n.giveBack, Report: n.encodeReport,
-		OnTick: n.leases.Expire,
-	})
+	keeping.Group, keeping.Peer.Replica, keeping.Peer.Identity = group, n.replica, wire.Identity{Cluster: cfg.Cluster}
+	keeping.GiveBack, keeping.Report, keeping.OnRoster, keeping.OnTick = n.giveBack, n.encodeReport, n.noteRoster, n.leases.Expire
+	n.deploy = n.newDeploy()
+	keeping.Peer.Register = n.deploy.Register
+	n.keeper = keeper.New(keeping)
 	n.directory = n.keeper.Directory()
 	n.running.Go(func() { n.keeper.Run(n.ctx, ln) })
 	n.running.Go(n.sweep)
-	for range refundWorkers {
-		n.calling.Go(n.makeRefunds)
-	}
-	n.calling.Go(n.payArrears)
+	n.calling.Go(n.makeRefunds)
 }
 
 // join returns when the node has met its cluster, or has waited long enough.
@@ -205,13 +203,13 @@ func (n *Node) join(ctx context.Context) {
 func (n *Node) sweep() {
 	ticker := time.NewTicker(store.SweepInterval)
 	defer ticker.Stop()
-	for {
+	for away := false; ; {
 		select {
 		case <-n.ctx.Done():
 			return
 		case <-ticker.C:
 			n.store.Sweep()
-			n.fallback.Sweep()
+			away = n.logAway(away)
 		}
 	}
 }

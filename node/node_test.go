@@ -3,12 +3,12 @@ package node_test
 import (
 	"testing"
 
-	"github.com/ringfence/ringfence/internal/limitertest"
 	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/node"
+	"github.com/ringfence/ringfence/test/conformance"
 )
 
 func TestThreeNodesBehaveAsOneBackend(t *testing.T) {
 	nodes := cluster(t, 3, node.Config{Secrets: []string{"a secret that is long enough"}})
-	limitertest.Run(t, func(*testing.T) []limiter.Backend { return []limiter.Backend{nodes[0], nodes[1], nodes[2]} })
+	conformance.Run(t, func(*testing.T) []limiter.Backend { return []limiter.Backend{nodes[0], nodes[1], nodes[2]} })
 }

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"sync"
 	"sync/atomic"
 
 	"github.com/ringfence/ringfence/internal/store"
@@ -8,14 +9,16 @@ import (
 )
 
 const (
-	maxRefunds    = 1 << 14
-	refundWorkers = 4
+	maxRefunds    = 1 << 17 // all that a few links can have in flight
+	refundWorkers = 64      // each refund waits for a backup, and so they go many at once
 )
 
-// refunds undoes charges that no caller is waiting on: a grant that crossed a cancel,
-// and what was left of a lease.
+// refunds gives back what no caller is waiting on: an admission whose answer came too late, and
+// what was left of a lease.
 type refunds struct {
-	queue   chan *refund
+	mu      sync.Mutex
+	queue   []refund
+	wake    chan struct{}
 	pending atomic.Int64
 }
 
@@ -24,27 +27,41 @@ type refund struct {
 	call   store.Call
 }
 
-// giveBack never blocks. A refund that finds no room, or no holder, is dropped: the
-// charge then lasts until its window or ttl ends, which admits nobody wrongly.
+// giveBack never blocks, and may be called under a link's lock. Past the bound, the charge stands.
 func (n *Node) giveBack(p *wire.Policy, c store.Call) {
+	r := &n.refunds
 	c.Address(p.Policy, c.Key)
-	n.refunds.pending.Add(1)
-	select {
-	case n.refunds.queue <- &refund{p, c}:
-	default:
-		n.refunds.pending.Add(-1)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.pending.Load() < maxRefunds {
+		r.pending.Add(1)
+		r.queue = append(r.queue, refund{p, c})
+		signal(r.wake)
 	}
 }
 
+// makeRefunds starts workers as they are needed, so that an idle node has none.
 func (n *Node) makeRefunds() {
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	room := make(chan struct{}, refundWorkers)
 	for {
 		select {
 		case <-n.ctx.Done():
 			return
-		case r := <-n.refunds.queue:
-			_ = n.route(n.ctx, r.policy, &r.call, n.now())
-			n.denials.Forget(n.store.ID(&r.call))
-			n.refunds.pending.Add(-1)
+		case <-n.refunds.wake:
+		}
+		n.refunds.mu.Lock()
+		queue := n.refunds.queue
+		n.refunds.queue = nil
+		n.refunds.mu.Unlock()
+		for i := range queue {
+			room <- struct{}{}
+			workers.Go(func() {
+				_ = n.correct(n.ctx, queue[i].policy, &queue[i].call) // with no primary it goes into the outbox
+				n.refunds.pending.Add(-1)
+				<-room
+			})
 		}
 	}
 }

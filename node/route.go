@@ -11,7 +11,7 @@ import (
 	"github.com/ringfence/ringfence/node/internal/wire"
 )
 
-// route has the holder of a call's partition run it, wherever that is by now. If none
+// route has the primary of a call's partition run it, wherever that is by now. If none
 // is found within the node's patience, counted from began, it gives ErrUnavailable.
 func (n *Node) route(ctx context.Context, p *wire.Policy, c *store.Call, began time.Duration) error {
 	search := route.Search{Directory: n.directory, Call: c, Patience: n.patience, Deadline: began + n.patience}
@@ -27,7 +27,7 @@ func (n *Node) route(ctx context.Context, p *wire.Policy, c *store.Call, began t
 			return err
 		}
 		if member == "" {
-			n.keeper.NotHere(c.Partition) // the holder may be a member that we have yet to meet
+			n.keeper.NotHere(c.Partition) // the primary may be a member that we have yet to meet
 			if err := n.pause(ctx); err != nil {
 				return err
 			}
@@ -46,7 +46,7 @@ func (n *Node) refuses(c *store.Call) bool {
 
 func (n *Node) ask(ctx context.Context, member string, p *wire.Policy, c *store.Call, deadline time.Duration) (err error) {
 	if member == n.name {
-		if err = n.store.Do(ctx, c); errors.Is(err, store.ErrNotHeld) {
+		if err = n.store.Do(ctx, c); errors.Is(err, store.ErrNotPrimary) {
 			return wire.NotHere{Try: n.keeper.NotHere(c.Partition)}
 		}
 		return err
@@ -55,7 +55,7 @@ func (n *Node) ask(ctx context.Context, member string, p *wire.Policy, c *store.
 	if link == nil {
 		return route.ErrNotSent
 	}
-	if err = link.Call(ctx, p, c, deadline); err == nil && c.Op <= store.OpWait && c.Probe == 0 {
+	if err = link.Call(ctx, p, c, deadline); err == nil && c.Op.Admits() && c.Probe == 0 {
 		n.counters.forwards.Add(1)
 	}
 	return err

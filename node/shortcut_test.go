@@ -72,8 +72,8 @@ func TestWhatALeaseDidNotSpendGoesBack(t *testing.T) {
 			if err := end(nodes[0]); err != nil {
 				t.Fatal(err)
 			}
-			holder := newLimiter(t, nodes[1], p)
-			poll.Until(t, "the count is the calls made", func() bool { return used(t, holder, key) == calls })
+			primary := newLimiter(t, nodes[1], p)
+			poll.Until(t, "the count is the calls made", func() bool { return used(t, primary, key) == calls })
 		})
 	}
 }

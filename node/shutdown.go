@@ -3,24 +3,55 @@ package node
 import (
 	"cmp"
 	"context"
+	"math"
+	"sync"
 	"time"
 
-	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/spec"
 )
 
 const (
-	closeTimeout = 10 * time.Second
-	drainPoll    = 2 * time.Millisecond
+	closePatience = 10 * time.Second
+	drainPoll     = 2 * time.Millisecond
 )
 
-// Close is [Node.Shutdown] within 10 s.
+// Close is [Node.Shutdown] for as long as the state takes to hand off and to write. It gives up on a
+// hand-off that has made no progress in 10 s.
 func (n *Node) Close() error {
-	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
-	defer cancel()
-	return n.Shutdown(ctx)
+	if n.ctx.Err() != nil {
+		return n.stop(context.Background())
+	}
+	ctx, cancel := context.WithCancelCause(context.Background())
+	var watching sync.WaitGroup
+	watching.Go(func() { n.watchLeave(ctx, cancel) })
+	err := n.leave(ctx)
+	if err != nil {
+		err = context.Cause(ctx)
+	}
+	cancel(nil)
+	watching.Wait()
+	return cmp.Or(err, n.stop(context.Background()))
 }
 
-// Shutdown hands this member's keys over, and then leaves. That takes about a second;
+// watchLeave ends a leave that has stopped getting anywhere.
+func (n *Node) watchLeave(ctx context.Context, cancel context.CancelCauseFunc) {
+	poll := time.NewTicker(closePatience / 10)
+	defer poll.Stop()
+	for least, progressed := math.MaxInt, n.now(); n.now()-progressed < closePatience; {
+		st := n.keeper.Stats()
+		if left := 2*st.Held + st.BackedUp - int(n.outbox.delivered.Load()); left < least {
+			least, progressed = left, n.now()
+		}
+		select {
+		case <-poll.C:
+		case <-ctx.Done():
+			return
+		}
+	}
+	cancel(context.DeadlineExceeded)
+}
+
+// Shutdown hands off this member's keys, and then leaves. That takes about a second;
 // three if every other member is leaving too, and none if it is alone. Calls are answered
 // until it is done, and get limiter.ErrClosed from then on, as do those still waiting.
 //
@@ -40,7 +71,9 @@ func (n *Node) leave(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	n.store.Leave()
+	if n.store.Leave(); n.disk != nil {
+		n.disk.Leave()
+	}
 	n.group.AnnounceLeaving()
 	select {
 	case <-n.keeper.Leave():
@@ -53,10 +86,20 @@ func (n *Node) leave(ctx context.Context) error {
 	if err := n.drain(ctx); err != nil {
 		return err
 	}
-	_ = n.deliver(ctx, n.arrears, false) // what is left stays on the disk, or is logged
+	n.deliverLast(ctx)
 	n.logForgetting()
 	n.group.Leave(ctx)
 	return nil
+}
+
+// deliverLast empties the outbox, for as long as that makes progress. What is left stays on the disk.
+func (n *Node) deliverLast(ctx context.Context) {
+	for before := int64(-1); n.outbox.delivered.Load() > before && len(n.store.Owed()) > 0; {
+		before = n.outbox.delivered.Load()
+		round, cancel := context.WithTimeout(ctx, 2*n.patience)
+		_ = n.deliver(round)
+		cancel()
+	}
 }
 
 // logForgetting tells of the state that ends with this member.
@@ -67,8 +110,8 @@ func (n *Node) logForgetting() {
 	if keys := n.store.Stats().Keys; keys > 0 {
 		n.log.Warn("ringfence: no member is left to take over, and there is no StateDir, so every count and lock is being forgotten", "keys", keys)
 	}
-	if owed := n.arrears.Owed(); len(owed) > 0 {
-		n.log.Warn("ringfence: some Durable usage has found no holder, and there is no StateDir, so it is being forgotten",
+	if owed := n.store.Owed(); len(owed) > 0 {
+		n.log.Warn("ringfence: some usage has found no primary, and there is no StateDir, so it is being forgotten",
 			"partitions", len(owed))
 	}
 }
@@ -80,7 +123,7 @@ func (n *Node) closeDisk(ctx context.Context) error {
 	return n.disk.Close(ctx)
 }
 
-// drain lets every call that a holder may have charged get its answer, or its refund.
+// drain lets every call that a primary may have charged get its answer, or its refund.
 func (n *Node) drain(ctx context.Context) error {
 	poll := time.NewTicker(drainPoll)
 	defer poll.Stop()
@@ -89,7 +132,7 @@ func (n *Node) drain(ctx context.Context) error {
 	for {
 		n.store.EndWaits()
 		idle := n.keeper.EndWaits() && n.routing.Load() == 0
-		n.leases.Expire(rule.Forever)
+		n.leases.Expire(spec.Forever)
 		if idle && n.refunds.pending.Load() == 0 {
 			return nil
 		}

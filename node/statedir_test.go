@@ -2,7 +2,10 @@ package node_test
 
 import (
 	"crypto/rand"
+	"errors"
+	"io"
 	"log/slog"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -120,6 +123,24 @@ func must(t *testing.T, err error) {
 	}
 }
 
+// wantAway checks that no answer passes for a whole one.
+func wantAway(t *testing.T, n *node.Node, p limiter.Policy) {
+	t.Helper()
+	l := newLimiter(t, n, p)
+	if d, err := l.AllowN(t.Context(), "0", 0); err != nil || !d.Degraded {
+		t.Errorf("Allow = %+v, %v", d, err)
+	}
+	if _, err := l.Status(t.Context(), "0"); !errors.Is(err, limiter.ErrUnavailable) {
+		t.Errorf("Status gave %v", err)
+	}
+	if _, err := l.Top(t.Context(), p.Limits[0], 1); !errors.Is(err, limiter.ErrIncomplete) {
+		t.Errorf("Top gave %v", err)
+	}
+	if err := n.Export(t.Context(), io.Discard); !errors.Is(err, limiter.ErrIncomplete) {
+		t.Errorf("Export gave %v", err)
+	}
+}
+
 func TestCountsOutliveEveryMember(t *testing.T) {
 	for name, test := range map[string]struct {
 		crash bool
@@ -145,13 +166,21 @@ func TestCountsOutliveEveryMember(t *testing.T) {
 			}
 
 			n = s.start(test.back...)
+			away := !slices.Contains(test.back, 0) || !slices.Contains(test.back, 2)
+			if away {
+				wantAway(t, n, plain)
+				must(t, n.GiveUpAway(t.Context()))
+				poll.Until(t, "every member has given up", func() bool {
+					return !slices.ContainsFunc(s.nodes, func(n *node.Node) bool { return n.Stats().Away > 0 })
+				})
+			}
 			wantCharged(t, n, yearly(1000), 1)
 			wantCharged(t, n, plain, 1)
 			if left := status(t, n, plain, "\xffeve").LockedFor; left <= 0 || left >= time.Hour {
 				t.Errorf("the lock has %v left", left)
 			}
 			for _, n := range s.nodes {
-				if lost := n.Stats().Lost; lost != 0 {
+				if lost := n.Stats().Lost; lost != 0 && !away {
 					t.Errorf("a member counts %d partitions as lost", lost)
 				}
 			}

@@ -14,15 +14,15 @@ type Stats struct {
 	// Of those: answered by another member, by a remembered denial, from a lease, and
 	// by Fallback.
 	Forwards, Remembered, Leased, Fallbacks int64
-	// ForwardLatency times each Allow that had to find its holder. The others take
+	// ForwardLatency times each Allow that had to find its primary. The others take
 	// less time than measuring them would.
 	ForwardLatency Histogram
 
-	Keys      int   // held here
+	Keys      int   // led here
 	Copies    int   // kept here for other members
-	Waiting   int   // callers in the lines of keys held here
+	Waiting   int   // callers in the lines of keys led here
 	Evictions int64 // keys and copies that still mattered, forgotten because of MaxKeys
-	Refused   int64 // new keys that found no room, because every other had to be kept
+	Refused   int64 // new keys and ids that found no room, because every other had to be kept
 
 	Members int // that answer, this one included
 	// Silent counts those that do not, and did not say that they were leaving. One that has
@@ -31,12 +31,19 @@ type Stats struct {
 
 	Held      int   // partitions, of the cluster's 4,096
 	BackedUp  int   // partitions kept here for other members
-	Unsettled int   // partitions held here whose backup does not have everything yet
-	Unbacked  int   // partitions held here that can have no backup, as no other member is usable
+	Unsettled int   // partitions led here whose backup does not have everything yet
+	Unbacked  int   // partitions led here that can have no backup, as no other member is usable
 	HandOvers int64 // partitions given to another member
-	Takeovers int64 // partitions taken because their holder stopped answering
-	Merges    int64 // partitions that had two holders, and were made one here
-	Lost      int64 // partitions started from zero here, because their holder went and no copy was found
+	Takeovers int64 // partitions taken because their primary stopped answering
+	Merges    int64 // partitions that had two primaries, and were made one here
+	Lost      int64 // partitions started from zero here, because their primary went and no copy was found
+
+	// Away counts the partitions led here whose state is on a directory that has not come back.
+	Away int
+	// LostNow counts those that started from zero, and whose state has not come back since.
+	// LostAt is when the latest of them did.
+	LostNow int
+	LostAt  time.Time
 
 	// BackupLag and DiskLag are the ages of the oldest changes that a backup, and the state
 	// directory, have yet to confirm. A crash loses no change that is older than BackupLag.
@@ -83,11 +90,14 @@ func (n *Node) Stats() Stats {
 
 		BackupLag: n.replica.BackupLag(), DroppedLogs: n.logs.dropped.Load(),
 	}
+	if st.Away, st.LostNow = keys.Away, keys.Lost; keys.Lost > 0 {
+		st.LostAt = time.Unix(0, keys.LostAt)
+	}
 	if n.disk != nil {
 		st.DiskLag = n.disk.Lag()
 	}
 	for _, s := range n.keeper.Roster() {
-		if !s.Silent {
+		if !s.Suspect {
 			st.Members++
 		} else if isMissing(s) {
 			st.Silent++

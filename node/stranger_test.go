@@ -13,10 +13,10 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/ringfence/ringfence/internal/logtest"
-	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/internal/store"
 	"github.com/ringfence/ringfence/node"
-	"github.com/ringfence/ringfence/node/internal/custody"
+	"github.com/ringfence/ringfence/node/internal/leadership"
 	"github.com/ringfence/ringfence/node/internal/secret"
 	"github.com/ringfence/ringfence/node/internal/wire"
 	"github.com/ringfence/ringfence/node/internal/wire/pb"
@@ -24,14 +24,16 @@ import (
 
 // resetFrame opens a stream to n, and resets the key "k" of the policy "api".
 func resetFrame(t *testing.T, n *node.Node, cluster string) *pb.Frame {
-	p, err := rule.NewPolicy(rule.Terms{Name: "api"})
+	p, err := spec.NewPolicy(spec.PolicySpec{Name: "api"})
 	if err != nil {
 		t.Fatal(err)
 	}
-	stranger := custody.Member{Name: "stranger", Addr: n.Addr(), PeerAddr: self(n).PeerAddr}
+	stranger := leadership.Member{Name: "stranger", Addr: n.Addr(), PeerAddr: self(n).PeerAddr}
 	f := &pb.Frame{Hello: wire.Identity{Cluster: cluster, Self: stranger}.Hello(self(n).Name)}
-	f.Calls = []*pb.Call{{Policy: wire.NewPolicy(p).Encoded}}
-	wire.WriteCall(f.Calls[0], 1, &store.Call{Op: store.OpReset, Key: "k"})
+	reset := &store.Call{Op: store.OpReset}
+	reset.Address(p, "k")
+	reset.Identify(1)
+	new(wire.CallWriter).Write(wire.Grow(&f.Calls), 1, wire.NewPolicy(p), reset)
 	return f
 }
 
@@ -44,7 +46,7 @@ func send(t *testing.T, n *node.Node, creds credentials.TransportCredentials, f 
 		t.Fatal(err)
 	}
 	defer conn.Close()
-	s, err := conn.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true, ClientStreams: true}, "/ringfence.peer.Peer/Exchange")
+	s, err := conn.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true, ClientStreams: true}, "/ringfence.peer.v2.Peer/Exchange")
 	if err != nil {
 		return err
 	}
@@ -92,7 +94,7 @@ func TestBadStreamsAreRefusedWithTheirCause(t *testing.T) {
 		cause, logged string
 		spoil         func(*pb.Frame)
 	}{
-		{"versions 2 to 2", "protocol version", func(f *pb.Frame) { f.Hello.Version, f.Hello.OldestVersion = 2, 2 }},
+		{"versions 3 to 3", "protocol version", func(f *pb.Frame) { f.Hello.Version, f.Hello.OldestVersion = 3, 3 }},
 		{"different clusters", "", func(f *pb.Frame) { f.Hello.Cluster = []byte("test") }},
 		{"hello", "malformed", func(f *pb.Frame) { f.Hello = nil }},
 		{"limit of 4096", "", func(f *pb.Frame) { f.Cancels = make([]uint64, 4096) }},

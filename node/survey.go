@@ -5,25 +5,25 @@ import (
 	"context"
 	"encoding/gob"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/ringfence/ringfence/internal/backend"
+	"github.com/ringfence/ringfence/internal/store"
 )
-
-// reportedEvents is how many penalties a Report has at most, and how many changes by hand.
-const reportedEvents = 40
 
 // Report is how things stand at one member.
 type Report struct {
 	Member  Member // as the member that asked sees it
 	Stats   Stats
 	Missing []Absence
-	Events  []Event // its latest, oldest first
-	// Err says why there is nothing but Member. It wraps errors.ErrUnsupported if the member is
-	// of a release that gives no reports, and else limiter.ErrUnavailable.
+	Events  []Event // its latest 25 of each kind, oldest first
+	// Policies names those that it has decided under, or has limits for. As in
+	// [Stats.Decisions], "" stands for those past 256.
+	Policies []string
+	// Err says why there is nothing but Member. It wraps limiter.ErrUnavailable.
 	Err error
 }
 
@@ -35,13 +35,13 @@ type Absence struct {
 
 // Survey asks every member for its Report, and gives this member's first and the others by
 // name. It waits until ctx ends, at most four times PeerTimeout, and not at all for a
-// member that is known to be silent.
+// member that is known to be suspect.
 func (n *Node) Survey(ctx context.Context) []Report {
 	ctx, cancel := context.WithTimeout(ctx, n.patience)
 	defer cancel()
 	var reports []Report
 	for _, s := range n.keeper.Roster() {
-		if !s.Silent || isMissing(s) {
+		if !s.Suspect || isMissing(s) {
 			reports = append(reports, Report{Member: n.member(s)})
 		}
 	}
@@ -58,18 +58,15 @@ func (n *Node) Survey(ctx context.Context) []Report {
 
 func (n *Node) askForReport(ctx context.Context, r *Report) error {
 	link := n.keeper.Link(r.Member.Name)
-	switch {
-	case link == nil:
-		return backend.ErrUnavailable
-	case link.FirstRelease():
-		return backend.ErrUpgrade
+	if link == nil {
+		return store.ErrUnavailable
 	}
 	encoded, err := link.Survey(ctx)
 	if err == nil {
 		err = gob.NewDecoder(bytes.NewReader(encoded)).Decode(r)
 	}
 	if err != nil {
-		return fmt.Errorf("%w: %w", backend.ErrUnavailable, err)
+		return fmt.Errorf("%w: %w", store.ErrUnavailable, err)
 	}
 	return nil
 }
@@ -91,12 +88,8 @@ func (n *Node) fillReport(r *Report) {
 			r.Missing = append(r.Missing, Absence{n.member(s), n.now() - s.Since})
 		}
 	}
-	counts := map[bool]int{}
-	for _, e := range slices.Backward(n.recentEvents()) {
-		penalty := e.Kind == EventPenalty
-		if counts[penalty]++; counts[penalty] <= reportedEvents {
-			r.Events = append(r.Events, e)
-		}
-	}
-	slices.Reverse(r.Events)
+	r.Events = n.events.recent()
+	n.counters.mu.Lock()
+	defer n.counters.mu.Unlock()
+	r.Policies = slices.Sorted(maps.Keys(n.counters.tallies))
 }

@@ -3,7 +3,7 @@
 // on the order in which they came.
 //
 // The 4,096 partitions are evenly spaced on a ring of hashes, where each member has
-// 512 points. A partition's owner is the first member after it, and its backup the next.
+// 512 points. A partition's preferred primary is the first member after it, and its backup the next.
 // So a member that joins takes partitions only for itself, and those of a member that
 // goes fall to their backups.
 //
@@ -68,14 +68,14 @@ func (m *Member) Before(other *Member, p int) bool {
 // Ring is a set of members, in any order.
 type Ring []*Member
 
-// Owner is the first member after partition p, or nil if the ring is empty.
+// Owner is partition p's preferred primary: the first member after it, or nil if the ring is empty.
 func (r Ring) Owner(p int) *Member { return r.Backup(p, nil) }
 
-// Backup is the first member after partition p besides holder, or nil if there is none.
-func (r Ring) Backup(p int, holder *Member) *Member {
+// Backup is the first member after partition p besides primary, or nil if there is none.
+func (r Ring) Backup(p int, primary *Member) *Member {
 	var first *Member
 	for _, m := range r {
-		if (first == nil || m.Before(first, p)) && (holder == nil || m.name != holder.name) {
+		if (first == nil || m.Before(first, p)) && (primary == nil || m.name != primary.name) {
 			first = m
 		}
 	}

@@ -37,6 +37,7 @@ func TestScripts(t *testing.T) {
 			for _, name := range []string{"BIND", "HTTP", "GRPC", "ADMIN"} {
 				env.Setenv("RINGFENCE_"+name, "127.0.0.1:0")
 			}
+			env.Setenv("XDG_STATE_HOME", env.WorkDir+"/xdg")
 			env.Setenv("LOG", "log")
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			sample, err := os.ReadFile("../../examples/ringfence.yaml")

@@ -85,8 +85,7 @@ var welcomed = regexp.MustCompile(`(?s)ask at (\S+)\. .* http://(\S+)\n.* -join 
 
 func (c *cluster) grow(flags ...string) {
 	t := c.t
-	// A busy machine does not reach this timeout. A closed port is still noticed at once.
-	args := append([]string{"-http=127.0.0.1:0", "-operator=127.0.0.1:0", "-peer-timeout=20s"}, flags...)
+	args := append([]string{"-http=127.0.0.1:0", "-operator=127.0.0.1:0"}, flags...)
 	for _, other := range c.members() {
 		args = append(args, "-join", other.gossip)
 	}
@@ -136,6 +135,13 @@ func (c *cluster) crash(m *member) {
 	c.unlist(m)
 }
 
+// stall freezes a member for long enough that the others decide in its place.
+func (c *cluster) stall(m *member) {
+	check(c.t, m.process.Process.Signal(syscall.SIGSTOP))
+	<-time.After(time.Second)
+	check(c.t, m.process.Process.Signal(syscall.SIGCONT))
+}
+
 func (c *cluster) unlist(m *member) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -147,14 +153,14 @@ func (c *cluster) stats(m *member) (s node.Stats) {
 	return s
 }
 
-// settle waits until every partition has a holder and, if it can, a backup.
+// settle waits until every partition has a primary and, if it can, a backup.
 func (c *cluster) settle() {
 	c.t.Helper()
 	check(c.t, poll.Wait(c.t.Context(), "the cluster settles", func() error {
 		all, held := c.members(), 0
 		for _, m := range all {
 			s := c.stats(m)
-			if held += s.Held; s.Members != len(all) || s.Held == 0 || s.Unsettled > 0 {
+			if held += s.Held; s.Members != len(all) || s.Held == 0 || s.Unsettled > 0 || s.Away > 0 {
 				return fmt.Errorf("%s has %+v", m.gossip, s)
 			}
 		}

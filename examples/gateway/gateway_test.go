@@ -84,8 +84,10 @@ func TestReportEqualsTheClientsTally(t *testing.T) {
 	m.operate("/customers/"+small.name+"/top-up", fmt.Sprint("tokens=", topUp), http.StatusOK)
 	poll.Until(t, "the top-up is being spent", func() bool { return small.total() > plans["free"].monthly+topUp/2 })
 
-	// Somebody's month turns about the time of each replacement, and of the crash.
+	// Somebody's month turns about the time of each stall, of each replacement, and of the crash.
 	for _, old := range m.members() {
+		m.enrol("business", soon/2)
+		m.stall(old)
 		m.enrol("business", soon)
 		m.grow()
 		m.retire(old)
@@ -182,5 +184,29 @@ func TestOneMember(t *testing.T) {
 	ask(request{"ada", "1", "What is a ring fence?"}, http.StatusOK)
 	if after := c.report(c.any()); !maps.Equal(after, before) {
 		t.Errorf("after a crash and a repeated request the report is %+v, and was %+v", after, before)
+	}
+}
+
+func TestTheBooksWaitForEveryDirectory(t *testing.T) {
+	first, second := "-state-dir="+t.TempDir(), "-state-dir="+t.TempDir()
+	c := startCluster(t, 1, first)
+	c.grow(second)
+	c.settle()
+	if a := c.send(request{"ada", "1", "What is a ring fence?"}); a.tokens == 0 {
+		t.Fatalf("got %+v", a)
+	}
+	before := c.report(c.any())
+	for _, m := range c.members() {
+		c.crash(m)
+	}
+
+	c.grow(first)
+	if a := c.send(request{"ada", "2", "Anyone there?"}); a.status != http.StatusServiceUnavailable {
+		t.Errorf("with a directory away, a request got %d", a.status)
+	}
+	c.grow(second)
+	c.settle()
+	if after := c.report(c.any()); !maps.Equal(after, before) {
+		t.Errorf("the report is %+v, and was %+v", after, before)
 	}
 }

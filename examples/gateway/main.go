@@ -21,6 +21,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/node"
 )
 
@@ -45,9 +46,8 @@ func main() {
 		return nil
 	})
 	flag.StringVar(&cluster.StateDir, "state-dir", "", "a `directory` of this member's own, to keep the books while every member is down")
-	// A member that is passed over while it still runs can count a repeated call again, so a seller is patient.
-	flag.DurationVar(&cluster.PeerTimeout, "peer-timeout", 5*time.Second, "how long a member may stall before it is passed over")
 	flag.Parse()
+	cluster.MemoryOnly = cluster.StateDir == "" // fine for a trial, but real books need the directory
 	if err := serve(cluster, *public, *private); err != nil {
 		log.Fatal(err)
 	}
@@ -61,7 +61,7 @@ func serve(cluster node.Config, public, private string) error {
 	if err != nil {
 		return err
 	}
-	defer n.Close() // hands the books over, once the servers below have drained
+	defer n.Close() // hands the books off, once the servers below have drained
 
 	b, err := openBooks(n)
 	if err != nil {
@@ -96,7 +96,10 @@ func serve(cluster node.Config, public, private string) error {
 
 // addSamples gives empty books two customers to play with.
 func addSamples(ctx context.Context, b books) error {
-	if lines, err := b.report(ctx); err != nil || len(lines) > 0 {
+	switch lines, err := b.report(ctx); {
+	case len(lines) > 0 || errors.Is(err, limiter.ErrIncomplete): // other members' directories have the rest
+		return nil
+	case err != nil:
 		return err
 	}
 	since := time.Date(2026, time.January, 31, 0, 0, 0, 0, time.UTC)

@@ -3,8 +3,11 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"net"
 	"net/http"
+	"net/url"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/ringfence/ringfence/limiter"
@@ -43,7 +46,19 @@ func operatorRoutes(b books, n *node.Node) http.Handler {
 	})
 	routes.HandleFunc("GET /stats", func(w http.ResponseWriter, _ *http.Request) { _ = json.NewEncoder(w).Encode(n.Stats()) })
 	routes.Handle("/", admin.Handler(admin.Config{Node: n, Limiters: []*limiter.Limiter{b.tokens}, TrustLoopback: true}))
-	return http.NewCrossOriginProtection().Handler(routes)
+	return http.NewCrossOriginProtection().Handler(onlyAsLocalhost(routes))
+}
+
+// onlyAsLocalhost refuses a site whose name was pointed at this machine, which a browser counts as the same origin.
+func onlyAsLocalhost(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		host := (&url.URL{Host: r.Host}).Hostname()
+		if !strings.EqualFold(host, "localhost") && !net.ParseIP(host).IsLoopback() {
+			http.Error(w, "Host must be localhost or a loopback address", http.StatusForbidden)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
 }
 
 func confirm(w http.ResponseWriter, done string, err error) {

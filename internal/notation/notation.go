@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"iter"
+	"math"
 	"net/url"
 	"slices"
 	"strconv"
@@ -12,9 +13,10 @@ import (
 	"time"
 	"unicode"
 	"unicode/utf8"
-
-	"github.com/ringfence/ringfence/limiter"
 )
+
+// endless is limiter.Forever, which this package is below.
+const endless = time.Duration(math.MaxInt64)
 
 const escapePrefix = "esc:"
 
@@ -58,7 +60,7 @@ const (
 
 // Duration writes d as ParseDuration reads it, with no units of zero at the end.
 func Duration(d time.Duration) string {
-	if d == limiter.Forever {
+	if d == endless {
 		return forever
 	}
 	text, days := (d % day).String(), ""
@@ -77,7 +79,7 @@ func TimeLeft(d time.Duration) string {
 	if d < time.Second {
 		unit = time.Millisecond
 	}
-	if d <= limiter.Forever-unit {
+	if d <= endless-unit {
 		d = (d + unit - 1).Truncate(unit)
 	}
 	return Duration(d)
@@ -88,13 +90,13 @@ func TimeLeft(d time.Duration) string {
 func ParseDuration(text string) (time.Duration, error) {
 	rest := strings.ToLower(strings.Join(strings.Fields(text), ""))
 	if rest == forever {
-		return limiter.Forever, nil
+		return endless, nil
 	}
 	bad := fmt.Errorf("%.64q is not a length of time such as 30s, 10m, 1h30m, 7d or forever", text)
 	var whole time.Duration
 	if count, after, ok := strings.Cut(rest, "d"); ok {
 		days, err := strconv.ParseUint(count, 10, 64)
-		if err != nil || days > uint64(limiter.Forever/day) {
+		if err != nil || days > uint64(endless/day) {
 			return 0, bad
 		}
 		if whole, rest = time.Duration(days)*day, after; rest == "" {
@@ -102,7 +104,7 @@ func ParseDuration(text string) (time.Duration, error) {
 		}
 	}
 	part, err := time.ParseDuration(rest)
-	if err != nil || part < 0 || part > limiter.Forever-whole {
+	if err != nil || part < 0 || part > endless-whole {
 		return 0, bad
 	}
 	return whole + part, nil

@@ -36,6 +36,9 @@ func Decode[T any](w http.ResponseWriter, r *http.Request, into *T) error {
 		return BadRequest(`the body is not UTF-8; send a key that is not as "key_escaped"`)
 	}
 	text := bytes.Trim(bytes.TrimPrefix(d.body.Bytes(), []byte("\ufeff")), " \t\r\n")
+	if _, none := any(into).(*None); none && len(text) == 0 {
+		return nil
+	}
 	d.text.Reset(text)
 	end := d.InputOffset() + int64(len(text))
 	if err := d.Decode(into); err != nil {

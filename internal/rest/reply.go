@@ -1,34 +1,30 @@
 package rest
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
-	"strings"
-
-	"github.com/ringfence/ringfence/internal/backend"
-	"github.com/ringfence/ringfence/limiter"
 )
 
-// Failure is the body of every error.
+// Failure is an error with its status, and the body of its answer.
 type Failure struct {
-	Error string `json:"error" doc:"The cause, for a person to read."`
-	Code  string `json:"code,omitempty" enum:"unavailable,in_doubt,full,upgrade" doc:"With a 5xx. After in_doubt the request may have been counted; after the others it is safe to repeat."`
+	Status int    `json:"-"`
+	Cause  string `json:"error" doc:"The cause, for a person to read."`
+	Code   string `json:"code,omitempty" doc:"One of id_reused, expired, unavailable, in_doubt, incomplete and full. Only after in_doubt may the request have been counted."`
 }
 
-// refusal is an error that chooses its status.
-type refusal struct {
-	status int
-	cause  string
-}
+func (f Failure) Error() string { return f.Cause }
 
-func (r refusal) Error() string { return r.cause }
+func (f Failure) ServeHTTP(w http.ResponseWriter, _ *http.Request) { Reply(w, f.Status, f) }
 
 // Refuse gives an error that is answered with status.
-func Refuse(status int, format string, args ...any) error {
-	return refusal{status, fmt.Sprintf(format, args...)}
+func Refuse(status int, format string, args ...any) Failure {
+	f := Failure{Status: status, Cause: fmt.Sprintf(format, args...)}
+	if status == http.StatusServiceUnavailable {
+		f.Code = "unavailable"
+	}
+	return f
 }
 
 // BadRequest gives an error that is answered with 400.
@@ -36,47 +32,14 @@ func BadRequest(format string, args ...any) error {
 	return Refuse(http.StatusBadRequest, format, args...)
 }
 
-// Handler is a handler that leaves its errors to be answered.
-type Handler func(http.ResponseWriter, *http.Request) error
-
-func (serve Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if err := serve(w, r); err != nil {
-		Fail(w, err)
+// FailureOf gives the Failure that err wraps, with all of err's text, or else what explain makes of it.
+func FailureOf(err error, explain func(error) Failure) Failure {
+	f, ok := errors.AsType[Failure](err)
+	if !ok {
+		return explain(err)
 	}
-}
-
-// Fail answers with err.
-func Fail(w http.ResponseWriter, err error) {
-	status, failure := FailureOf(err)
-	Reply(w, status, failure)
-}
-
-// FailureOf gives the answer to err. A 503 means that another try, or another daemon, may do
-// better, so the faults that only an operator can mend have other statuses.
-func FailureOf(err error) (int, Failure) {
-	cause := strings.Replace(err.Error(), "ringfence: ", "", 1)
-	cause = strings.ReplaceAll(cause, "\nringfence: ", "; ") // between the errors of several checks
-	chosen, ok := errors.AsType[refusal](err)
-	switch {
-	case ok && chosen.status == http.StatusServiceUnavailable:
-		return chosen.status, Failure{cause, "unavailable"}
-	case ok:
-		return chosen.status, Failure{Error: cause}
-	case errors.Is(err, limiter.ErrInvalid):
-		return http.StatusBadRequest, Failure{Error: cause}
-	case errors.Is(err, limiter.ErrFull):
-		return http.StatusInsufficientStorage, Failure{strings.Replace(cause, "MaxKeys", "MaxKeys, which is cluster.max_keys in a daemon", 1), "full"}
-	case errors.Is(err, errors.ErrUnsupported):
-		return http.StatusNotImplemented, Failure{cause, "upgrade"}
-	case errors.Is(err, limiter.ErrUnavailable) && !errors.Is(err, backend.ErrInDoubt):
-		return http.StatusServiceUnavailable, Failure{cause, "unavailable"}
-	case errors.Is(err, context.Canceled):
-		cause = "the daemon is shutting down"
-	case errors.Is(err, context.DeadlineExceeded):
-		cause = "the cluster did not answer in time"
-	}
-	// The call may have reached its holder, whatever went wrong afterwards.
-	return http.StatusServiceUnavailable, Failure{cause, "in_doubt"}
+	f.Cause = err.Error()
+	return f
 }
 
 // Reply answers with body as JSON, which no cache may keep.

@@ -13,6 +13,9 @@ import (
 // Timeout bounds a route made by Get or Post.
 const Timeout = 10 * time.Second
 
+// Handler is a handler that leaves its errors to be answered.
+type Handler func(http.ResponseWriter, *http.Request) error
+
 // Route is one method on one path.
 type Route struct {
 	Method  string // "" for any
@@ -37,7 +40,8 @@ type Route struct {
 // None is the parameters of a route that has none, or an empty answer.
 type None struct{}
 
-// Get makes a route that reads. The fields of Q are strings or ints, tagged "query".
+// Get makes a route that reads. The fields of Q are strings or ints, tagged "query", and perhaps
+// "default", "minimum" and "maximum".
 func Get[Q, A any](path, summary string, answer func(*http.Request, Q) (A, error)) Route {
 	return Route{
 		Method: http.MethodGet, Path: path, Summary: summary, Need: Read,
@@ -55,20 +59,15 @@ func Post[B, A any](path, summary string, answer func(*http.Request, B) (A, erro
 	}
 }
 
-// IDHeader makes a check safe to repeat.
-const IDHeader = "Idempotency-Key"
+// Needs gives the route for callers with another right.
+func (route Route) Needs(right Right) Route {
+	route.Need = right
+	return route
+}
 
-// Unrepeatable is for a route whose effect adds up. It refuses IDHeader, since clients and
-// proxies repeat a request that has one.
-func (route Route) Unrepeatable() Route {
-	serve := route.Serve
-	route.Summary += " It is not safe to repeat."
-	route.Serve = func(w http.ResponseWriter, r *http.Request) error {
-		if r.Header.Get(IDHeader) != "" {
-			return BadRequest("%s cannot make this route safe to repeat: each request counts", IDHeader)
-		}
-		return serve(w, r)
-	}
+// Idempotent says in the API's document that the route's handler calls [IDOf].
+func (route Route) Idempotent() Route {
+	route.Parameters = reflect.TypeFor[idHeaders]()
 	return route
 }
 

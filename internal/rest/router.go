@@ -6,67 +6,41 @@ import (
 	"strings"
 )
 
-// Router serves routes to the callers that have the right to them. A path has one route.
-type Router struct {
-	mux    *http.ServeMux
-	guard  guard
-	routes []Route
+// Table is routes, and the answers to their errors.
+type Table struct {
+	Routes []Route
+	// Explain gives the answer to an error that holds no Failure.
+	Explain func(error) Failure
 }
 
-// NewRouter answers an unknown path with a hint at the routes that are elsewhere.
-func NewRouter(access Access, elsewhere string, routes ...Route) *Router {
-	router := &Router{mux: http.NewServeMux(), guard: newGuard(access), routes: routes}
-	for _, route := range routes {
-		router.handle(route)
+// Router serves a Table.
+type Router struct {
+	Table
+	*http.ServeMux
+}
+
+// NewRouter serves each route to the callers that have the right to it.
+func NewRouter(access Access, table Table) Router {
+	router, guard := Router{table, http.NewServeMux()}, newGuard(access)
+	for _, route := range table.Routes {
+		router.HandleFunc(route.Method+" "+route.Path, func(w http.ResponseWriter, r *http.Request) {
+			right, err := guard.admit(w, r, &route)
+			if err == nil {
+				if route.Denial == nil { // A decision is spared this copy of its request.
+					r = r.WithContext(context.WithValue(r.Context(), rightKey{}, right))
+				}
+				err = route.Serve(w, r)
+			}
+			if err != nil {
+				FailureOf(err, table.Explain).ServeHTTP(w, r)
+			}
+		})
 	}
-	router.handle(Route{Path: "/", Need: Read, Serve: func(_ http.ResponseWriter, r *http.Request) error {
-		return Refuse(http.StatusNotFound, "this listener has no route %.64q; %s", r.URL.Path, elsewhere)
-	}})
 	return router
 }
 
-func (router *Router) handle(route Route) {
-	router.mux.Handle(route.Path, Handler(func(w http.ResponseWriter, r *http.Request) error {
-		right, err := router.guard.admit(w, r, &route)
-		if err != nil {
-			return err
-		}
-		if !route.takes(r.Method) {
-			w.Header().Set("Allow", route.Method)
-			return Refuse(http.StatusMethodNotAllowed, "this route takes %s", route.Method)
-		}
-		if route.Need == Read {
-			r = r.WithContext(context.WithValue(r.Context(), rightKey{}, right))
-		}
-		return route.Serve(w, r)
-	}))
-}
-
-func (route *Route) takes(method string) bool {
-	return route.Method == "" || method == route.Method || method == http.MethodHead && route.Method == http.MethodGet
-}
-
-func (router *Router) ServeHTTP(w http.ResponseWriter, r *http.Request) { router.mux.ServeHTTP(w, r) }
-
-// Routes lists what the router serves.
-func (router *Router) Routes() []Route { return router.routes }
-
-// Table is a handler that can list its routes.
-type Table interface {
-	http.Handler
-	Routes() []Route
-}
-
-// Mount passes the paths of another table on to it. It guards them itself.
-func (router *Router) Mount(other Table) {
-	for _, route := range other.Routes() {
-		router.mux.Handle(route.Path, other)
-		router.routes = append(router.routes, route)
-	}
-}
-
 // AnyPrefix serves a Router's routes under whatever prefix it is mounted at, stripped or not.
-type AnyPrefix struct{ *Router }
+type AnyPrefix struct{ Router }
 
 func (p AnyPrefix) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	sent, _, _ := strings.Cut(r.RequestURI, "?")
@@ -86,12 +60,12 @@ func (p AnyPrefix) withoutPrefix(path string) string {
 	if strings.HasSuffix(path, "/") {
 		return "/"
 	}
-	for _, route := range p.routes {
+	for _, route := range p.Routes {
 		if strings.HasSuffix(path, route.Path) {
 			return route.Path
 		}
 	}
-	for _, route := range p.routes {
+	for _, route := range p.Routes {
 		if at := strings.LastIndex(path, route.Path); at >= 0 && strings.HasSuffix(route.Path, "/") {
 			return path[at:]
 		}

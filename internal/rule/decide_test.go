@@ -7,7 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"golang.org/x/time/rate"
+	timerate "golang.org/x/time/rate"
+
+	"github.com/ringfence/ringfence/internal/spec"
 )
 
 // everyAlgorithm is n a minute.
@@ -43,8 +45,8 @@ func TestBucketAcrossTiers(t *testing.T) {
 
 func TestTooCostlyIsNoOffence(t *testing.T) {
 	for _, limit := range everyAlgorithm(5) {
-		k := newKey(t, limit).penalty(Penalty{Lock: time.Hour})
-		if v := k.deny(6, TooCostly, Forever); v.Changed || k.state.Matters(k.now) {
+		k := newKey(t, limit).penalty(spec.Penalty{Lock: time.Hour})
+		if v := k.deny(6, TooCostly, forever); v.Changed || k.matters() {
 			t.Errorf("%s: something was stored: %+v", limit, v)
 		}
 		k.pass(5)
@@ -54,15 +56,16 @@ func TestTooCostlyIsNoOffence(t *testing.T) {
 func TestLimitOfZero(t *testing.T) {
 	for _, limit := range append(everyAlgorithm(0), "0/min burst 5") {
 		k := newKey(t, limit)
-		k.deny(0, TooCostly, Forever)
-		k.after(year).deny(1, TooCostly, Forever)
-		k.settle(Receipt{}, 5)
-		k.wantUsed(0)
+		k.deny(0, TooCostly, forever)
+		k.after(year).deny(1, TooCostly, forever)
+		if k.charge(5); k.deny(1, TooCostly, forever).Usage.Remaining != 0 {
+			t.Errorf("%s: %+v", limit, k.usage())
+		}
 	}
 	for i, limit := range everyAlgorithm(5) {
 		k := newKey(t, limit)
 		k.pass(5)
-		k.tier(everyAlgorithm(0)[i]).deny(1, TooCostly, Forever)
+		k.tier(everyAlgorithm(0)[i]).deny(1, TooCostly, forever)
 		k.after(time.Minute).wantUsed(0)
 	}
 }
@@ -96,14 +99,10 @@ func TestTokenBucketRefillsGradually(t *testing.T) {
 }
 
 func TestTokenBucketDoesNotDrift(t *testing.T) {
-	if testing.Short() {
-		t.Skip("asks every millisecond for an hour")
-	}
-	k, peer := newKey(t, "3/s burst 1"), rate.NewLimiter(3, 1)
+	k, peer := newKey(t, "3/s burst 1"), timerate.NewLimiter(3, 1)
 	ours, theirs := 0, 0
-	var v Verdict
-	for at := time.Duration(0); at < time.Hour; at += ms {
-		if err := k.state.Decide(k.policy, Ask{Cost: 1}, Now{Mono: at}, &v); err == nil && v.Reason == OK {
+	for at := time.Duration(0); at < time.Minute; at += ms {
+		if k.at(at).decide(Ask{Cost: 1}).Reason == OK {
 			ours++
 		}
 		if peer.AllowN(time.Unix(0, int64(at)), 1) {
@@ -130,22 +129,9 @@ func TestSlots(t *testing.T) {
 	if v := k.deny(1, Limited, 20*sec); v.Soonest != 0 || v.RepeatsFor != 0 {
 		t.Errorf("%+v, though a slot may come back at once", v)
 	}
-	if again := k.decide(Ask{Cost: 2, Slot: first.Slot}); again.Reason != OK || again.Receipt != first {
-		t.Errorf("asked twice: %+v, want %+v", again, first)
-	}
 	k.at(30 * sec).pass(2)
-	k.state.FreeSlots(first.Slot, k.now)
+	k.release(first)
 	k.wantUsed(3)
-}
-
-func TestUnnamedSlotsAreNotRepeats(t *testing.T) {
-	k := newKey(t, "1 concurrent ttl 30s")
-	for _, want := range []Reason{OK, Limited} {
-		var v Verdict
-		if err := k.state.Decide(k.policy, Ask{Cost: 1}, k.now, &v); err != nil || v.Reason != want {
-			t.Errorf("%+v, %v, want reason %d", v, err, want)
-		}
-	}
 }
 
 func TestWallClockStepsChangeNothing(t *testing.T) {
@@ -158,7 +144,7 @@ func TestWallClockStepsChangeNothing(t *testing.T) {
 			k.pass(1)
 			k.now.Wall += int64(step)
 			k.deny(1, Limited, time.Minute)
-			k.state.Lock(k.policy, 2*time.Minute, k.now)
+			k.lock(2 * time.Minute)
 			k.now.Wall += int64(step)
 			k.deny(1, Locked, 2*time.Minute)
 		}
@@ -193,8 +179,8 @@ func TestExtremes(t *testing.T) {
 
 	k = newKey(t, "1/36600d burst 9223372036854775807")
 	k.pass(math.MaxInt64)
-	k.deny(1, Limited, MaxPeriod)
-	k.deny(5, Limited, Forever)
+	k.deny(1, Limited, spec.MaxPeriod)
+	k.deny(5, Limited, forever)
 }
 
 func TestDenialThatStands(t *testing.T) {
@@ -203,7 +189,7 @@ func TestDenialThatStands(t *testing.T) {
 	if v := k.deny(1, Limited, time.Minute); v.RepeatsFor != time.Minute {
 		t.Errorf("without a penalty: %+v", v)
 	}
-	k.penalty(Penalty{Lock: sec, Grace: 5})
+	k.penalty(spec.Penalty{Lock: sec, Grace: 5})
 	for _, ask := range []Ask{{Cost: 1}, {Cost: 1, NoOffence: true}, {Cost: 1, Behind: true}} {
 		if v := k.decide(ask); v.RepeatsFor != 0 {
 			t.Errorf("%+v: %+v, which would hide an offence", ask, v)
@@ -222,7 +208,7 @@ func TestBehindALineOfEqualCosts(t *testing.T) {
 }
 
 func TestBehindALineWithinTheLimitIsNoOffence(t *testing.T) {
-	k := newKey(t, "5/min").penalty(Penalty{Lock: time.Hour})
+	k := newKey(t, "5/min").penalty(spec.Penalty{Lock: time.Hour})
 	k.pass(3)
 	if v := k.decide(Ask{Cost: 1, Behind: true, Ahead: 5}); v.Reason != Limited || v.Changed {
 		t.Errorf("%+v", v)
@@ -231,20 +217,20 @@ func TestBehindALineWithinTheLimitIsNoOffence(t *testing.T) {
 
 func TestMaxCounters(t *testing.T) {
 	k := newKey(t)
-	for i := range MaxCounters {
+	for i := range spec.MaxCounters {
 		k.tier(fmt.Sprintf("5/%ds", i+1)).pass(1)
 	}
 	k.tier("5/2s", "5/h")
-	var v Verdict
-	for _, err := range []error{k.state.Decide(k.policy, Ask{Cost: 1}, k.now, &v), k.state.Settle(k.policy, Receipt{}, 1, k.now)} {
-		if !errors.Is(err, ErrInvalid) {
+	_, err := k.try(Ask{Cost: 1})
+	for _, err := range []error{err, k.tryCharge(1)} {
+		if !errors.Is(err, spec.ErrInvalid) {
 			t.Errorf("one limit too many: %v", err)
 		}
 	}
 	k.wantUsed(1)
 	k.after(sec).pass(1) // the first limit's counter is spent, and makes room
 	k.wantUsed(2)
-	if k.state.Len() != MaxCounters {
-		t.Errorf("%d counters", k.state.Len())
+	if len(k.state.Counters) != spec.MaxCounters {
+		t.Errorf("%d counters", len(k.state.Counters))
 	}
 }

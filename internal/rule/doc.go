@@ -1,6 +1,4 @@
-// Package rule holds the arithmetic of limiting: what a limit and a policy are,
-// what is remembered about one key, and how that changes.
-//
-// Everything here is a function of a [State] and a [Now]. Nothing reads a clock
-// or takes a lock. Start at [State.Decide].
+// Package rule holds the algorithms of limiting: how a key's state is read, and how each call
+// changes it. Everything here is a function of a state and a [state.Now]. Nothing reads a
+// clock or takes a lock. Start at [Decide].
 package rule

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"github.com/ringfence/ringfence/internal/spec"
 )
 
 func TestLeaseSizeAndLife(t *testing.T) {
@@ -18,7 +20,7 @@ func TestLeaseSizeAndLife(t *testing.T) {
 		life         time.Duration
 	}{{0, 1000, 100, MaxLease}, {ms, 3, 3, MaxLease}, {970 * ms, 3, 3, 30 * ms}} {
 		v := k.at(c.at).decide(Ask{Cost: 1, Lease: c.want})
-		if v.Leased != c.leased || v.LeasedFor != c.life || v.Receipt.Cost != 1+c.leased {
+		if v.Leased != c.leased || v.LeasedFor != c.life || v.Admission.Cost != 1+c.leased {
 			t.Errorf("%+v: got %+v", c, v)
 		}
 	}
@@ -32,12 +34,12 @@ func TestLeaseSizeAndLife(t *testing.T) {
 // Whenever in their life leased units are spent, a window holds its limit, and a
 // bucket exceeds its own by no more than it gains in MaxLease.
 func TestLeasesKeepTheLimit(t *testing.T) {
-	checkKinds(t, func(t *rapid.T, kind Kind) {
-		l := Limit{Kind: kind, N: rapid.Int64Range(20, 2000).Draw(t, "n"), Per: time.Duration(rapid.IntRange(1, 3000).Draw(t, "ms")) * ms}
+	checkKinds(t, func(t *rapid.T, kind spec.Kind) {
+		l := spec.Limit{Kind: kind, N: rapid.Int64Range(20, 2000).Draw(t, "n"), Per: time.Duration(rapid.IntRange(1, 3000).Draw(t, "ms")) * ms}
 		switch kind {
-		case Calendar:
-			l.Per, l.Unit = 0, Second
-		case Token:
+		case spec.Calendar:
+			l.Per, l.Unit = 0, spec.Second
+		case spec.Token:
 			l.Burst = rapid.Int64Range(20, 2000).Draw(t, "burst")
 		}
 		k := drawKey(t, l)
@@ -60,7 +62,7 @@ func TestLeasesKeepTheLimit(t *testing.T) {
 		slices.SortStableFunc(spent, func(a, b event) int { return cmp.Compare(a.at, b.at) })
 		for i, e := range spent {
 			within, _ := spent[:i].admits(l, e.at, e.cost)
-			if kind == Token {
+			if kind == spec.Token {
 				within = !slices.ContainsFunc(spent[:i], func(from event) bool {
 					overBurst := spent[:i+1].costSince(from.at)
 					return !earned(l, overBurst.Sub(overBurst, big.NewInt(l.Burst)), e.at-from.at+MaxLease)
@@ -70,5 +72,5 @@ func TestLeasesKeepTheLimit(t *testing.T) {
 				t.Fatalf("%v is exceeded by %+v", l, spent[:i+1])
 			}
 		}
-	}, Leaky, Concurrent)
+	}, spec.Leaky, spec.Concurrent)
 }

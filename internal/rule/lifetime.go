@@ -3,94 +3,151 @@ package rule
 import (
 	"slices"
 	"time"
+
+	"github.com/ringfence/ringfence/internal/spec"
+	"github.com/ringfence/ringfence/internal/state"
 )
 
-// Matters reports whether the state can still affect a decision, a bill or a merge.
-func (s *State) Matters(now Now) bool {
-	return s.InUse(now) || s.NeedsWall() && s.overrulesFor(now) > 0
-}
+// Worth ranks keys by how much is lost if a full store forgets one.
+type Worth uint8
 
-// InUse is Matters, leaving aside what is kept only to overrule an older copy.
-func (s *State) InUse(now Now) bool {
-	for i := range s.Len() {
-		if s.At(i).Live(now) {
-			return true
+// The ranks, least first.
+const (
+	Nothing  Worth = iota
+	Trace          // only what overrules an older copy, or what a dry run earned
+	Used           // usage, offences or a pause
+	Punished       // an earned lock
+	Promised       // a lock by hand, limits of its own, a grant, or usage to bill: it is never forgotten
+)
+
+// WorthOf ranks a key that has been pruned. For a Punished one it gives what is left of the lock.
+func WorthOf(s *state.State, now state.Now) (worth Worth, lockedFor time.Duration) {
+	for i := range s.Counters {
+		c := &s.Counters[i]
+		worth = max(worth, Trace)
+		if used, _ := read(c, c.Limit, now); used > 0 {
+			if worth = max(worth, Used); c.Grants {
+				return Promised, 0
+			}
+		}
+		for w := range c.Windows {
+			if c.Limit.Kind == spec.Calendar && w.Units > 0 && isBilled(w) {
+				return Promised, 0
+			}
 		}
 	}
-	return s.rare != nil && (s.restrainsFor(now) > 0 || s.promisesFor(now) > 0)
-}
-
-// Lasts is how long the state will matter if nothing changes it. It may be Forever.
-func (s *State) Lasts(now Now) time.Duration {
-	if !s.NeedsWall() {
-		return s.restrainsFor(now)
+	r := s.Registers
+	if r == nil {
+		return worth, 0
 	}
-	return max(s.restrainsFor(now), s.promisesFor(now), s.overrulesFor(now))
-}
-
-// Protected reports whether a full store must keep the state: it has a lock, limits of its
-// own, a grant, or Durable usage in this window or the one before.
-func (s *State) Protected(now Now) bool {
-	return s.rare != nil && (s.LockedFor(now) > 0 || s.promisesFor(now) > 0)
-}
-
-// restrainsFor is how long the key will have usage, a record or a pause.
-func (s *State) restrainsFor(now Now) time.Duration {
-	d := s.PausedFor(now)
-	for i := range s.Len() {
-		d = max(d, s.At(i).lasts(now))
+	switch h := HoldsOf(s, &spec.Policy{}, now); {
+	case h.LockedByHand || r.Plan.Limits != nil || timedFor(r, now) > 0:
+		return Promised, 0
+	case h.LockedFor > 0:
+		return Punished, h.LockedFor
+	case h.Offences > 0 || h.PausedFor > 0:
+		return Used, 0
 	}
-	if r, ok := s.Record(now); ok {
-		d = max(d, now.Until(r.Clear))
+	return max(worth, Trace), 0
+}
+
+// Prune drops what can no longer affect a decision, a bill or a merge, and reports whether
+// anything is left.
+func Prune(s *state.State, now state.Now) (matters bool) {
+	kept := 0
+	for i := range s.Counters {
+		// Swapping keeps each counter's memory for the next.
+		if c := &s.Counters[i]; pruneCounter(s, c, now) {
+			if i != kept {
+				s.Counters[kept], *c = *c, s.Counters[kept]
+			}
+			kept++
+		}
+	}
+	if s.Counters = s.Counters[:kept]; s.Registers != nil && !pruneRegisters(s.Registers, now) {
+		s.Registers = nil
+	}
+	return kept > 0 || s.Registers != nil
+}
+
+func expired(r state.Register, now state.Now) bool { return now.Alone || r.Keep <= now.Mono }
+
+func pruneRegisters(r *state.Registers, now state.Now) (matters bool) {
+	r.Holds = slices.DeleteFunc(r.Holds, func(h state.Hold) bool { return h.Forgiven <= now.Mono })
+	for _, tombstone := range [...]*state.Register{&r.Reset, &r.Unlocked, &r.Unpaused} {
+		if expired(*tombstone, now) {
+			*tombstone = state.Register{}
+		}
+		matters = matters || tombstone.Stamp != 0
+	}
+	if timedFor(r, now) == 0 && expired(r.Timed.Register, now) {
+		r.Timed = state.Plan{}
+	}
+	if r.Plan.Limits == nil && expired(r.Plan.Register, now) {
+		r.Plan = state.Plan{}
+	}
+	return matters || len(r.Holds) > 0 || r.Plan.Stamp != 0 || r.Timed.Stamp != 0
+}
+
+func pruneCounter(s *state.State, c *state.Counter, now state.Now) (matters bool) {
+	if c.Limit.Kind == spec.Concurrent {
+		c.Slots.Expire(now.Mono - c.Limit.Per)
+		dropReleased(c)
+	}
+	kept, erased := 0, s.ErasedThrough(c)
+	for w := range c.Windows {
+		if windowKept(c, w, now) > 0 && (erased == 0 || !superseded(c, w, erased, now)) {
+			if &c.Cells[kept] != &w.Cells[0] {
+				copy(c.Cells[kept:], w.Cells)
+			}
+			kept += len(w.Cells)
+		}
+	}
+	if c.Cells = c.Cells[:kept]; kept > state.MaxCells {
+		c.Fold()
+	}
+	if c.Set.Stamp != 0 && expired(c.Set, now) {
+		c.Set = state.Register{}
+	}
+	return kept > 0 || c.Set.Stamp != 0 || len(c.Slots.All()) > 0
+}
+
+// superseded reports whether a window has been erased, and none of its writers can still add to it.
+func superseded(c *state.Counter, w state.Window, erased state.Stamp, now state.Now) bool {
+	return !slices.ContainsFunc(w.Cells, func(cell state.Cell) bool {
+		movedOn := cell.Writer == now.Writer || cell.Writer == state.ByHand ||
+			slices.ContainsFunc(c.Cells, func(later state.Cell) bool { return later.Writer == cell.Writer && later.Window > erased })
+		return !cell.IsErased() || cell.Seq > erased || !movedOn
+	})
+}
+
+// windowKept is how much longer a window is needed. An empty one is, to overrule a copy that
+// lacks the refund or the reset that emptied it.
+func windowKept(c *state.Counter, w state.Window, now state.Now) (d time.Duration) {
+	l := c.Limit
+	if now.Alone && w.Units == 0 && (w.Part == 0 || !l.IsBucket()) && c.Slots.Held() == 0 {
+		return 0
+	}
+	if l.IsBucket() {
+		d = windowLevel(w, l.N, l.Per, now.Mono).drainTime(l.N, l.Per)
+	}
+	for i := range w.Cells {
+		switch cell := &w.Cells[i]; {
+		case !l.IsBucket():
+			d = max(d, windowLasts(l, spec.Plus(cell.At, min(cell.Keep, spec.MaxPeriod)), now))
+		case now.Alone:
+		case cell.IsErased():
+			d = max(d, now.Until(spec.Plus(cell.At, level{whole: max(cell.Units, 0)}.drainTime(l.N, l.Per))))
+		case cell.Keep > 0:
+			d = max(d, now.Until(spec.Plus(cell.At, cell.Keep)))
+		}
 	}
 	return d
 }
 
-// promisesFor is how long the key will have limits of its own, a grant, or usage to bill.
-func (s *State) promisesFor(now Now) time.Duration {
-	_, own, _ := s.Own(now)
-	return max(own, s.grantsLast(now), s.billsFor(now))
-}
-
-func (s *State) grantsLast(now Now) (d time.Duration) {
-	if m := s.managed(); m != nil {
-		for i := range m.grants {
-			d = max(d, m.grants[i].left(now))
-		}
+func counterLasts(c *state.Counter, now state.Now) (d time.Duration) {
+	for w := range c.Windows {
+		d = max(d, windowKept(c, w, now))
 	}
 	return d
-}
-
-// overrulesFor is how long the key will have a tombstone, or a ledger, which may hold a refund.
-func (s *State) overrulesFor(now Now) (d time.Duration) {
-	for _, t := range s.tombstones() {
-		d = max(d, now.untilWall(t.until))
-	}
-	for _, l := range s.ledgers() {
-		d = max(d, now.untilWall(l.keep))
-	}
-	return d
-}
-
-// dropExpired frees what is dated and no longer matters.
-func (s *State) dropExpired(now Now) {
-	if !s.NeedsWall() {
-		return
-	}
-	d := s.rare.dated
-	d.ledgers = slices.DeleteFunc(d.ledgers, func(l ledger) bool { return l.keep <= now.Wall })
-	if m := d.managed; m != nil {
-		m.own, m.lockStamp = s.own(now), s.lockStamp(now)
-		m.grants = slices.DeleteFunc(m.grants, func(g grant) bool { return g.left(now) == 0 })
-		m.tombstones = slices.DeleteFunc(m.tombstones, func(t tombstone) bool { return t.until <= now.Wall })
-		if s.PausedFor(now) == 0 {
-			m.pause = pause{}
-		}
-		if m.own == nil && m.lockStamp == 0 && m.pause.stamp == 0 && len(m.grants)+len(m.tombstones) == 0 {
-			d.managed = nil
-		}
-	}
-	if d.managed == nil && len(d.ledgers) == 0 {
-		s.rare.dated = nil
-	}
 }

@@ -6,23 +6,25 @@ import (
 	"math"
 	"testing"
 	"time"
+
+	"github.com/ringfence/ringfence/internal/spec"
 )
 
-// eachKeeping tests a Calendar limit as a counter and as a ledger, on a Local and on a member.
+// eachKeeping tests a Calendar limit plain and Durable, on a Local and on a member.
 func eachKeeping(t *testing.T, limit string, test func(k *key)) {
-	for _, term := range []uint64{0, 1} {
-		t.Run(fmt.Sprint("counter in term ", term), func(t *testing.T) { test(newKey(t, limit).inTerm(term)) })
-		t.Run(fmt.Sprint("ledger in term ", term), func(t *testing.T) { test(newKey(t, limit).inTerm(term).durable()) })
+	for _, writer := range []uint64{0, 1} {
+		t.Run(fmt.Sprint("plain, writer ", writer), func(t *testing.T) { test(newKey(t, limit).writer(writer)) })
+		t.Run(fmt.Sprint("Durable, writer ", writer), func(t *testing.T) { test(newKey(t, limit).writer(writer).durable()) })
 	}
 }
 
 func TestChargePassesQuotaAndLock(t *testing.T) {
 	for _, limit := range everyAlgorithm(10)[:5] {
-		k := newKey(t, limit).penalty(Penalty{Lock: time.Hour})
-		k.state.Lock(k.policy, sec, k.now)
+		k := newKey(t, limit).penalty(spec.Penalty{Lock: time.Hour})
+		k.lock(sec)
 		k.charge(25)
 		k.wantUsed(25)
-		if r, _ := k.state.Record(k.now); r.Offences != 0 {
+		if r := k.holds(); r.Offences != 0 {
 			t.Errorf("%s: %+v", limit, r)
 		}
 		k.charge(-21)
@@ -61,17 +63,17 @@ func TestSlidingRefundByHandTakesTheNewest(t *testing.T) {
 
 func TestSetUsed(t *testing.T) {
 	for _, limit := range everyAlgorithm(10)[:5] {
-		for _, term := range []uint64{0, 1} {
-			k := newKey(t, limit).inTerm(term)
+		for _, writer := range []uint64{0, 1} {
+			k := newKey(t, limit).writer(writer)
 			before := k.pass(4)
-			k.state.Lock(k.policy, 1, k.now)
+			k.lock(1)
 			k.setUsed(7)
 			k.settle(before, 0)
 			k.wantUsed(7)
-			if k.state.LockedFor(k.now) != 1 {
+			if k.holds().LockedFor != 1 {
 				t.Errorf("%s: the lock is gone", limit)
 			}
-			k.state.Unlock(k.now)
+			k.unlock()
 			k.setUsed(0)
 			k.settle(k.pass(10), 2)
 			k.wantUsed(2)
@@ -91,19 +93,17 @@ func TestSetUsed(t *testing.T) {
 }
 
 func TestBadWritesChangeNothing(t *testing.T) {
-	k := newKey(t, "10/min", "10/s burst 5", "2 concurrent ttl 1m", "0/s paced").inTerm(1)
-	l, other := k.policy.Limits, mustPolicy(t, Terms{}, "10/h").Limits
+	k := newKey(t, "10/min", "10/s burst 5", "2 concurrent ttl 1m", "0/s paced").writer(1)
+	l, other := k.policy.Limits, mustPolicy(t, spec.PolicySpec{}, "10/h").Limits
 	for i, err := range []error{
-		k.state.SetUsed(k.policy, &other[0], 1, k.now),
-		k.state.SetUsed(k.policy, &l[0], -1, k.now),
-		k.state.SetUsed(k.policy, &l[2], 1, k.now),
-		k.state.SetUsed(k.policy, &l[3], 1, k.now),
-		k.state.Grant(k.policy, &other[0], 1, k.now),
-		k.state.Grant(k.policy, &l[0], -1, k.now),
-		k.state.Grant(k.policy, &l[1], 1, k.now),
+		k.trySetUsed(&other[0], 1),
+		k.trySetUsed(&l[2], 1),
+		k.trySetUsed(&l[3], 1),
+		k.tryGrant(&other[0], 1),
+		k.tryGrant(&l[1], 1),
 	} {
-		if !errors.Is(err, ErrInvalid) || k.state.Matters(k.now) {
-			t.Errorf("write %d: %v, and the key is %s", i, err, k.export())
+		if !errors.Is(err, spec.ErrInvalid) || k.matters() {
+			t.Errorf("write %d: %v, and the key is %+v", i, err, k.state)
 		}
 	}
 }
@@ -119,18 +119,16 @@ func TestOwnLimitsReplaceEveryTier(t *testing.T) {
 	k.tier("2/min").reset()
 	k.settle(k.pass(5), 1)
 	k.wantUsed(1)
-	if !k.state.Protected(k.now) || !k.state.NeedsWall() {
-		t.Error("it may be evicted, or read with no wall clock")
+	if k.worth() != Promised {
+		t.Error("it may be evicted")
 	}
-	if v := k.at(time.Hour).expect(3, TooCostly, Forever); v.Own || k.state.Matters(k.now) {
+	if v := k.at(time.Hour).expect(3, TooCostly, forever); v.Own || k.matters() {
 		t.Errorf("%+v", v)
 	}
-	k.setLimits(Forever)
+	k.setLimits(forever)
 	k.after(150 * year).pass(1000)
-	k.state.ClearLimits(k.now)
-	if k.expect(3, TooCostly, Forever); k.state.NeedsWall() {
-		t.Error("it still needs the wall clock")
-	}
+	k.clearLimits()
+	k.expect(3, TooCostly, forever)
 }
 
 func TestADenialEndsWithOwnLimits(t *testing.T) {
@@ -140,19 +138,9 @@ func TestADenialEndsWithOwnLimits(t *testing.T) {
 	if v := k.deny(1, Limited, time.Minute); v.RepeatsFor > time.Minute || v.Soonest != time.Minute {
 		t.Errorf("%+v", v)
 	}
-	if v := k.expect(2, TooCostly, Forever); v.RepeatsFor != time.Minute {
+	if v := k.expect(2, TooCostly, forever); v.RepeatsFor != time.Minute {
 		t.Errorf("%+v", v)
 	}
-}
-
-func TestOwnSlotsAreNamedByTheHolder(t *testing.T) {
-	k := newKey(t, "9/h")
-	k.setLimits(Forever, "2 concurrent ttl 1m")
-	var first, second Verdict
-	k.ok(errors.Join(k.state.Decide(k.policy, Ask{Cost: 1}, k.now, &first), k.state.Decide(k.policy, Ask{Cost: 1}, k.now, &second)))
-	k.wantUsed(2)
-	k.state.FreeSlots(first.Receipt.Slot, k.now)
-	k.wantUsed(1)
 }
 
 func TestGrant(t *testing.T) {
@@ -160,19 +148,19 @@ func TestGrant(t *testing.T) {
 		k.pass(4)
 		k.grant(15)
 		k.grant(5)
-		if u := k.usage(); u.Used != 4 || u.Granted != 20 || u.Remaining != 26 || !k.state.Protected(k.now) {
+		if u := k.usage(); u.Used != 4 || u.Granted != 20 || u.Remaining != 26 || k.worth() != Promised {
 			k.t.Fatalf("%+v", u)
 		}
-		k.deny(27, TooCostly, Forever)
+		k.deny(27, TooCostly, forever)
 		k.at(time.Hour).pass(25)
 		k.deny(2, Limited, 23*time.Hour)
-		k.deny(11, TooCostly, Forever)
+		k.deny(11, TooCostly, forever)
 		k.tier("20/day calendar").pass(11)
 		k.tier("10/day calendar").at(day).pass(10)
 		k.deny(1, Limited, day)
 		k.grant(1)
 		k.reset()
-		k.deny(11, TooCostly, Forever)
+		k.deny(11, TooCostly, forever)
 	})
 }
 
@@ -181,8 +169,8 @@ func TestPrepaidCredit(t *testing.T) {
 		eachKeeping(t, limit, func(k *key) {
 			k.grant(10)
 			k.settle(k.pass(6), 8)
-			k.state = *k.load(k.store())
-			k.deny(3, TooCostly, Forever)
+			*k = *merged(k.blank(), k)
+			k.deny(3, TooCostly, forever)
 			k.pass(2)
 		})
 	}
@@ -201,30 +189,18 @@ func TestAGrantOpensAFixedWindow(t *testing.T) {
 	k.deny(1, Limited, time.Minute)
 }
 
-func TestGrantsOfManyTermsAddUp(t *testing.T) {
-	k := newKey(t, "10/month")
-	for term := range uint64(3 * maxGrants) {
-		old := k.fork()
-		k.inTerm(term + 1).after(sec).grant(1)
-		k.state.Merge(&old.state, k.now)
-	}
-	if u := k.usage(); u.Granted != 3*maxGrants || len(k.state.managed().grants) != maxGrants {
-		t.Errorf("%+v", u)
-	}
-}
-
 func TestPause(t *testing.T) {
-	k := newKey(t, "2/10s").penalty(Penalty{Lock: time.Hour})
+	k := newKey(t, "2/10s").penalty(spec.Penalty{Lock: time.Hour})
 	k.pass(2)
-	k.state.Pause(time.Minute, k.now)
-	k.state.Pause(sec, k.now)
+	k.pause(time.Minute)
+	k.pause(sec)
 	if v := k.deny(1, Limited, time.Minute); v.Changed || v.Soonest != time.Minute {
 		t.Errorf("%+v", v)
 	}
-	k.deny(3, TooCostly, Forever)
+	k.deny(3, TooCostly, forever)
 	k.tier().at(20*sec).deny(1, Limited, 40*sec)
-	if k.state.Lasts(k.now) != 40*sec || k.state.Protected(k.now) {
-		t.Errorf("%s", k.export())
+	if !k.fork().after(40*sec-1).matters() || k.fork().after(40*sec).matters() || k.worth() != Used {
+		t.Errorf("%+v", k.state)
 	}
 	k.reset()
 	k.pass(1)
@@ -234,10 +210,10 @@ func TestALocalKeepsNoTombstones(t *testing.T) {
 	k := newKey(t, "10/month", "10/min").durable()
 	k.pass(3)
 	k.setUsed(2)
-	k.state.Lock(k.policy, Forever, k.now)
-	k.state.Unlock(k.now)
-	k.state.ClearLimits(k.now)
-	if k.reset(); k.state.Matters(k.now) || k.state.NeedsWall() {
-		t.Errorf("%s", k.export())
+	k.lock(forever)
+	k.unlock()
+	k.clearLimits()
+	if k.reset(); k.matters() {
+		t.Errorf("%+v", k.state)
 	}
 }

@@ -69,7 +69,7 @@ func TestDebtSaturates(t *testing.T) {
 	for _, limit := range everyAlgorithm(10)[:5] {
 		k := newKey(t, limit)
 		for range 3 {
-			k.settle(Receipt{}, math.MaxInt64)
+			k.charge(math.MaxInt64)
 		}
 		k.wantUsed(math.MaxInt64)
 		v := k.decide(Ask{Cost: 1})

@@ -1,207 +1,112 @@
 package rule
 
 import (
-	"iter"
 	"slices"
 	"time"
+
+	"github.com/ringfence/ringfence/internal/spec"
+	"github.com/ringfence/ringfence/internal/state"
 )
 
-// slots are the holders of a Concurrent limit: a list from oldest to newest, linked
-// through one slice, so that no call costs more for there being many.
-type slots struct {
-	nodes    []slotNode       // nodes[0] closes the ring, and holds nothing
-	index    map[uint64]int32 // nil until there are more than fewSlots
-	free     int32            // the first unused node, or 0
-	count    int
-	used     int64
-	unsorted bool // holders were added out of order, and are sorted at the next use
-}
-
-type slotNode struct {
-	Batch
-	older, newer int32
-}
-
-// fewSlots is how many holders are quicker to search than to index.
-const fewSlots = 8
-
-// newSlots makes a list of the batches, which may be in any order.
-func newSlots(batches []Batch) *slots {
-	t := &slots{nodes: make([]slotNode, 1, 1+max(len(batches), 1))}
-	for _, m := range batches {
-		t.put(m)
-	}
-	return t
-}
-
-func (t *slots) oldest() int32 { return t.nodes[0].newer }
-func (t *slots) newest() int32 { return t.nodes[0].older }
-
-// find gives the node of a slot, or 0.
-func (t *slots) find(slot uint64) int32 {
-	if t.index != nil {
-		return t.index[slot]
-	}
-	i := t.newest()
-	for i != 0 && t.nodes[i].Slot != slot {
-		i = t.nodes[i].older
-	}
-	return i
-}
-
-// put adds a holder, in place of any other of its name.
-func (t *slots) put(m Batch) {
-	t.remove(t.find(m.Slot))
-	i, last := t.free, t.newest()
-	if i == 0 {
-		i, t.nodes = int32(len(t.nodes)), append(t.nodes, slotNode{})
-	}
-	t.free = t.nodes[i].newer
-	t.unsorted = t.unsorted || last != 0 && m.At < t.nodes[last].At
-	t.nodes[i] = slotNode{Batch: m, older: last}
-	t.nodes[last].newer, t.nodes[0].older = i, i
-	t.count, t.used = t.count+1, t.used+m.Units
-	switch {
-	case t.index != nil:
-		t.index[m.Slot] = i
-	case t.count > fewSlots:
-		t.index = make(map[uint64]int32, cap(t.nodes))
-		for ; i != 0; i = t.nodes[i].older {
-			t.index[t.nodes[i].Slot] = i
+func readSlots(c *state.Counter, now state.Now) (used int64, left time.Duration) {
+	c.Slots.Expire(now.Mono - c.Limit.Per)
+	for _, slot := range slices.Backward(c.Slots.All()) {
+		if slot.Units > 0 {
+			return c.Slots.Held(), now.Until(slot.At + c.Limit.Per)
 		}
-	}
-}
-
-// remove frees a node, unless it is 0.
-func (t *slots) remove(i int32) {
-	if i == 0 {
-		return
-	}
-	n := t.nodes[i]
-	t.nodes[n.older].newer, t.nodes[n.newer].older = n.newer, n.older
-	t.nodes[i], t.free = slotNode{newer: t.free}, i
-	t.count, t.used = t.count-1, t.used-n.Units
-	delete(t.index, n.Slot)
-}
-
-// all yields every holder in the order of the list, those whose ttl has run out too.
-func (t *slots) all(yield func(Batch) bool) {
-	for i := t.oldest(); i != 0 && yield(t.nodes[i].Batch); {
-		i = t.nodes[i].newer
-	}
-}
-
-// holders gives the counter's slots in order, or nil if it never had any.
-func (c *Counter) holders() *slots {
-	if c.detail == nil {
-		return nil
-	}
-	if t := c.detail.slots; t != nil && t.unsorted {
-		c.detail.slots = newSlots(slices.SortedFunc(t.all, compareBatches))
-	}
-	return c.detail.slots
-}
-
-// liveHolders is holders, once those whose ttl has run out are gone.
-func (c *Counter) liveHolders(now Now) *slots {
-	t := c.holders()
-	for t != nil && t.count > 0 && c.freed(t.nodes[t.oldest()].Batch, now) {
-		t.remove(t.oldest())
-	}
-	return t
-}
-
-func (c *Counter) putSlot(m Batch) {
-	if c.detail == nil {
-		c.detail = &detail{slots: newSlots(nil)}
-	}
-	m.Units = min(m.Units, maxSlots) // so that no sum overflows
-	c.detail.slots.put(m)
-}
-
-// slotsLast is how long before the last slot is freed.
-func (c *Counter) slotsLast(now Now) time.Duration {
-	if t := c.holders(); t != nil && t.count > 0 {
-		return now.Until(t.nodes[t.newest()].At + c.Limit.Per)
-	}
-	return 0
-}
-
-func (c *Counter) readSlots(now Now) (used int64, free time.Duration) {
-	if t := c.liveHolders(now); t != nil {
-		return t.used, c.slotsLast(now)
 	}
 	return 0, 0
 }
 
-// slotsFallTo is how long before at most mayStay slots are held. It searches from the nearer end.
-func (c *Counter) slotsFallTo(mayStay int64, now Now) time.Duration {
-	t := c.liveHolders(now)
-	if t == nil || t.used <= mayStay {
-		return 0
-	}
-	i := t.newest()
-	if mustGo := t.used - mayStay; mustGo <= mayStay {
-		for i = t.oldest(); t.nodes[i].Units < mustGo; i = t.nodes[i].newer {
-			mustGo -= t.nodes[i].Units
-		}
-	} else {
-		for ; t.nodes[i].Units <= mayStay; i = t.nodes[i].older {
-			mayStay -= t.nodes[i].Units
+func takeSlots(c *state.Counter, m *spec.Meter, ask *Ask, now state.Now) {
+	c.Limit = &m.Limit
+	putSlot(c, state.Slot{Name: ask.Name, Units: ask.Cost, At: now.Mono}, now)
+}
+
+func putSlot(c *state.Counter, slot state.Slot, now state.Now) {
+	window := now.Stamp
+	for i := range c.Cells {
+		if c.Cells[i].Writer == now.Writer {
+			window = c.Cells[i].Window
 		}
 	}
-	return now.Until(t.nodes[i].At + c.Limit.Per)
+	c.Write(window, now.Mono, now).At = now.Mono
+	slot.Stamp, slot.Writer = now.Stamp, now.Writer
+	c.Slots.Put(slot)
 }
 
-// slot gives what is held under one name, if anything is.
-func (c *Counter) slot(slot uint64, now Now) (Batch, bool) {
-	if c.Limit.Kind != Concurrent || c.detail == nil {
-		return Batch{}, false
+// freedIn reports whether a receipt's slots have gone from a counter before their time, and not by a reset.
+func freedIn(s *state.State, c *state.Counter, r *state.Receipt, now state.Now) bool {
+	if c.Limit.Kind != spec.Concurrent || r.Stamp <= s.ErasedThrough(c) || now.Wall-r.Wall >= int64(c.Limit.Per) {
+		return false
 	}
-	t := c.detail.slots
-	i := t.find(slot)
-	return t.nodes[i].Batch, i != 0 && !c.freed(t.nodes[i].Batch, now)
-}
-
-func (c *Counter) takeSlots(now Now, cost int64, slot uint64) {
-	c.liveHolders(now)
-	held, _ := c.slot(slot, now)
-	c.putSlot(Batch{At: now.Mono, Units: plus(held.Units, cost), Slot: slot})
-}
-
-// FreeSlots frees the slots that were taken under one name, if they are still held.
-func (s *State) FreeSlots(slot uint64, now Now) {
-	for i := range s.Len() {
-		if t := s.At(i).liveHolders(now); t != nil {
-			t.remove(t.find(slot))
-		}
+	if slot, ok := c.Slots.Find(r.Stamp, r.Writer); ok {
+		return slot.Units == 0
 	}
+	return c.HasSeen(r.Stamp, r.Writer)
 }
 
-// Slots yields the name of each holder of slots, once. The state must not change meanwhile.
-func (s *State) Slots(now Now) iter.Seq[uint64] {
-	return func(yield func(uint64) bool) {
-		for i := range s.Len() {
-			c := s.At(i)
-			t := c.holders()
-			if t == nil {
-				continue
-			}
-			for m := range t.all {
-				if !c.freed(m, now) && !s.heldBefore(i, m.Slot, now) && !yield(m.Slot) {
-					return
-				}
-			}
-		}
-	}
-}
-
-// heldBefore reports whether one of the first n counters has the slot.
-func (s *State) heldBefore(n int, slot uint64, now Now) bool {
-	for i := range n {
-		if _, held := s.At(i).slot(slot, now); held {
+func wereFreed(s *state.State, r *state.Receipt, now state.Now) bool {
+	for i := range s.Counters {
+		if freedIn(s, &s.Counters[i], r, now) {
 			return true
 		}
 	}
 	return false
+}
+
+// retakeSlots takes again, whatever the quota, slots that were freed too soon. They end when those would have.
+func retakeSlots(s *state.State, freed *state.Receipt, units int64, now state.Now) state.Receipt {
+	now.Stamp += state.MaxWindows // the same change may charge an overrun, which has its own stamp
+	s.Clock = max(s.Clock, now.Stamp)
+	for i := range s.Counters {
+		if c := &s.Counters[i]; freedIn(s, c, freed, now) {
+			putSlot(c, state.Slot{Units: units, At: min(now.Instant(freed.Wall), now.Mono)}, now)
+		}
+	}
+	return state.Receipt{Writer: now.Writer, Stamp: now.Stamp, Wall: freed.Wall, Slots: true}
+}
+
+// FreeSlots frees the slots of a receipt. Those that have yet to be merged in are freed in advance.
+func FreeSlots(s *state.State, p *spec.Policy, r *state.Receipt, now state.Now) {
+	if p != nil && !now.Alone && r.Writer != now.Writer {
+		for _, m := range LimitsOf(s, p, now).InForce() {
+			if m.Kind == spec.Concurrent {
+				s.Open(&m.Limit, false)
+			}
+		}
+	}
+	if r.Writer == state.Imported {
+		freeImported(s, r, now)
+		return
+	}
+	for i := range s.Counters {
+		switch c := &s.Counters[i]; {
+		case c.Limit.Kind != spec.Concurrent:
+		case now.Alone || r.Writer == now.Writer || c.HasSeen(r.Stamp, r.Writer):
+			c.Slots.Remove(r.Stamp, r.Writer)
+		default:
+			c.Slots.Put(state.Slot{Stamp: r.Stamp, Writer: r.Writer, At: min(now.Instant(r.Wall)+clockSlack, now.Mono)})
+		}
+	}
+}
+
+// NextTry is added to an Ask's Name when its call is sent again. A try that was held up on its way then
+// cannot free what a later one took.
+const NextTry = 1 << 48
+
+// FreeNamed frees the slots that an earlier try of a call took, whose answer was lost. It reports
+// whether there were any.
+func FreeNamed(s *state.State, name uint64) (freed bool) {
+	for i := 0; i < len(s.Counters) && name != 0; i++ {
+		slots := &s.Counters[i].Slots
+		if j := slices.IndexFunc(slots.All(), func(slot state.Slot) bool {
+			since := name - slot.Name
+			return since%NextTry == 0 && int64(since) >= 0
+		}); j >= 0 {
+			slots.Remove(slots.All()[j].Stamp, slots.All()[j].Writer)
+			freed = true
+		}
+	}
+	return freed
 }

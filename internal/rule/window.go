@@ -1,65 +1,155 @@
 package rule
 
-import "time"
+import (
+	"slices"
+	"time"
 
-// Fixed and Calendar windows differ only in where they end. A window with nothing
+	"github.com/ringfence/ringfence/internal/spec"
+	"github.com/ringfence/ringfence/internal/state"
+)
+
+// Fixed and calendar windows differ only in where they end. A sliding window gathers each tenth of
+// its period in one batch, which ends one period after its last charge. A window with nothing
 // used is not open: the next charge opens another.
 
-func (c *Counter) readWindow(now Now) (used int64, left time.Duration) {
-	if c.Limit.Kind == Calendar {
-		left = time.Duration(c.EndOrPart - now.Wall)
-	} else {
-		left = c.Since + c.Limit.Per - now.Mono
+// windowLasts is how long is left of a window that has a given At.
+func windowLasts(l *spec.Limit, at time.Duration, now state.Now) time.Duration {
+	if l.Kind == spec.Calendar {
+		return max(at-time.Duration(now.Wall), 0)
 	}
-	if left <= 0 || c.Used == 0 {
-		return 0, 0
-	}
-	return c.Used, left
+	return now.Until(at + l.Per)
 }
 
-func (c *Counter) waitWindow(m *Meter, now Now, units int64) time.Duration {
-	used, left := c.readWindow(now)
-	room := max(m.N-used, 0)
+func isBilled(w state.Window) bool {
+	return slices.ContainsFunc(w.Cells, func(c state.Cell) bool { return c.Keep > 0 })
+}
+
+// waitWindow is wait, for a window whose quota may have grown by grants.
+func waitWindow(c, grants *state.Counter, m *spec.Meter, ahead, cost int64, now state.Now) (time.Duration, bool) {
+	used, left := read(c, &m.Limit, now)
+	granted, grantsLeft := read(grants, &m.Limit, now)
+	room, units := max(spec.Plus(m.N, granted)-used, 0), spec.Plus(ahead, cost)
 	if units <= room {
-		return 0
+		return 0, true
 	}
-	if used == 0 {
-		left = m.windowOpenedAt(now)
-	}
-	return m.waitBeyond(left, units-room)
-}
-
-// waitBeyond is how long units wait that do not fit in a window with so long left.
-func (m *Meter) waitBeyond(left time.Duration, units int64) time.Duration {
 	length := m.Per
-	if m.Kind == Calendar {
-		length = m.Unit.shortest()
+	if m.Kind == spec.Calendar {
+		length = m.Unit.Shortest()
 	}
-	return plus(left, times((units-1)/m.N, length))
+	switch {
+	case used > 0:
+	case granted > 0:
+		left = grantsLeft
+	default:
+		left = windowLasts(&m.Limit, opening(m, now.Wall, now), now)
+	}
+	if cost > m.N {
+		return left, cost <= room
+	}
+	return spec.Plus(left, spec.Times((units-room-1)/m.N, length)), true
 }
 
-// windowOpenedAt is how long a window would last if it opened now.
-func (m *Meter) windowOpenedAt(now Now) time.Duration {
-	if m.Kind != Calendar {
-		return m.Per
+// waitBatches is wait, for a sliding window or slots, which are freed a few at a time.
+func waitBatches(c *state.Counter, m *spec.Meter, units int64, now state.Now) time.Duration {
+	rounds := (units - 1) / m.N
+	used, _ := read(c, &m.Limit, now)
+	mustGo, wait := used-(m.N-(units-rounds*m.N)), time.Duration(0)
+	free := func(at time.Duration, units int64) (more bool) {
+		if lasts := now.Until(at + m.Per); lasts > 0 && units > 0 {
+			mustGo, wait = mustGo-units, max(wait, lasts)
+		}
+		return mustGo > 0
 	}
-	_, end := m.calendarSpan(now.Wall)
-	return time.Duration(end - now.Wall)
+	switch {
+	case mustGo <= 0:
+	case m.Kind == spec.Concurrent:
+		for _, slot := range c.Slots.All() {
+			if !free(slot.At, slot.Units) {
+				break
+			}
+		}
+	default:
+		c.Windows(func(w state.Window) bool { return free(w.At, w.Units) })
+	}
+	return spec.Plus(wait, spec.Times(rounds, m.Per))
 }
 
-func (c *Counter) chargeWindow(m *Meter, now Now, cost int64) {
-	if used, _ := c.readWindow(now); used > 0 {
-		c.Used = plus(used, cost)
-		return
+// opening is the At of a window that a charge opens now. A calendar's is the one around a wall time.
+func opening(m *spec.Meter, wall int64, now state.Now) time.Duration {
+	if m.Kind != spec.Calendar {
+		return now.Mono
 	}
-	c.Used, c.Since = cost, now.Mono
-	if m.Kind == Calendar {
-		_, c.EndOrPart = m.calendarSpan(now.Wall)
-	}
+	_, end := m.Span(wall)
+	return time.Duration(end)
 }
 
-func (c *Counter) refundWindow(at time.Duration, units int64) {
-	if at >= c.Since {
-		c.Used = max(c.Used-units, 0)
+// openWindow gives the newest window of a counter, which may be nil, that a charge can join.
+func openWindow(c *state.Counter, l *spec.Limit, now state.Now) (open state.Window, ok bool) {
+	for w := range c.Windows {
+		if w.Units > 0 && windowLasts(l, w.At, now) > 0 && (!ok || l.Kind != spec.Calendar || w.At >= open.At) {
+			open, ok = w, true
+		}
+	}
+	return open, ok && (l.Kind != spec.Sliding || now.Mono <= lastJoin(l, open))
+}
+
+// lastJoin is the last instant at which a charge joins a batch.
+func lastJoin(l *spec.Limit, w state.Window) time.Duration {
+	return w.At - time.Duration(w.Part) + max(l.Per/10-1, 0)
+}
+
+// chargeWindow adds units to the open window of c, and gives its id. If none is open it opens
+// one, which ends with the open window of beside: usage and grants share their windows.
+func chargeWindow(c, beside *state.Counter, m *spec.Meter, fresh state.Stamp, units int64, now state.Now) *state.Cell {
+	w, open := openWindow(c, &m.Limit, now)
+	if !open {
+		if w, open = openWindow(beside, &m.Limit, now); !open {
+			w = state.Window{At: opening(m, now.Wall, now)}
+		}
+		w.ID = reusable(c, fresh, func(last state.Window) bool {
+			if m.Kind == spec.Calendar {
+				return last.Cells[0].Units == 0 && last.At == w.At
+			}
+			return last.Cells[0].Units == 0 && last.Cells[0].Keep == 0 // or it is another writer's, yet to be merged in
+		}, now)
+	}
+	cell := c.Write(w.ID, w.At, now)
+	if cell.At, cell.Units = w.At, spec.Plus(cell.Units, units); m.Kind == spec.Sliding {
+		cell.At = max(w.At, now.Mono)
+		cell.Part = w.Part + int64(cell.At-w.At)
+	}
+	return cell
+}
+
+// reusable names a window that is about to be opened. If the last is empty and only this writer's,
+// that is taken again, so that requests which are all refunded leave no trail of empty windows.
+func reusable(c *state.Counter, fresh state.Stamp, empty func(state.Window) bool, now state.Now) state.Stamp {
+	if len(c.Cells) == 0 {
+		return fresh
+	}
+	last, _ := c.Window(c.Cells[len(c.Cells)-1].Window)
+	if cell := &last.Cells[0]; len(last.Cells) == 1 && cell.Writer == now.Writer && cell.Erased.Seq == 0 && empty(last) {
+		return last.ID
+	}
+	return fresh
+}
+
+// chargeEnded adds units to the calendar window that has ended at a wall time.
+func chargeEnded(c *state.Counter, end int64, fresh state.Stamp, units int64, now state.Now) *state.Cell {
+	for w := range c.Windows {
+		if int64(w.At) == end && w.Units > 0 {
+			fresh = w.ID
+		}
+	}
+	cell := c.Write(fresh, time.Duration(end), now)
+	cell.Units = spec.Plus(cell.Units, units)
+	return cell
+}
+
+// keepToBill has a calendar's cell kept through the next window, in which it is Usage.Previous.
+func keepToBill(cell *state.Cell, m *spec.Meter) {
+	if cell.Keep == 0 {
+		_, next := m.Span(int64(cell.At))
+		cell.Keep = time.Duration(next) - cell.At
 	}
 }

@@ -1,93 +1,105 @@
 package store
 
-import "github.com/ringfence/ringfence/internal/rule"
+import (
+	"encoding/binary"
 
-// apply does to a key's state what a call asks, and sets the call's Verdict.Changed.
-func (sh *shard) apply(c *Call, state *rule.State, now rule.Now) error {
-	if c.Op == OpAllow && state.AdmitUsual(c.Policy, &c.Ask, now, &c.Verdict) {
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/state"
+)
+
+// apply does to a key's state what a call asks, and sets the call's Verdict.Changed. If the call
+// has a record, it leaves that in ch, to be kept along with the state.
+func (sh *shard) apply(pt *part, c *Call, s *state.State, ch *charge, now state.Now) (err error) {
+	if c.Op.Admits() {
+		return sh.admit(pt, c, s, ch, now)
+	}
+	if c.Verdict = (rule.Verdict{}); c.Op == OpStatus {
+		c.Detail = &Detail{Status: new(status(s, c.Policy, now))}
 		return nil
 	}
-	switch c.Op {
-	case OpAllow, OpWait:
-		err := state.Decide(c.Policy, c.Ask, now, &c.Verdict)
-		if c.Verdict.Own {
-			c.Detail = &Detail{Own: ownLimits(state, now)}
-		}
+	if c.Op.Corrects() {
+		c.Verdict.Changed, err = sh.correct(pt, c, s, ch, now)
 		return err
-	case OpStatus:
-		st := status(c.Policy, state, now)
-		if st.Own != nil {
-			st.Replaced = usages(c.Policy.Meters, state, now)
-		}
-		c.Verdict, c.Detail = rule.Verdict{}, &Detail{Status: &st}
-		return nil
 	}
-	before := state.LockedFor(now)
-	err := sh.change(c, state, now)
-	c.Verdict = rule.Verdict{Changed: err == nil, Receipt: rule.Receipt{Stamp: now.Mono - state.Origin}}
-	if c.Op == OpSettle {
-		c.Verdict.Receipt.Backlog = state.Backlog(c.Policy, now)
+	if err := sh.open(pt, c, ch, now); err != nil {
+		return err
 	}
-	if after := state.LockedFor(now); after > before {
+	repeated, locked := len(ch.Attempts) > 0, rule.HoldsOf(s, c.Policy, now).LockedFor
+	if err := changeByHand(c, s, ch.Charge, now); err != nil {
+		return err
+	}
+	ch.changed, c.Verdict.Changed = !repeated, !repeated
+	if after := rule.HoldsOf(s, c.Policy, now).LockedFor; after > locked {
 		c.Verdict.Imposed = after
-	}
-	return err
-}
-
-func (sh *shard) change(c *Call, state *rule.State, now rule.Now) error {
-	switch c.Op {
-	case OpSettle:
-		return state.Settle(c.Policy, c.Receipt, c.Ask.Cost, now)
-	case OpRelease:
-		state.FreeSlots(c.Receipt.Slot, now)
-	case OpGiveBack:
-		state.FreeSlots(c.Receipt.Slot, now)
-		return state.Settle(c.Policy, c.Receipt, 0, now)
-	case OpReset:
-		state.Reset(c.Policy, sh.store.newState().Origin, now)
-	case OpLock:
-		state.Lock(c.Policy, c.For, now)
-	case OpUnlock:
-		state.Unlock(now)
-	case OpCharge:
-		return state.Charge(c.Policy, c.More.Amount, now)
-	case OpSetLimits:
-		state.SetLimits(c.More.Limits, c.For, now)
-	case OpClearLimits:
-		state.ClearLimits(now)
-	case OpSetUsed:
-		return state.SetUsed(c.Policy, &c.More.Limits.Limits[0], c.More.Amount, now)
-	case OpGrant:
-		return state.Grant(c.Policy, &c.More.Limits.Limits[0], c.More.Amount, now)
-	case OpPause:
-		state.Pause(c.For, now)
-	default:
-		return rule.Invalid("operation", "%d is unknown", c.Op)
 	}
 	return nil
 }
 
-func status(p *rule.Policy, state *rule.State, now rule.Now) Status {
-	record, _ := state.Record(now)
-	st := Status{
-		Usage: usages(state.Meters(p, now), state, now), Own: ownLimits(state, now),
-		LockedFor: state.LockedFor(now), PausedFor: state.PausedFor(now), Offences: int(record.Offences),
+func (sh *shard) admit(pt *part, c *Call, s *state.State, ch *charge, now state.Now) (err error) {
+	v, number := &c.Verdict, pt.Admissions+1
+	// A call that has an id only because it is Durable does without, rather than crowd out callers' ids.
+	if c.HasID() && (!c.More.Own || c.Repeated || sh.store.idsUsed(pt) < 2) {
+		if err := sh.open(pt, c, ch, now); err != nil {
+			return err
+		}
+		attempt := rule.NewAttempt(c.Ask.Name, mix(now.Writer, number))
+		ch.changed, err = rule.DecideOnce(s, c.Policy, ch.Charge, &c.Ask, number, attempt, now, v)
+		v.Admission.ID = ch.id
+	} else {
+		freed := c.Repeated && rule.FreeNamed(s, c.Ask.Name)
+		err = rule.Decide(s, c.Policy, &c.Ask, now, v)
+		v.Admission.Number, v.Changed = number, v.Changed || freed
 	}
-	st.LockedByHand = st.LockedFor > 0 && record.ByHand
-	return st
+	if err == nil && v.Reason == rule.OK {
+		pt.Admissions = number
+	}
+	if err == nil && v.Own {
+		limits := rule.LimitsOf(s, c.Policy, now)
+		c.Detail = &Detail{Own: &OwnLimits{limits.Own.Limits, limits.OwnFor}}
+	}
+	return err
 }
 
-func usages(meters []*rule.Meter, state *rule.State, now rule.Now) (all []rule.Usage) {
-	for _, m := range meters {
-		all = append(all, state.Usage(m, now))
-	}
-	return all
+// mix makes one well-spread number of two. Members must agree on it, so it never changes.
+func mix(a, b uint64) uint64 {
+	var both [16]byte
+	binary.LittleEndian.PutUint64(both[:], a)
+	binary.LittleEndian.PutUint64(both[8:], b)
+	return xxhash.Sum64(both[:])
 }
 
-// ownLimits is nil for a key that has none.
-func ownLimits(state *rule.State, now rule.Now) *OwnLimits {
-	if limits, left, ok := state.Own(now); ok {
-		return &OwnLimits{limits, left}
+func changeByHand(c *Call, s *state.State, ch *state.Charge, now state.Now) error {
+	p, m := c.Policy, c.More
+	switch {
+	case c.Op == OpCharge:
+		return rule.Charge(s, p, ch, m.Amount, now)
+	case c.Op == OpGrant:
+		return rule.Grant(s, p, ch, &m.Limits.Limits[0], m.Amount, now)
+	case rule.Note(ch, now):
+		return nil
+	}
+	if err := m.follows(s.Latest(), now); err != nil {
+		return err
+	}
+	switch now.AsIssued = m.Dating == AsIssued; c.Op {
+	case OpSetUsed:
+		return rule.SetUsed(s, p, &m.Limits.Limits[0], m.Amount, m.Issued, now)
+	case OpReset:
+		rule.Reset(s, p, m.Issued, now)
+	case OpLock:
+		rule.Lock(s, p, c.For, m.Issued, now)
+	case OpUnlock:
+		rule.Unlock(s, p, m.Issued, now)
+	case OpPause:
+		rule.Pause(s, c.For, m.Issued, now)
+	case OpUnpause:
+		rule.Unpause(s, p, m.Issued, now)
+	case OpSetLimits:
+		rule.SetLimits(s, m.Limits, c.For, m.Issued, now)
+	case OpClearLimits:
+		rule.ClearLimits(s, m.Issued, now)
 	}
 	return nil
 }

@@ -1,11 +1,16 @@
 package store
 
 import (
-	"slices"
+	"encoding/binary"
+	"math"
 	"time"
+
+	"github.com/cespare/xxhash/v2"
 
 	"github.com/ringfence/ringfence/internal/partition"
 	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/spec"
+	"github.com/ringfence/ringfence/internal/state"
 )
 
 // Op is what a Call does. The numbers travel between members.
@@ -15,171 +20,175 @@ type Op uint8
 const (
 	OpAllow Op = iota + 1
 	OpWait
+	OpStatus
+
+	// These correct an admission.
 	OpSettle
 	OpRelease
 	OpGiveBack // settle to nothing, and release
-	OpStatus
+
+	// These are changes by hand. Each has an id.
+	OpCharge
+	OpGrant
+	OpSetUsed
 	OpReset
 	OpLock
 	OpUnlock
+	OpPause
+	OpUnpause
+	OpSetLimits
+	OpClearLimits
+
+	// These are for a whole partition. The Call's Key is the key to list after, and may be empty.
 	OpLocks
 	OpKeys
 	OpTop
-	OpCharge
-	OpSetLimits
-	OpClearLimits
-	OpSetUsed
-	OpGrant
-	OpPause
-	OpDump  // read a page of a partition's keys, as records
-	OpMerge // merge records into a partition
+	OpDump  // read a page of its keys, as records
+	OpMerge // merge records into it
 	opEnd
 )
-
-// traits is what the code that carries a call has to know of its operation.
-type traits struct {
-	repeatable bool // running it twice does no harm
-	inVersion1 bool // members of the first release know it
-	takesMore  bool // it cannot do without a More
-	oneLimit   bool // its More names one limit
-	listing    bool // it is for a partition, not one key
-}
-
-// An Allow that is repeated may be charged twice, which errs on the safe side. A refund
-// that is repeated would not.
-var operations = [opEnd]traits{
-	OpAllow:    {inVersion1: true, repeatable: true},
-	OpWait:     {inVersion1: true, repeatable: true},
-	OpSettle:   {inVersion1: true},
-	OpRelease:  {inVersion1: true, repeatable: true},
-	OpGiveBack: {inVersion1: true},
-	OpStatus:   {inVersion1: true, repeatable: true},
-	OpReset:    {inVersion1: true},
-	OpLock:     {inVersion1: true, repeatable: true},
-	OpUnlock:   {inVersion1: true},
-	OpLocks:    {inVersion1: true, repeatable: true, listing: true},
-	OpKeys:     {repeatable: true, listing: true},
-	OpTop:      {repeatable: true, listing: true, takesMore: true, oneLimit: true},
-
-	OpCharge:      {takesMore: true},
-	OpSetLimits:   {takesMore: true},
-	OpClearLimits: {},
-	OpSetUsed:     {takesMore: true, oneLimit: true},
-	OpGrant:       {takesMore: true, oneLimit: true},
-	OpPause:       {repeatable: true},
-
-	OpDump:  {repeatable: true, listing: true, takesMore: true},
-	OpMerge: {repeatable: true, listing: true, takesMore: true},
-}
 
 // Known reports whether this release has the operation.
 func (op Op) Known() bool { return op >= OpAllow && op < opEnd }
 
-// Lists reports whether the operation is for a whole partition. Its Call's Key is then
-// the key to list after, and may be empty.
-func (op Op) Lists() bool { return op.Known() && operations[op].listing }
+// Admits reports whether the operation asks for an admission.
+func (op Op) Admits() bool { return op == OpAllow || op == OpWait }
 
-// TakesMore reports whether the operation cannot do without a More.
-func (op Op) TakesMore() bool { return operations[op].takesMore }
+// Corrects reports whether the operation is on an earlier admission.
+func (op Op) Corrects() bool { return op >= OpSettle && op <= OpGiveBack }
 
-// Call is one operation and its answer. The same value goes from the limiter to the
-// store, on this member or on the key's holder.
+// ByHand reports whether the operation is a change by hand.
+func (op Op) ByHand() bool { return op >= OpCharge && op <= OpClearLimits }
+
+// OnPartition reports whether the operation is for a whole partition.
+func (op Op) OnPartition() bool { return op >= OpLocks }
+
+// Call is one operation and its answer. The same value goes from the limiter to the store, on
+// this member or on the key's primary. Any call may be made again when its answer is lost.
 type Call struct {
-	Op        Op
-	Policy    *rule.Policy
+	Op Op
+	// Repeated means that an earlier try may have had its effect.
+	Repeated  bool
+	Policy    *spec.Policy
 	Key       string
 	Hash      uint64 // partition.Hash of the policy's name and the key
 	Partition int
-	Ask       rule.Ask      // OpAllow and OpWait; OpSettle's true cost
-	Class     string        // OpWait
-	For       time.Duration // how long OpLock, OpPause and OpSetLimits last; OpWait's deadline, or 0
-	Receipt   rule.Receipt  // OpSettle, OpRelease and OpGiveBack
-	More      *More         // nil on a plain Allow
+
+	Ask   rule.Ask      // OpAllow and OpWait
+	Class string        // OpWait
+	For   time.Duration // how long OpLock, OpPause and OpSetLimits last; OpWait's deadline, or 0; the age of OpMerge's records
+	More  *More         // nil on a plain Allow
 	// Probe marks an OpAllow of cost 0 that looks ahead of a charge of this cost, and is no
 	// decision of its own. It stays on the member that it was made on.
 	Probe int64
+	// AtFallback marks a call that follows one which fell back, and stays on its member too.
+	AtFallback bool
+
 	Result
 }
 
-// More holds the arguments of rare operations.
+// More holds the arguments of all but a plain Allow.
 type More struct {
-	Once      MemoID       // OpAllow, OpWait and OpGiveBack: the caller's id for the request, or zero
-	Admission uint64       // names the admission that a call with Once asks for or gives back, or that OpSettle corrects
-	Limits    *rule.Policy // OpSetLimits' limits; the one limit of OpTop, OpSetUsed and OpGrant
-	Amount    int64        // of OpCharge, OpSetUsed and OpGrant; for OpTop, the least that a listed key has used
-	After     string       // OpDump: the policy of the Call's Key
-	Bundle    *Bundle      // OpMerge
-	// Resumed marks an OpSettle that came from a ticket, and so must be safe to repeat. It
-	// stays on the member that it was made on.
-	Resumed bool
+	ID     state.ID // the caller's id for the request, or one that was made for the call
+	Brief  bool     // the id need only outlast the call
+	Own    bool     // no caller has the id, so nobody else can have used it
+	Issued int64    // the wall time at which the caller made the call
+	Dating Dating
+
+	Admission state.Admission // that is corrected
+	AllTries  bool            // OpGiveBack: its caller wants none of the tries of its call, answered or not
+	Limits    *spec.Policy    // OpSetLimits' limits; the one limit of OpTop, OpSetUsed and OpGrant
+	// Amount is that of OpSettle, OpCharge, OpSetUsed and OpGrant. For OpTop it is the least
+	// that a listed key has used.
+	Amount int64
+
+	After   string // OpDump: the policy of the Call's Key
+	Records []byte // OpMerge
+	Whole   bool   // OpMerge: they end all that a disk or an earlier backup had of the partition
+}
+
+// Dating says what becomes of a Settle, or a change to a register, that was issued before the latest one.
+// Its caller's clock may be slow, or it may have been held up on its way and repeated elsewhere, and then it
+// must not undo what followed. Only a caller that still waits can send it again, which tells the two apart.
+type Dating uint8
+
+// The ways.
+const (
+	AfterLatest Dating = iota // it was made on this member, so it has not been held up
+	IfLatest                  // it is refused with Overtaken
+	AsIssued                  // it has been dated anew, so whatever is later was made while it was under way
+)
+
+// follows refuses a call that may have been held up behind a change of some stamp.
+func (m *More) follows(latest state.Stamp, now state.Now) error {
+	if m.Dating == IfLatest && state.StampAfter(0, min(m.Issued, now.Wall)) <= latest {
+		return Overtaken{latest}
+	}
+	return nil
 }
 
 // Address aims the call at one key of p.
-func (c *Call) Address(p *rule.Policy, key string) {
+func (c *Call) Address(p *spec.Policy, key string) {
 	c.Policy, c.Key = p, key
 	c.Hash = partition.Hash(p.NameHash, key)
 	c.Partition = partition.Of(c.Hash)
 }
 
-// IsOnce reports whether the call carries a caller's id.
-func (c *Call) IsOnce() bool { return c.More != nil && c.More.Once != MemoID{} }
+// HasID reports whether the call carries an id.
+func (c *Call) HasID() bool { return c.More != nil && c.More.ID != state.ID{} }
 
-// CheckMore refuses a More, from another member, that does not suit the operation.
-func (c *Call) CheckMore() error {
-	takesOnce := c.Op == OpAllow || c.Op == OpWait || c.Op == OpGiveBack
-	switch m := c.More; {
-	case operations[c.Op].oneLimit && (m.Limits == nil || len(m.Limits.Limits) != 1):
-		return rule.Invalid("call", "it must name one limit")
-	case (c.Op == OpMerge) != (m.Bundle != nil):
-		return rule.Invalid("call", "a merge has records, and no other call has")
-	case m.Amount < 0 && c.Op != OpCharge:
-		return rule.Invalid("call", "it has a negative amount")
-	case c.IsOnce() != (takesOnce && m.Admission != 0) || m.Admission != 0 && !takesOnce && c.Op != OpSettle:
-		return rule.Invalid("call", "its id and its admission do not suit its operation")
+// NewID hashes a caller's id for the call's key and kind. Members must agree on it, so it never changes.
+func (c *Call) NewID(id string) state.ID {
+	kind := c.Op
+	if kind == OpWait {
+		kind = OpAllow
 	}
-	return nil
+	var seeded xxhash.Digest
+	seeded.ResetWithSeed(c.Hash + uint64(kind))
+	_, _ = seeded.WriteString(id) // it cannot fail
+	return c.idOf(seeded.Sum64(), xxhash.Sum64String(id))
 }
 
-// Repeatable reports whether the call may be sent again when its answer was lost.
-func (c *Call) Repeatable() bool {
-	if !c.Policy.Durable {
-		return operations[c.Op].repeatable
+// Identify gives the call an id of its own, unless it has its caller's.
+func (c *Call) Identify(random uint64) {
+	if c.More == nil {
+		c.More = &More{}
 	}
-	// Durable usage must be exact, and only a holder that keeps memos is sent these calls.
-	switch c.Op {
-	case OpAllow, OpWait:
-		return c.IsOnce() || c.Ask.Cost == 0
-	case OpSettle:
-		return c.More != nil && c.More.Admission != 0
+	if !c.HasID() {
+		c.More.ID, c.More.Brief, c.More.Own = c.idOf(random, 1), true, true
 	}
-	return operations[c.Op].repeatable
 }
 
-// NeedsUpgrade reports whether a member of the first release would refuse the call, or
-// would run it with a weaker meaning.
-func (c *Call) NeedsUpgrade() bool {
-	return !operations[c.Op].inVersion1 || c.Policy.Durable || c.IsOnce() || c.More != nil && c.More.Resumed ||
-		slices.ContainsFunc(c.Policy.Limits, func(l rule.Limit) bool { return l.From != 0 })
+func (c *Call) idOf(high, low uint64) (id state.ID) {
+	binary.LittleEndian.PutUint64(id[:], low<<32|c.Hash&math.MaxUint32)
+	binary.LittleEndian.PutUint64(id[8:], high)
+	return id
 }
 
-// GiveBack gives the call that undoes what this one was granted, and reports whether
-// there is anything to undo.
+// Check refuses a call, from another member, whose arguments do not suit its operation.
+func (c *Call) Check() error {
+	m := c.More
+	switch oneLimit := c.Op == OpTop || c.Op == OpSetUsed || c.Op == OpGrant; {
+	case !c.Op.Known():
+		return spec.Invalid("operation", "%d is unknown to the key's primary, which may be of an older release", c.Op)
+	case min(c.Ask.Cost, c.Ask.Lease, int64(c.For)) < 0 || m != nil && m.Amount < 0 && c.Op != OpCharge:
+		return spec.Invalid("call", "it has a negative cost or duration")
+	case m == nil && (c.Op.Corrects() || c.Op >= OpTop) || c.Op.ByHand() && !c.HasID():
+		return spec.Invalid("call", "it lacks its arguments")
+	case oneLimit && (m.Limits == nil || len(m.Limits.Limits) != 1) || c.Op == OpSetLimits && m.Limits == nil:
+		return spec.Invalid("call", "it lacks its limits")
+	case c.Op.OnPartition() && c.Key == "":
+		return nil
+	}
+	return spec.CheckKey(c.Key)
+}
+
+// GiveBack gives the call that undoes what this one was granted, and reports whether there is
+// anything to undo.
 func (c *Call) GiveBack() (Call, bool) {
-	back := Call{Op: OpGiveBack, Policy: c.Policy, Key: c.Key, Hash: c.Hash, Partition: c.Partition, Receipt: c.Verdict.Receipt}
-	if c.Op != OpAllow && c.Op != OpWait || c.Verdict.Reason != rule.OK {
-		return back, false
+	a := &c.Verdict.Admission
+	if !c.Op.Admits() || c.Verdict.Reason != rule.OK || a.Cost == 0 && !a.Slots {
+		return Call{}, false
 	}
-	if c.IsOnce() {
-		back.More = &More{Once: c.More.Once, Admission: c.Admission()}
-	}
-	return back, back.Receipt.Cost > 0 || c.IsOnce()
-}
-
-// Admission names what a call with Once was given: the admission that it asked for, or an
-// earlier call's.
-func (c *Call) Admission() uint64 {
-	if c.Detail != nil && c.Detail.Admission != 0 {
-		return c.Detail.Admission
-	}
-	return c.More.Admission
+	return Call{Op: OpGiveBack, Policy: c.Policy, Key: c.Key, Hash: c.Hash, Partition: c.Partition, More: &More{Admission: *a}, AtFallback: c.FellBack}, true
 }

@@ -1,148 +1,180 @@
 package store
 
 import (
-	"errors"
-	"fmt"
+	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/state"
 )
 
-// How a call can go without an answer. Package limiter exports the first.
-var (
-	ErrUnavailable = errors.New("ringfence: no member answered")
-	// ErrInDoubt is the ErrUnavailable of a call that may have had its effect.
-	ErrInDoubt = fmt.Errorf("%w in time, so the call may or may not have been counted", ErrUnavailable)
+// needs is what must have a change before it is answered.
+type needs uint8
+
+const (
+	needsBackup needs = 1 << toBackup // if the partition can have one
+	needsDisk   needs = 1 << toDisk   // if there is one
 )
 
-// commit is somebody who waits for a partition's changes, up to a number, to be safe.
+// needsOf gives what a call's change needs. A plain charge is answered at once, and so may be lost
+// with its member. A refund or a release must not be undone, and waits for the backup.
+func needsOf(c *Call) needs {
+	switch {
+	case c.Op == OpStatus || c.Op.Admits() && (!c.Policy.Durable || c.Ask.Cost == 0):
+		return 0
+	case c.Policy.Durable || c.Op.ByHand() && (c.Op != OpCharge || c.More.Amount < 0):
+		return needsBackup | needsDisk
+	case c.Op == OpCharge:
+		return 0
+	}
+	return needsBackup
+}
+
+// Pending is an answer that may have to wait for its change to be safe.
+type Pending struct {
+	needs     needs
+	conflicts uint32
+	through   uint64
+}
+
+// Waits reports whether the answer must wait for a Commit.
+func (p Pending) Waits() bool { return p.needs != 0 }
+
+// pendingOf follows a call. A repeat waits too: what it rests on may not be safe yet.
+func (pt *part) pendingOf(c *Call) Pending {
+	if pt.sharing == nil || c.Op.Admits() && c.Verdict.Reason != rule.OK && !c.Verdict.Changed {
+		return Pending{}
+	}
+	return Pending{needsOf(c), pt.conflicts, pt.seq}
+}
+
+// commit is somebody who waits for a partition's changes to be safe.
 type commit struct {
-	through  uint64
+	Pending
 	deadline time.Duration
+	undo     *Call // withdraws an admission, should it turn out not to be safe
 	done     func(error)
 }
 
-// safeThrough is the number of the last change that every reader has.
-func (share *share) safeThrough() uint64 {
-	through := share.seq
-	if !share.alone {
-		through = share.tracks[toBackup].confirmed
-	}
-	if disk := &share.tracks[toDisk]; disk.reader != nil {
-		through = min(through, disk.confirmed)
-	}
-	return through
+func (pt *part) isSafe(p Pending) bool {
+	backup, disk := &pt.tracks[toBackup], &pt.tracks[toDisk]
+	return (p.needs&needsBackup == 0 || pt.unbacked || backup.confirmed >= p.through) &&
+		(p.needs&needsDisk == 0 || disk.reader == nil || disk.confirmed >= min(p.through, disk.noted))
 }
 
-// Commit waits for all of a partition's changes so far to be with its backup, if it can
-// have one, and on the disk, if there is one. It reports false if they are already. Otherwise it
-// calls done once, from any goroutine: with nil, or with ErrInDoubt from the first ExpireCommits
-// past the CommitTimeout. done must not block or use the store.
-func (s *Store) Commit(p int, done func(error)) (waiting bool) {
-	sh := s.lock(p)
-	defer sh.mu.Unlock()
-	return sh.commit(p, done)
+// Commit calls done once, from any goroutine: with nil when a call's change is safe, or with
+// ErrInDoubt. An admission is then withdrawn, so that a repeat is decided afresh. done must not
+// block or use the store. Commit keeps no pointer to c.
+func (s *Store) Commit(c *Call, pending Pending, done func(error)) {
+	sh, pt, now := s.enter(c.Partition, s.Now(false))
+	waiting, err := sh.commit(pt, c, pending, done, now)
+	if sh.mu.Unlock(); !waiting {
+		done(err)
+	}
 }
 
-func (s *Store) awaitCommit(p int) error {
+// Await is Commit, and blocks.
+func (s *Store) Await(c *Call, pending Pending) error {
 	done := make(chan error, 1)
-	if !s.Commit(p, func(err error) { done <- err }) {
-		return nil
-	}
+	s.Commit(c, pending, func(err error) { done <- err })
 	return <-done
 }
 
-// answerDurably makes no change that is known to have no disk to go to, and reports whether it made one.
-func (sh *shard) answerDurably(c *Call, id ID, now rule.Now) (changed bool, err error) {
+// commit reports false, with the outcome, if there is nothing to wait for.
+func (sh *shard) commit(pt *part, c *Call, pending Pending, done func(error), now state.Now) (waiting bool, err error) {
 	s := sh.store
-	if err := s.diskFailure(); err != nil && c.Op != OpStatus {
-		return false, err
+	conflict := pending.conflicts != pt.conflicts && pending.needs&needsBackup != 0
+	if !conflict && pt.isSafe(pending) {
+		return false, nil
 	}
-	before := s.changeNumber(c.Partition)
-	err = sh.answerBesideLine(c, id, now)
-	return err == nil && s.changeNumber(c.Partition) != before, err
+	wait := commit{Pending: pending, deadline: now.Mono + s.cfg.CommitTimeout, done: done}
+	if undo, ok := c.GiveBack(); ok {
+		undo.Key = strings.Clone(undo.Key) // it may be a view of a network buffer
+		wait.undo = &undo
+	}
+	if conflict || s.closed.Load() {
+		sh.withdraw(pt, &wait, now)
+		return false, ErrConflict
+	}
+	pt.commits = append(pt.commits, wait)
+	s.awaited.Add(pt.number)
+	// Until now nobody cared for the answers to the partition's deltas, so one more must go.
+	if !pt.awaited {
+		pt.awaited = true
+		pt.fallBehind(&pt.tracks[toBackup], now.Mono)
+		pt.fallBehind(&pt.tracks[toDisk], now.Mono)
+	}
+	pt.hurry(pending.needs)
+	return true, nil
 }
 
-// reaffirm makes an empty change, for an answer that rests on an earlier one. That may not be
-// safe yet, or may have come from a holder that died before its disk had it.
-func (sh *shard) reaffirm(p int, now rule.Now) { sh.noteRecord(p, nil, now) }
-
-// changeNumber is that of a partition's latest change. A store that stands alone numbers none.
-func (s *Store) changeNumber(p int) uint64 {
-	if s.shares == nil {
-		return 0
-	}
-	return s.shares[p].seq
-}
-
-func (sh *shard) commit(p int, done func(error)) (waiting bool) {
-	s := sh.store
-	share := &s.shares[p]
-	if share.safeThrough() >= share.seq {
-		return false
-	}
-	if s.closed.Load() {
-		done(ErrInDoubt) // nothing is left to expire it
-		return true
-	}
-	share.commits = append(share.commits, commit{share.seq, sh.latest + s.cfg.CommitTimeout, done})
-	s.awaited.Add(p)
-	// Until now nobody cared for the answers to the partition's pieces, so one more must go.
-	if !share.durable {
-		share.durable = true
-		for i := range share.tracks {
-			share.tracks[i].fallBehind(p, sh.latest)
-		}
-	}
-	sh.hurry(p, trackCount)
-	return true
-}
-
-// hurry has a partition's changes cut at once for the first n tracks.
-func (sh *shard) hurry(p, n int) {
-	for i := 0; i < n && sh.store.shares != nil; i++ {
-		if t := &sh.store.shares[p].tracks[i]; t.reader != nil && (t.behind || t.whole) {
-			t.reader.note(p, true)
+// hurry has a partition's changes cut at once.
+func (pt *part) hurry(n needs) {
+	for i := toBackup; i <= toDisk && pt.sharing != nil; i++ {
+		if t := &pt.tracks[i]; n&(1<<i) != 0 && t.reader != nil && (t.behind || t.whole) {
+			t.reader.note(pt.number, true)
 		}
 	}
 }
 
 // leaveAndCommit leaves the shard, and tells those whose changes have become safe.
-func (sh *shard) leaveAndCommit(p int) {
-	share := &sh.store.shares[p]
-	safe, n := share.safeThrough(), 0
-	for n < len(share.commits) && share.commits[n].through <= safe {
-		n++
+func (sh *shard) leaveAndCommit(pt *part) {
+	if len(pt.commits) == 0 {
+		sh.mu.Unlock()
+		return
 	}
-	if share.diskWaits {
-		share.diskWaits = false
-		share.tracks[toDisk].reader.rouse(true)
-	}
-	var few [4]commit
-	ready := append(few[:0], share.commits[:n]...)
-	share.commits = slices.Delete(share.commits, 0, n)
-	sh.store.leave(sh)
-	for _, c := range ready {
-		c.done(nil)
+	var few [4]func(error)
+	ready := few[:0]
+	pt.commits = slices.DeleteFunc(pt.commits, func(c commit) bool {
+		safe := pt.isSafe(c.Pending)
+		if safe {
+			ready = append(ready, c.done)
+		}
+		return safe
+	})
+	sh.mu.Unlock()
+	for _, done := range ready {
+		done(nil)
 	}
 }
 
+// failCommits ends the commits whose deadline comes by an instant. Their callers have yet to be told.
+func (sh *shard) failCommits(pt *part, by time.Duration, now state.Now) (failed []commit) {
+	pt.commits = slices.DeleteFunc(pt.commits, func(c commit) bool {
+		if c.deadline <= by {
+			failed = append(failed, c)
+		}
+		return c.deadline <= by
+	})
+	for i := range failed {
+		sh.withdraw(pt, &failed[i], now)
+	}
+	return failed
+}
+
+func (sh *shard) withdraw(pt *part, c *commit, now state.Now) {
+	if c.undo == nil {
+		return
+	}
+	if !pt.leads {
+		pt.fallback = cmp.Or(pt.fallback, sh.store.newWriter())
+		now.Writer = pt.fallback
+	}
+	_ = sh.run(pt, c.undo, sh.store.KeyID(c.undo), now) // if it cannot be, the call stays in doubt
+}
+
 // ExpireCommits ends the commits whose deadline has come. It is for one goroutine at a time.
-func (s *Store) ExpireCommits(now time.Duration) {
+func (s *Store) ExpireCommits(by time.Duration) {
 	var late []commit
 	var still []int
 	for p := range s.awaited.Take {
-		sh := s.lock(p)
-		share := &s.shares[p]
-		share.commits = slices.DeleteFunc(share.commits, func(c commit) bool {
-			if c.deadline <= now {
-				late = append(late, c)
+		sh, pt, now := s.enter(p, s.Now(false))
+		if pt.sharing != nil {
+			if late = append(late, sh.failCommits(pt, by, now)...); len(pt.commits) > 0 {
+				still = append(still, p)
 			}
-			return c.deadline <= now
-		})
-		if len(share.commits) > 0 {
-			still = append(still, p)
 		}
 		sh.mu.Unlock()
 	}
@@ -152,14 +184,4 @@ func (s *Store) ExpireCommits(now time.Duration) {
 	for _, c := range late {
 		c.done(ErrInDoubt)
 	}
-}
-
-// diskFailure is why a Durable change cannot be made now, or nil.
-func (s *Store) diskFailure() error {
-	if disk := s.disk.Load(); disk != nil {
-		if err := disk.failure.Load(); err != nil {
-			return *err
-		}
-	}
-	return nil
 }

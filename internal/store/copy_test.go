@@ -1,98 +1,118 @@
 package store
 
 import (
+	"bytes"
 	"errors"
+	"math/rand/v2"
+	"reflect"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
 	"pgregory.net/rapid"
 
-	"github.com/ringfence/ringfence/internal/record"
 	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/spec"
+	"github.com/ringfence/ringfence/internal/state"
 )
 
-const somePartition = 1234
-
-// pair is the holder of somePartition, and its backup.
+// pair is the primary of somePartition, and its backup.
 type pair struct {
 	*rig
 	backup *rig
 	reader *Reader
 }
 
-func newPair(t *testing.T, cfg Config, limits ...string) pair {
-	p := pair{rig: newRig(t, cfg, limits...), backup: newRig(t, cfg, limits...)}
-	p.reader = p.NewBackup(func() {})
-	p.hold()
+func newPair(t testing.TB, cfg Config, limits ...string) pair {
+	r := newRig(t, cfg, limits...).lead()
+	p := pair{r, r.beside(cfg), r.NewBackup(func() {})}
 	p.Follow(somePartition, p.reader)
 	return p
 }
 
-func (r *rig) hold() { r.TakeOver(somePartition, r.Standing(somePartition).Version) }
-
 // send brings the backup up to date, and gives the records that that took.
 func (p pair) send() (sent []byte) {
 	p.t.Helper()
-	p.backup.now = p.now
-	for piece, cut := range p.reader.Take(1<<20, new([]byte)) {
-		if rejection, ok := p.backup.Copy("holder", piece, 0, p.now); !ok {
-			p.t.Fatalf("a piece was not taken: %+v", rejection)
+	for d, cut := range p.reader.Take(1<<20, p.now.Mono, new([]byte)) {
+		if rejection, ok := p.backup.Copy("primary", d, p.now.Mono, *p.now); !ok {
+			p.t.Fatalf("a delta was not taken: %+v", rejection)
 		}
-		sent = append(sent, piece.Records...)
+		sent = append(sent, d.Records...)
 		p.reader.Confirm(cut)
 	}
 	return sent
 }
 
-// giveTo hands the partition over, and gives the piece that did it.
-func (p pair) giveTo(to *rig, heir *Reader) (gift Piece) {
+// handOff gives the partition away, and gives the delta that did it.
+func (p pair) handOff(to *rig, target *Reader) Delta {
 	p.t.Helper()
-	to.now = p.now
-	version, _ := p.GiveUp(somePartition, heir)
-	heir.Gift(somePartition, version, &gift)
-	if _, ok := to.Accept("holder", &gift, 0); !ok {
-		p.t.Fatal("the gift was returned")
+	version, _ := p.BeginHandOff(somePartition, target)
+	d, _ := target.Pack(somePartition, version, p.now.Mono)
+	if _, ok := to.Accept("primary", &d, p.now.Mono); !ok {
+		p.t.Fatal("the hand-off was returned")
 	}
-	p.Given(somePartition, version)
-	return gift
+	p.HandedOff(somePartition, version)
+	return d
 }
 
 func keysOf(records []byte) (keys []string) {
-	for r := range record.All(records) {
-		_, key := r.Names()
-		keys = append(keys, key)
+	for r := range state.Records(records) {
+		if _, key, _, _ := r.Key(); r.Kind == state.KeyRecord {
+			keys = append(keys, key)
+		}
 	}
 	return keys
 }
 
-func TestOnlyAHolderDecides(t *testing.T) {
+func TestOnlyAPrimaryDecides(t *testing.T) {
 	p := newPair(t, Config{}, "5/min")
-	key := p.neighbours(somePartition, 1)[0]
-	p.allow(key)
-	p.giveTo(p.backup, p.reader)
-	for op := OpAllow; op <= OpLocks; op++ {
-		c := Call{Op: op, Key: key, Ask: rule.Ask{Cost: 1}, For: time.Hour, Partition: somePartition}
-		if err := p.Do(t.Context(), p.aim(&c)); !errors.Is(err, ErrNotHeld) {
+	a := p.allow("k").Admission
+	p.handOff(p.backup, p.reader)
+	for op := OpAllow; op.Known(); op++ {
+		if _, err := p.run(Call{Op: op, Key: "k", Ask: rule.Ask{Cost: 1}, Partition: somePartition}); !errors.Is(err, ErrNotPrimary) {
 			t.Errorf("operation %d: error %v", op, err)
 		}
 	}
-	if st := p.Stats(); st != (Stats{Copies: 1}) || p.backup.used(key) != 1 {
-		t.Errorf("%+v; the heir has %d used", st, p.backup.used(key))
+	p.backup.wantUsed("k", 1)
+	p.backup.do(correct(OpGiveBack, "k", a, 0))
+	if p.backup.wantUsed("k", 0); p.Stats() != (Stats{Copies: 1}) {
+		t.Errorf("%+v", p.Stats())
 	}
-	p.Drop(somePartition, p.Standing(somePartition).Version, p.Standing(somePartition).Term)
-	if p.hold(); p.used(key) != 0 {
-		t.Error("the usage was not dropped")
-	}
+	p.Drop(somePartition, p.Standing(somePartition).Version, p.Standing(somePartition).Writer)
+	p.lead().wantUsed("k", 0)
 	p.checkBooks()
+}
+
+func TestAStoreThatStoodStillOrLacksADirectoryDoesNotDecide(t *testing.T) {
+	r := newRig(t, Config{}, "5/min").lead()
+	r.allow("k")
+	r.Vouch(time.Millisecond)
+	r.pass(2 * time.Millisecond)
+	r.want(r.try(allowN("k", 1)), ErrNotPrimary)
+	r.Vouch(spec.Forever)
+	r.SetAway(SomeAway, false)
+	r.TakeOver(somePartition, r.Standing(somePartition).Version, FromDisks)
+	r.want(r.try(allowN("k", 1)), ErrAway)
+	r.want(r.try(Call{Op: OpKeys, Partition: somePartition}), ErrIncomplete)
+	r.SetAway(NothingAway, false)
+	r.wantUsed("k", 1)
+}
+
+func TestAPartitionThatBeganFromNothingIsDegradedForAWhile(t *testing.T) {
+	r := newRig(t, Config{}, "5/h")
+	r.TakeOver(somePartition, 0, FromNothing)
+	for i, d := range []time.Duration{0, 0, AwayFor - 1, 1} {
+		if r.pass(d); r.do(allowN("k", 1)).Degraded != (i < 3) {
+			t.Errorf("Degraded is wrong at %v", r.now.Mono)
+		}
+	}
 }
 
 func TestOnlyChangesAreSentAgain(t *testing.T) {
 	p := newPair(t, Config{}, "5/min")
 	keys := p.neighbours(somePartition, 3)
-	for range 5 {
-		p.allow(keys[0])
-	}
+	p.do(allowN(keys[0], 5))
 	p.allow(keys[1])
 	p.allow(keys[2])
 	p.send()
@@ -108,76 +128,103 @@ func TestOnlyChangesAreSentAgain(t *testing.T) {
 		t.Errorf("sent %v", sent)
 	}
 	p.allow(keys[1])
-	if gift := p.giveTo(p.backup, p.reader); !slices.Equal(keysOf(gift.Records), keys[1:2]) || p.backup.used(keys[2]) != 3 {
-		t.Errorf("the gift to a backup had %v", keysOf(gift.Records))
+	if d := p.handOff(p.backup, p.reader); !slices.Equal(keysOf(d.Records), keys[1:2]) || p.backup.used(keys[2]) != 3 {
+		t.Errorf("the hand-off to a backup had %v", keysOf(d.Records))
 	}
 }
 
-func TestOneSlotAmongThousandsCostsOneToCopy(t *testing.T) {
-	sent := map[int]int{}
-	for _, taken := range []int{9, 9000} {
-		p := newPair(t, Config{}, "10000 concurrent ttl 1m")
-		key := p.neighbours(somePartition, 1)[0]
-		for slot := range uint64(taken + 1) {
-			sent[taken] = len(p.send())
-			p.do(Call{Op: OpAllow, Key: key, Ask: rule.Ask{Cost: 1, Slot: slot + 1}})
-		}
-		p.do(Call{Op: OpRelease, Key: key, Receipt: rule.Receipt{Slot: 1}})
-		p.send()
-		if p.backup.hold(); p.backup.used(key) != int64(taken) {
-			t.Errorf("the backup has %d slots, want %d", p.backup.used(key), taken)
+func TestABackupThatMissedADeltaGetsASnapshot(t *testing.T) {
+	p := newPair(t, Config{}, "5/min")
+	keys := p.neighbours(somePartition, 2)
+	p.send()
+	for i, key := range keys {
+		p.allow(key)
+		for d, cut := range p.reader.Take(1<<20, p.now.Mono, new([]byte)) {
+			if i == 0 {
+				continue
+			}
+			rejection, ok := p.backup.Copy("primary", d, p.now.Mono, *p.now)
+			if ok {
+				t.Fatal("it took a delta after a gap")
+			}
+			p.reader.Refused(cut, rejection.Version, false)
+			break
 		}
 	}
-	if sent[9000] != sent[9] {
-		t.Errorf("bytes sent for a slot, by how many were taken: %v", sent)
-	}
+	p.send()
+	p.backup.lead().wantUsed(keys[0], 1)
 }
 
 func TestAKeyThatWasEvictedStaysResetAfterACrash(t *testing.T) {
-	for _, op := range []Op{OpReset, OpUnlock} {
+	for op, used := range map[Op]int64{OpReset: 0, OpUnlock: 1} {
 		p := newPair(t, Config{MaxKeys: 10})
-		p.backup = newRig(t, Config{})
-		p.policy = newPolicy(t, rule.Terms{Penalty: rule.Penalty{Lock: time.Minute, Grace: 5, Forgive: time.Hour}}, "1/h")
-		p.backup.policy = p.policy
+		p.policy = newPolicy(t, spec.PolicySpec{Penalty: spec.Penalty{Lock: time.Minute, Grace: 5, Forgive: time.Hour}}, "1/h")
+		p.backup = p.beside(Config{})
 		keys := p.neighbours(somePartition, 40)
 		for _, key := range keys {
 			p.allow(key)
 			p.allow(key)
 			p.send()
+			p.pass(time.Millisecond)
 		}
-		if p.used(keys[0]) != 0 {
-			t.Fatal("the key was not evicted")
-		}
+		p.wantUsed(keys[0], 0)
 		p.do(Call{Op: op, Key: keys[0]})
 		p.send()
-		if p.backup.hold(); p.backup.used(keys[0]) != 0 || p.backup.status(keys[0]).Offences != 0 {
-			t.Errorf("operation %d: the backup has %+v", op, p.backup.status(keys[0]))
+		if st := p.backup.lead().status(keys[0]); st.Usage[0].Used != used || st.Offences != 0 {
+			t.Errorf("operation %d: the backup has %+v", op, st)
 		}
 		p.checkBooks()
 	}
 }
 
-func TestBackupFollowsItsHolder(t *testing.T) {
-	keys := newRig(t, Config{}).neighbours(somePartition, 50)
+// caller makes calls of every kind, on a few keys.
+type caller struct {
+	keys     []string
+	admitted map[string][]state.Admission
+}
+
+func (c *caller) next(t *rapid.T, r *rig) Call {
+	key := rapid.SampledFrom(c.keys).Draw(t, "key")
+	op, n := Op(rapid.IntRange(-8, int(OpClearLimits)).Draw(t, "op")), rapid.Int64Range(0, 4).Draw(t, "amount")
+	switch admitted := c.admitted[key]; {
+	case op.ByHand():
+		limit := &spec.Policy{PolicySpec: spec.PolicySpec{Limits: r.policy.Limits[:1]}, Meters: r.policy.Meters[:1]}
+		return Call{Op: op, Key: key, For: time.Duration(n) * 10 * time.Second, More: &More{Amount: n, Limits: limit}}
+	case op.Corrects() && len(admitted) > 0:
+		return correct(op, key, admitted[len(admitted)-1-rapid.IntRange(0, len(admitted)-1).Draw(t, "admission")], n)
+	case op == OpWait || op == OpStatus:
+		return r.once(key, strconv.FormatInt(n, 10), n)
+	}
+	return allowN(key, n)
+}
+
+func (c *caller) note(key string, result Result, err error) {
+	if v := result.Verdict; err == nil && v.Reason == rule.OK && v.Admission.Writer != 0 {
+		c.admitted[key] = append(c.admitted[key], v.Admission)
+	}
+}
+
+func TestBackupFollowsItsPrimary(t *testing.T) {
+	keys := newRig(t, Config{}).neighbours(somePartition, 3)
 	rapid.Check(t, func(rt *rapid.T) {
-		p := newPair(t, Config{MaxKeys: 1000}, "5/min", "3 concurrent ttl 20s")
-		for range 300 {
-			key, slot := rapid.SampledFrom(keys).Draw(rt, "key"), rapid.Uint64Range(1, 4).Draw(rt, "slot")
-			switch op := rapid.SampledFrom([]Op{OpAllow, OpAllow, OpAllow, OpRelease, OpLock, OpUnlock, OpReset, 0}).Draw(rt, "op"); op {
-			case 0:
-				if rapid.Bool().Draw(rt, "send") {
-					p.send()
-				}
-				p.pass(time.Duration(rapid.IntRange(0, 5).Draw(rt, "seconds")) * time.Second)
-			default:
-				p.do(Call{Op: op, Key: key, Ask: rule.Ask{Cost: 1, Slot: slot}, Receipt: rule.Receipt{Slot: slot}, For: 30 * time.Second})
+		limit := rapid.SampledFrom([]string{"9/min", "9/min calendar", "9/min sliding", "9/min burst 9", "9/min paced"}).Draw(rt, "limit")
+		p, calls := newPair(t, Config{MaxKeys: 1000}), caller{keys, map[string][]state.Admission{}}
+		p.policy = newPolicy(t, spec.PolicySpec{Durable: rapid.Bool().Draw(rt, "durable"), Penalty: spec.Penalty{Lock: time.Second}},
+			[]string{limit, "9 concurrent ttl 20s"}[:rapid.IntRange(1, 2).Draw(rt, "limits")]...)
+		p.backup.policy = p.policy
+		for range rapid.IntRange(1, 80).Draw(rt, "calls") {
+			c := calls.next(rt, p.rig)
+			result, err := p.run(c)
+			if calls.note(c.Key, result, err); rapid.Bool().Draw(rt, "send") {
+				p.send()
 			}
+			p.pass(time.Duration(rapid.IntRange(0, 8).Draw(rt, "seconds")) * time.Second)
 		}
 		p.send()
-		p.backup.hold()
+		p.backup.lead()
 		for _, key := range keys {
-			if a, b := p.status(key), p.backup.status(key); !slices.Equal(a.Usage, b.Usage) || a.LockedFor != b.LockedFor {
-				rt.Fatalf("%s: the holder has %+v, the backup %+v", key, a, b)
+			if a, b := p.status(key), p.backup.status(key); !reflect.DeepEqual(a, b) {
+				rt.Fatalf("%s: the primary has %+v, the backup %+v", key, a, b)
 			}
 		}
 		p.checkBooks()
@@ -185,90 +232,130 @@ func TestBackupFollowsItsHolder(t *testing.T) {
 	})
 }
 
-func TestAGiftOverwritesACopyAndMergesWithAHolder(t *testing.T) {
-	for holds, want := range map[bool]int64{false: 1, true: 3} {
-		p := newPair(t, Config{}, "5/min")
-		to, key := p.backup, p.neighbours(somePartition, 1)[0]
-		receipt := p.allow(key).Receipt
-		p.lock(key)
-		to.hold()
-		to.do(Call{Op: OpAllow, Key: key, Ask: rule.Ask{Cost: 3}})
-		if !holds {
-			version, _ := to.GiveUp(somePartition, to.NewBackup(func() {}))
-			to.Given(somePartition, version)
+func TestTheUsualRequestIsDecidedAsAnyOther(t *testing.T) {
+	keys, taken := newRig(t, Config{}).neighbours(somePartition, 2), 0
+	rapid.Check(t, func(rt *rapid.T) {
+		cfg := Config{Alone: rapid.Bool().Draw(rt, "alone"), MaxKeys: 1000}
+		fast, slow, calls := newRig(t, cfg, "9/3s"), newRig(t, cfg, "9/3s"), caller{keys, map[string][]state.Admission{}}
+		slow.now = fast.now
+		fast.cfg.Rand, slow.cfg.Rand = rand.NewPCG(1, 1).Uint64, rand.NewPCG(1, 1).Uint64 // for the same writers
+		tiers := []*spec.Policy{fast.policy, fast.policy, newPolicy(t, spec.PolicySpec{}, "20/3s"), newPolicy(t, spec.PolicySpec{}, "9/4s")}
+		for i := range 60 {
+			if !cfg.Alone && i%25 == 0 {
+				fast.lead()
+				slow.lead()
+			}
+			fast.pass(rapid.SampledFrom([]time.Duration{0, 0, 1, 100 * time.Millisecond, time.Second}).Draw(rt, "step"))
+			c := allowN(keys[0], rapid.Int64Range(0, 3).Draw(rt, "cost"))
+			if rapid.IntRange(0, 9).Draw(rt, "kind") == 9 {
+				fast.policy = rapid.SampledFrom(tiers).Draw(rt, "tier")
+				c = calls.next(rt, fast)
+			}
+			if c.More == nil && rapid.Bool().Draw(rt, "with an id") {
+				c = fast.once(c.Key, strconv.Itoa(i/3), c.Ask.Cost)
+			}
+			fast.aim(&c)
+			decide := func(r *rig, c Call) (_ Result, record []byte, err error) {
+				sh, pt, now := r.enter(somePartition, *r.now)
+				defer sh.mu.Unlock()
+				if r == fast && c.Op == OpAllow && sh.admitUsual(pt, &c, r.KeyID(&c), now) {
+					taken++
+				} else {
+					err = sh.run(pt, &c, r.KeyID(&c), now)
+				}
+				record, _ = pt.ids.get(r.seed, c.Verdict.Admission.ID)
+				return c.Result, record, err
+			}
+			got, record, err := decide(fast, c)
+			want, wantRecord, wantErr := decide(slow, c)
+			dump := Call{Op: OpDump, Partition: somePartition, More: &More{}}
+			if !reflect.DeepEqual(got, want) || (err == nil) != (wantErr == nil) || !bytes.Equal(record, wantRecord) ||
+				!bytes.Equal(fast.do(dump).Detail.Records, slow.do(dump).Detail.Records) {
+				rt.Fatalf("%+v, %v\nwant %+v, %v, and the same state", got, err, want, wantErr)
+			}
+			calls.note(c.Key, got, err)
 		}
-		p.giveTo(to, p.reader)
-		if to.used(key) != want || to.status(key).LockedFor != rule.Forever {
-			t.Errorf("holding %v: %+v", holds, to.status(key))
-		}
-		if to.do(Call{Op: OpGiveBack, Key: key, Receipt: receipt}); !holds && to.used(key) != 0 {
-			t.Error("a receipt did not follow its state")
-		}
+	})
+	if taken == 0 {
+		t.Error("no request was the usual one")
+	}
+}
+
+func TestAHandOffMergesWithAnotherPrimary(t *testing.T) {
+	p := newPair(t, Config{}, "5/min")
+	a := p.allow("k").Admission
+	p.lock("k")
+	to := p.backup.lead()
+	to.do(allowN("k", 3))
+	p.handOff(to, p.reader)
+	to.wantUsed("k", 4)
+	to.do(correct(OpGiveBack, "k", a, 0))
+	if to.wantUsed("k", 3); to.status("k").LockedFor != spec.Forever {
+		t.Errorf("%+v", to.status("k"))
 	}
 }
 
 func TestCopiesAreBoundedAndStraysNeverLive(t *testing.T) {
 	r := newRig(t, Config{MaxKeys: 10})
-	piece := Piece{Partition: somePartition, Version: 1, Whole: true}
-	for _, key := range slices.Concat(r.neighbours(somePartition+1, 2), r.neighbours(somePartition, 30)) {
-		var state rule.State
-		state.Lock(r.policy, time.Hour, r.now)
-		piece.Records = record.AppendKey(piece.Records, r.policy.Name, key, &state, 0, r.now)
+	d := Delta{Partition: somePartition, Version: 1, Whole: true, Lineage: &Lineage{Writer: state.FirstWriter}}
+	keys := r.neighbours(somePartition, 30)
+	for _, key := range slices.Concat(r.neighbours(somePartition+1, 2), keys) {
+		var s state.State
+		rule.Lock(&s, r.policy, time.Hour, r.now.Wall, *r.now)
+		d.Records = state.AppendKey(d.Records, r.policy.Name, key, &s, 0)
 	}
-	if r.Copy("holder", &piece, 0, r.now); r.Stats() != (Stats{Copies: 10, Evictions: 22}) {
+	if r.Copy("primary", &d, 0, *r.now); r.Stats().Copies != 20 || r.Stats().Evictions == 0 {
 		t.Errorf("%+v", r.Stats())
 	}
-	r.hold()
-	if locks := r.do(Call{Op: OpLocks, Partition: somePartition}).Detail.Locks; len(locks) != 8 {
-		t.Errorf("it holds %v", locks)
-	}
-	r.checkBooks()
+	r.lead().checkBooks()
 }
 
 func TestABackupThatStallsCostsBoundedMemory(t *testing.T) {
-	p := newPair(t, Config{}, "5 concurrent ttl 1m")
-	key := p.neighbours(somePartition, 1)[0]
+	p := newPair(t, Config{}, "5 concurrent ttl 1m", "1000000/day")
 	p.send()
-	for slot := range uint64(10_000) {
-		p.do(Call{Op: OpRelease, Key: key, Receipt: rule.Receipt{Slot: slot}})
-		p.do(Call{Op: OpAllow, Key: key, Ask: rule.Ask{Cost: 1, Slot: slot + 1}})
+	for i := range 3000 {
+		p.do(correct(OpRelease, "k", p.do(p.once("k", strconv.Itoa(i), 1)).Verdict.Admission, 0))
+		p.pass(10 * time.Second)
+		p.Sweep()
 	}
-	if track := &p.shares[somePartition].tracks[toBackup]; len(track.records) > 2*backlogSlack || len(track.keys) > 1 {
+	p.allow("k")
+	if track := &p.parts[somePartition].tracks[toBackup]; len(track.records) > 100_000 || len(track.keys) > 1 {
 		t.Errorf("%d bytes and %d keys wait for it", len(track.records), len(track.keys))
 	}
 	p.send()
-	if p.backup.hold(); p.backup.used(key) != 1 {
-		t.Errorf("it has %d slots", p.backup.used(key))
+	p.backup.lead().wantUsed("k", 1)
+}
+
+func TestACopyThatGivesWayToAnotherWriterIsOwedToIt(t *testing.T) {
+	for name, giveWay := range map[string]func(*rig, *Delta){
+		"copy": func(r *rig, d *Delta) { r.Copy("other", d, 0, *r.now) },
+		"drop": func(r *rig, d *Delta) { r.Drop(somePartition, r.Standing(somePartition).Version, d.Lineage.Writer) },
+	} {
+		for forked := range int64(2) {
+			p := newPair(t, Config{}, "2/month")
+			p.allow("k")
+			p.send()
+			giveWay(p.backup, &Delta{Partition: somePartition, Version: 100, Whole: true, Lineage: &Lineage{Writer: p.Standing(somePartition).Writer + uint64(forked)}})
+			other := p.beside(Config{}).lead()
+			if p.backup.deliver(other); other.used("k") != forked {
+				t.Errorf("%s, forked %d: %d were delivered", name, forked, other.used("k"))
+			}
+		}
 	}
 }
 
-func TestACopyThatGivesWayToAnotherTermOffersItsProtectedKeys(t *testing.T) {
-	ways := map[string]func(r *rig, piece *Piece){
-		"copy": func(r *rig, piece *Piece) { r.Copy("other", piece, 0, r.now) },
-		"gift": func(r *rig, piece *Piece) { r.Accept("other", piece, 0) },
-		"drop": func(r *rig, piece *Piece) { r.Drop(somePartition, r.Standing(somePartition).Version, piece.Term) },
+func TestWhatADiskHadReachesThePrimary(t *testing.T) {
+	before := newRig(t, Config{}, "100/month").lead()
+	a := before.do(allowN("k", 40)).Verdict.Admission
+	primary, restarted := before.beside(Config{}).lead(), before.beside(Config{})
+	primary.pass(time.Minute)
+	primary.do(correct(OpSettle, "k", a, 30))
+	primary.allow("k")
+	if err := restarted.Restore(somePartition, before.snapshot().records, before.now.Mono); err != nil || !restarted.Restoring() {
+		t.Errorf("it has nothing to restore: %v", err)
 	}
-	for name, giveWay := range ways {
-		for _, forked := range []bool{false, true} {
-			var offered, want []string
-			p := newPair(t, Config{OnDisplaced: func(_ int, b *Bundle) {
-				for r := range record.All(b.Records) {
-					_, key := r.Names()
-					offered = append(offered, key)
-				}
-			}}, "2/month")
-			keys := p.neighbours(somePartition, 2)
-			p.try(Call{Op: OpAllow, Key: keys[0], Ask: rule.Ask{Cost: 1}})
-			p.policy = newPolicy(t, rule.Terms{Durable: true}, "2/month")
-			p.try(Call{Op: OpAllow, Key: keys[1], Ask: rule.Ask{Cost: 1}})
-			p.send()
-			piece := &Piece{Partition: somePartition, Version: 100, Whole: true, Lineage: Lineage{Term: p.Standing(somePartition).Term}}
-			if forked {
-				piece.Term, want = piece.Term+1, keys[1:]
-			}
-			if giveWay(p.backup, piece); !slices.Equal(offered, want) {
-				t.Errorf("%s, of another term %v: offered %q, want %q", name, forked, offered, want)
-			}
-		}
+	restarted.deliver(primary)
+	if primary.wantUsed("k", 31); restarted.Restoring() || restarted.Stats() != (Stats{}) {
+		t.Errorf("it still has %+v", restarted.Stats())
 	}
 }

@@ -1,135 +1,214 @@
 package store
 
 import (
-	"cmp"
 	"context"
-	"hash/maphash"
-	"time"
 
-	"github.com/ringfence/ringfence/internal/partition"
 	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/spec"
+	"github.com/ringfence/ringfence/internal/state"
 )
 
-// Key is a policy's key, hashed.
-type Key struct {
-	ID
-	Policy, Text string
-}
-
-// ID stands for a key within one store. Half of it is keyed with a secret, so two
-// keys cannot be made to collide, and comparing IDs spares reading the key's text.
-type ID struct{ Placement, Secret uint64 }
-
-// Partition is where the key belongs.
-func (id ID) Partition() int { return partition.Of(id.Placement) }
-
-// ID identifies the key of a call.
-func (s *Store) ID(c *Call) ID { return s.identify(c.Policy.NameHash, c.Hash, c.Key) }
-
-// identify takes the partition.HashName of a policy, and the partition.Hash of its key.
-func (s *Store) identify(nameHash, hash uint64, key string) ID {
-	return ID{hash, maphash.String(s.seed, key) ^ nameHash}
-}
-
-// identifyText is identify for a key that has not been hashed yet.
-func (s *Store) identifyText(policy, key string) ID {
-	nameHash := partition.HashName(policy)
-	return s.identify(nameHash, partition.Hash(nameHash, key), key)
-}
-
-// Do runs a call, and writes its answer into it. Only OpWait looks at ctx. It blocks, and
-// so does a change under a Durable policy, until that is safe.
+// Do runs a call as the key's primary, and writes its answer into it. Only OpWait looks at ctx. It
+// blocks, and so does a change that must be safe before it is answered.
 // Do keeps no pointer to c, so that a Call can live on its caller's stack.
 func (s *Store) Do(ctx context.Context, c *Call) error {
 	if c.Op == OpWait {
 		return s.wait(ctx, c)
 	}
-	mustCommit, err := s.Try(c, s.Now(c.Policy.NeedsWall || c.Op > OpGiveBack)) // a change by hand is stamped
-	if mustCommit {
-		return s.awaitCommit(c.Partition)
+	pending, err := s.Try(c, s.Now(c.Policy.NeedsWall || c.Op != OpAllow))
+	if pending.Waits() {
+		return s.Await(c, pending)
 	}
 	return err
 }
 
-// Try is Do, at a recent reading of the clocks, for any call but OpWait. It never blocks:
-// where Do would, it reports that the answer is not to be given before a [Store.Commit].
-func (s *Store) Try(c *Call, now rule.Now) (mustCommit bool, err error) {
-	c.Refusal, c.Detail = NotRefused, nil
-	if c.Op.Lists() {
-		return s.tryOnPartition(c)
+// Try is Do, at a recent reading of the clocks, for any call but OpWait. It never blocks: where
+// Do would, the answer is not to be given before a [Store.Commit].
+func (s *Store) Try(c *Call, now state.Now) (pending Pending, err error) {
+	c.Refusal, c.Degraded, c.FellBack, c.Detail = NotRefused, false, false, nil
+	if c.Op.OnPartition() {
+		return s.tryOnPartition(c, now)
 	}
-	id := s.ID(c)
-	sh, now := s.enterAt(c.Partition, now)
-	switch {
-	case !sh.decides(c.Partition, now):
-		err = ErrNotHeld
-	case c.Policy.Durable:
-		mustCommit, err = sh.answerDurably(c, id, now)
-	case len(sh.lines) == 0:
-		err = sh.answer(c, id, now)
-	default:
-		err = sh.answerBesideLine(c, id, now)
+	id := s.KeyID(c)
+	sh, pt, now := s.enter(c.Partition, now)
+	if c.Op == OpAllow && sh.admitUsual(pt, c, id, now) {
+		sh.mu.Unlock()
+		return pending, nil
 	}
-	s.leave(sh)
-	if err != nil {
-		s.warnOf(err)
-	} else if c.Verdict.Imposed > 0 && s.cfg.OnLock != nil {
-		s.cfg.OnLock(Lock{c.Policy.Name, c.Key, c.Verdict.Imposed, c.Op == OpAllow}, c.Policy.DryRun)
+	if err = s.decides(pt, now); err == nil {
+		pending, err = sh.answer(pt, c, id, now)
 	}
-	return mustCommit, err
+	s.leave(sh, c, err)
+	return pending, err
 }
 
-// run finds a key's state, applies a call to it, and notes the change. Every operation
-// on a key passes through here, under the shard's lock, and so does a waiter's turn.
-func (sh *shard) run(c *Call, id ID, now rule.Now) error {
+// FallBack is Try for when the key's primary does not answer. This member then decides on whatever
+// copy it has, as one more writer, and what it changes goes into the outbox. With force, an
+// Allow is charged and admitted whatever the limits say.
+func (s *Store) FallBack(c *Call, force bool) (pending Pending, err error) {
+	c.Refusal, c.Detail = NotRefused, nil
+	id := s.KeyID(c)
+	sh, pt, now := s.enter(c.Partition, s.Now(true))
+	if pt.fallback == 0 {
+		pt.fallback = s.newWriter()
+	}
+	now.Writer, c.Ask.Force = pt.fallback, force
+	if pending, err = sh.answer(pt, c, id, now); !c.Policy.Durable {
+		pending = Pending{}
+	}
+	pending.needs &^= needsBackup
+	c.Degraded, c.FellBack, c.Ask.Force = true, true, false
+	s.leave(sh, c, err)
+	return pending, err
+}
+
+// FellBackHere reports whether this store made an admission as a fallback, and still has it.
+func (s *Store) FellBackHere(p int, a *state.Admission) bool {
+	sh, pt := s.lock(p)
+	defer sh.mu.Unlock()
+	return a.Writer == pt.fallback && (pt.leads || pt.owes())
+}
+
+// leave unlocks the shard after a call, and tells the host what it should know of that.
+func (s *Store) leave(sh *shard, c *Call, err error) {
+	sh.mu.Unlock()
+	if s.warnOf(err); err == nil && c.Verdict.Imposed > 0 && s.cfg.OnLock != nil && !c.Policy.DryRun {
+		s.cfg.OnLock(Lock{c.Policy.Name, c.Key, c.Verdict.Imposed, c.Op == OpAllow})
+	}
+}
+
+// decides says why calls may not run in a partition, or is nil.
+func (s *Store) decides(pt *part, now state.Now) error {
+	switch {
+	case !s.leadsNow(pt, now) || pt.Incomplete && Away(s.away.Load()) == Returning:
+		return ErrNotPrimary
+	case pt.Incomplete:
+		return ErrAway
+	}
+	return nil
+}
+
+func (s *Store) leadsNow(pt *part, now state.Now) bool {
+	return pt.leads && int64(now.Mono) <= s.vouched.Load() && !s.suspended.Load()
+}
+
+// admitUsual is the usual request: a cost that fits the open fixed window of a key and a policy
+// that have nothing else, with no id or a new one. For any other it reports false, and changes nothing. It takes a
+// fifth of the time that run does.
+func (sh *shard) admitUsual(pt *part, c *Call, id KeyID, now state.Now) bool {
+	p, cost := c.Policy, c.Ask.Cost
+	if len(p.Meters) != 1 || p.Meters[0].Kind != spec.Fixed || p.Durable || c.Ask.Lease > 0 || cost == 0 ||
+		len(sh.lines) > 0 || now.Mono >= sh.nextSweep || pt.Incomplete || !sh.store.leadsNow(pt, now) {
+		return false
+	}
+	e, m := pt.find(id.Secret), p.Meters[0]
+	if e == nil {
+		return false
+	}
+	sp, left := &sh.all[e.shape], e.at+m.Per-now.Mono
+	if sp.writer != now.Writer || sp.limit.Kind != spec.Fixed || sp.limit.Per != m.Per || sp.limit.N != m.N ||
+		left <= 0 || e.units <= 0 || cost > m.N-e.units {
+		return false
+	}
+	var ch charge
+	if c.HasID() && (sh.open(pt, c, &ch, now) != nil || len(ch.Attempts) > 0) {
+		return false
+	}
+	e.units, e.seq = e.units+cost, pt.stamp(e.seq, now)
+	sh.noteUse(e)
+	sh.noteKey(pt, e, now)
+	pt.Admissions++
+	v := &c.Verdict
+	*v = rule.Verdict{} // and then field by field, which spares a copy
+	v.Changed, c.Degraded = true, pt.inDoubt(now)
+	v.Usage.Used, v.Usage.Remaining, v.Usage.Window, v.Usage.ResetAfter = e.units, m.N-e.units, m.Per, left
+	r := &v.Admission.Receipt
+	r.Writer, r.Number, r.Stamp, r.Wall, r.Cost = now.Writer, pt.Admissions, e.seq, now.Wall, cost
+	if r.Windows.Set(0, e.window); ch.Charge != nil {
+		a := &v.Admission
+		a.ID, a.Opened, a.Attempt = ch.id, now.Wall, rule.NewAttempt(c.Ask.Name, mix(now.Writer, a.Number))
+		rule.Adopt(ch.Charge, a)
+		ch.changed = true
+		sh.keepCharge(pt, &ch, now)
+	}
+	return true
+}
+
+// stamp dates a change to a key whose clock has been seen.
+func (pt *part) stamp(seen state.Stamp, now state.Now) state.Stamp {
+	pt.Clock = state.StampAfter(pt.Clock, now.Wall)
+	return max(pt.Clock, state.StampAfter(seen, 0))
+}
+
+// answer runs a call, and says what must have its change before its caller is told.
+func (sh *shard) answer(pt *part, c *Call, id KeyID, now state.Now) (pending Pending, err error) {
+	needs := needsOf(c)
+	if err := sh.store.diskFailure(); err != nil && needs&needsDisk != 0 {
+		return pending, err
+	}
+	if len(sh.lines) == 0 {
+		err = sh.run(pt, c, id, now)
+	} else {
+		err = sh.runBesideLine(pt, c, id, now)
+	}
+	if err != nil {
+		return pending, err
+	}
+	return pt.pendingOf(c), nil
+}
+
+// run finds a key's state, applies a call to it, and notes the change. Every operation on a key
+// passes through here, under the shard's lock, and so does a waiter's turn.
+func (sh *shard) run(pt *part, c *Call, id KeyID, now state.Now) error {
 	if now.Mono >= sh.nextSweep {
 		sh.sweepOnSchedule(now)
 	}
-	e := sh.find(id)
-	if e == nil {
-		return sh.runOnNewKey(c, id, now)
-	}
-	if now.Wall == 0 && e.state.NeedsWall() {
-		now.Wall = sh.store.Now(true).Wall
-	}
-	if c.Op == OpReset {
-		sh.noteSlots(c.Partition, e, now)
-	}
-	err := sh.apply(c, &e.state, now)
-	if c.Verdict.Changed || c.Ask.Cost > 0 {
+	e := pt.find(id.Secret)
+	s := sh.load(e, sh.changing)
+	now.Stamp, c.Degraded = pt.stamp(s.Clock, now), pt.inDoubt(now)
+	var ch charge
+	err := sh.apply(pt, c, s, &ch, now)
+	if e != nil && (c.Verdict.Changed || c.Ask.Cost > 0) {
 		sh.noteUse(e)
 	}
-	if c.Verdict.Changed {
-		sh.noteCall(c, e, now)
-	} else {
-		sh.rerank(e, now)
+	if err == nil && c.Verdict.Changed {
+		s.Clock = max(s.Clock, now.Stamp)
+		// A reset or an unlock has its effect on a key that there is no room to keep.
+		if !sh.keep(pt, e, id.Secret, c.Policy.Name, c.Key, s, 0, now.Before(c.Verdict.Backdated)) && c.Op != OpReset && c.Op != OpUnlock {
+			c.Result, err = Result{}, sh.store.refuse()
+		}
+		if e == nil && c.Op.Admits() && sh.groups[c.Policy.Name] != nil {
+			sh.groups[c.Policy.Name].dryRun = c.Policy.DryRun
+		}
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	if sh.keepCharge(pt, &ch, now); c.Verdict.Imposed > 0 {
+		pt.hurry(needsBackup)
+	}
+	return nil
 }
 
-func (sh *shard) runOnNewKey(c *Call, id ID, now rule.Now) error {
-	state := sh.store.newState()
-	err := sh.apply(c, &state, now)
-	switch {
-	case !c.Verdict.Changed || !state.Matters(now):
-	case sh.hasRoom(now):
-		sh.noteCall(c, sh.insert(&Key{id, c.Policy.Name, c.Key}, state, now), now)
-	case c.Op != OpReset && c.Op != OpUnlock: // which have their effect on a key that is not kept
-		sh.store.refusals.Add(1)
-		c.Result, err = Result{}, ErrFull
+// keep stores a state that has changed, and reports whether there was room. A new key may take the
+// store past its bound by so many keys, if it is Promised.
+func (sh *shard) keep(pt *part, e *entry, secret uint64, policy, key string, s *state.State, past int64, now state.Now) bool {
+	switch matters := rule.Prune(s, now); {
+	case e == nil && !matters:
+		return true
+	case e == nil:
+		if pt.full() || !sh.makeRoom(policy, now) && !sh.mayExceed(s, past, now) {
+			return false
+		}
+		e = sh.insert(pt, secret, policy, key)
+	case !matters:
+		sh.remove(pt, e)
+		return true
+	default:
+		g := sh.groupOf(e)
+		sh.save(pt, e, g, s, false)
+		g.barren = g.barren && s.Registers == nil
 	}
-	return err
+	sh.noteKey(pt, e, now)
+	return true
 }
-
-// noteCall tells the readers what a call has changed. A lock goes at once.
-func (sh *shard) noteCall(c *Call, e *entry, now rule.Now) {
-	sh.noteChange(c.Partition, e, now)
-	if slot := cmp.Or(c.Verdict.Receipt.Slot, c.Receipt.Slot); slot != 0 {
-		sh.noteSlot(c.Partition, e, slot, now)
-	}
-	if c.Verdict.Imposed > 0 {
-		sh.hurry(c.Partition, toBackup+1)
-	}
-}
-
-func (s *Store) newState() rule.State { return rule.State{Origin: time.Duration(s.cfg.Rand())} }

@@ -1,141 +1,171 @@
 package store
 
 import (
-	"errors"
+	"cmp"
+	"maps"
+	"slices"
 	"time"
 
-	"github.com/ringfence/ringfence/internal/record"
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
 	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/state"
 )
 
 const (
-	// newcomerShare is the part of a group that keys seen once may keep. Without it a new
-	// key would be evicted before its second use.
+	// newcomerShare is the part of a group that keys seen once may keep. Without it a new key
+	// would be evicted before its second use.
 	newcomerShare = 16
-	// evictionSample is how many of the oldest keys are compared, to evict the one idle longest.
-	evictionSample = 4
-	// liveShare is the part of MaxKeys that copies cannot take from the keys decided here.
-	liveShare = 8
+	// reserveShare is the part of MaxKeys by which the store may exceed that, for the other
+	// policies, when one has filled it with what may not be forgotten.
+	reserveShare = 8
 )
 
-func (s *Store) excess() int64 { return s.live.Load() + s.frozen.Load() - int64(s.cfg.MaxKeys) }
+// group is one policy's keys in one shard.
+type group struct {
+	policy   string
+	nameHash uint64
+	keys     int
+	// order has the keys that are to be evicted next. It is made only when the store is full, so
+	// that one with room pays nothing for it.
+	order  *simplelru.LRU[uint64, candidate]
+	barren bool // it had nothing to evict when it was last looked at
+	dryRun bool // its latest key came from a dry run
+}
 
-func (s *Store) liveFloor() int64 { return int64(max(s.cfg.MaxKeys/liveShare, 1)) }
+// candidate is a key that may be evicted, unless it has been used since.
+type candidate struct {
+	part     *part
+	secret   uint64
+	usedAt   uint32
+	worth    rule.Worth
+	idle     int64 // the greater goes first among those of one worth
+	seenOnce bool
+}
 
-// hasRoom reports whether a new key can be kept, if need be in place of another.
-func (sh *shard) hasRoom(now rule.Now) bool {
+// makeRoom reports whether a policy can have a new key, if need be in place of another. That is one of a dry
+// run, or of a policy that has more keys, or else its own, so that a flood harms only the policy that it is under.
+func (sh *shard) makeRoom(policy string, now state.Now) bool {
+	// Sweeping faster than keys arrive keeps the dead to a fraction of the live.
+	sh.sweep(now, 2)
 	s := sh.store
-	full := func() bool {
-		live := s.live.Load()
-		return s.excess() >= 0 && live >= s.liveFloor() && live <= s.protected.Load()
-	}
-	if !full() {
+	most := int64(s.cfg.MaxKeys)
+	if s.keys.Load() < most {
 		return true
 	}
-	sh.sweep(now, sweepBatch) // a lock may have ended
-	return !full()
-}
-
-// hasRoomForCopy leaves most choices to the holder, whose evictions reach its backup. So
-// only a store much smaller than its peers turns a copy away.
-func (s *Store) hasRoomForCopy(r *record.Record) bool {
-	most := int64(s.cfg.MaxKeys)
-	if r.Flags&record.Protected == 0 {
-		most -= s.liveFloor()
+	inReserve := s.keys.Load() < most+most/reserveShare
+	if inReserve && sh.size < sh.share()/2 {
+		return true // and the shards that have more than their share give way in their sweeps
 	}
-	return s.frozen.Load() < most
-}
-
-// trim evicts from the fullest shard until the store is within its bound, or has nothing to evict.
-func (s *Store) trim() {
-	over := func() bool { return s.excess() > 0 && s.live.Load() > s.liveFloor() }
-	for over() {
-		fullest := 0
-		for i := range s.shards {
-			if s.shards[i].evictable.Load() > s.shards[fullest].evictable.Load() {
-				fullest = i
+	for _, g := range sh.groups {
+		if g.dryRun && sh.evict(g, now) {
+			return true
+		}
+	}
+	own, outnumbered := sh.groups[policy], false
+	for {
+		var largest *group
+		for _, g := range sh.groups {
+			if own == nil || g.keys > own.keys {
+				if outnumbered = true; !g.barren && (largest == nil || g.keys > largest.keys) {
+					largest = g
+				}
 			}
 		}
-		if s.shards[fullest].evictable.Load() == 0 {
-			return
-		}
-		sh, now := s.enter(fullest, true)
-		lost := over() && sh.evictable.Load() > 0 && sh.evict(now)
-		sh.mu.Unlock()
-		if lost {
-			s.countEvictions(1)
-		}
-	}
-}
-
-// evict removes a key of the policy that has most, and reports whether it was still needed.
-// Keys seen once go first. They are at least a newcomerShare of the group when they do, which
-// bounds how many others are passed over for each.
-func (sh *shard) evict(now rule.Now) (lost bool) {
-	g := sh.groups.heap[0]
-	newcomersOnly := g.newcomers >= max(g.size/newcomerShare, 2)
-	var victim *entry
-	for compared := 0; compared < evictionSample; {
-		e, _, _ := g.order.GetOldest()
-		if !sh.needed(e, now) {
-			sh.remove(e, now)
-			return false
-		}
-		if e.rank == protected {
-			sh.groups.unlist(e)
-			continue
-		}
-		if newcomersOnly && e.rank == seenOnce {
-			victim = e
+		if largest == nil {
 			break
 		}
-		if !newcomersOnly {
-			if compared++; victim == nil || sh.uses-e.usedAt > sh.uses-victim.usedAt {
-				victim = e
-			}
+		if sh.evict(largest, now) {
+			return true
 		}
-		g.order.Get(e) // to the front
 	}
-	lost = victim.state.InUse(now) // and not only the mark of a reset
-	sh.remove(victim, now)
-	return lost
+	return outnumbered && inReserve || own != nil && sh.evict(own, now)
 }
 
-// needed reports whether a key matters, or has a line, which may yet date a charge from when it did.
-func (sh *shard) needed(e *entry, now rule.Now) bool {
-	return e.state.Matters(now) || len(sh.lines) > 0 && sh.lines[sh.store.idOf(e)] != nil
+// share is the shard's even part of MaxKeys.
+func (sh *shard) share() int { return sh.store.cfg.MaxKeys / len(sh.store.shards) }
+
+func (sh *shard) mayExceed(s *state.State, past int64, now state.Now) bool {
+	worth, _ := rule.WorthOf(s, now)
+	return past > 0 && worth == rule.Promised && sh.store.keys.Load()-int64(sh.store.cfg.MaxKeys) < past
 }
 
-// alarm is a kind of loss, which is logged at most once in each alarmInterval.
-type alarm uint8
-
-const (
-	evicting alarm = iota
-	refusing
-	damaged
-	forgettingMemos
-	alarmCount
-
-	alarmInterval = time.Minute
-)
-
-// warn must be called with no lock held.
-func (s *Store) warn(a alarm, message string, attrs ...any) {
-	now, due := s.Now(false).Mono, s.alarms[a].Load()
-	if s.cfg.Logger != nil && int64(now) >= due && s.alarms[a].CompareAndSwap(due, int64(now+alarmInterval)) {
-		s.cfg.Logger.Warn(message, attrs...)
+// evict removes one of a group's keys, and reports false if it has none that may go.
+func (sh *shard) evict(g *group, now state.Now) bool {
+	for !g.barren {
+		if g.order == nil || g.order.Len() == 0 {
+			sh.rank(g, now)
+			continue
+		}
+		secret, c, _ := g.order.RemoveOldest()
+		if e := c.part.find(secret); e != nil && e.usedAt == c.usedAt {
+			if sh.remove(c.part, e); c.worth >= rule.Used {
+				sh.store.evictions.Add(1)
+			}
+			return true
+		}
 	}
+	return false
 }
 
-func (s *Store) countEvictions(n int64) {
-	s.warn(evicting, "ringfence: the store is full, so keys still in use are being forgotten; raise MaxKeys",
-		"max_keys", s.cfg.MaxKeys, "evictions", s.evictions.Add(n))
+// rank puts in a group's order the keys that are worth least: those that no longer restrain, then
+// those seen once, then those idle longest, and last the earned locks that end soonest.
+func (sh *shard) rank(g *group, now state.Now) {
+	all, newcomers := make([]candidate, 0, g.keys), 0
+	for pt := range sh.parts {
+		for i := range pt.entries {
+			e := &pt.entries[i]
+			if sh.groupOf(e) != g {
+				continue
+			}
+			c, s := candidate{part: pt, secret: e.secret, usedAt: e.usedAt, idle: int64(sh.uses - e.usedAt)}, sh.load(e, &sh.seen)
+			rule.Prune(s, now)
+			var lockedFor time.Duration
+			switch c.worth, lockedFor = rule.WorthOf(s, now); {
+			case c.worth == rule.Promised:
+				continue
+			case c.worth == rule.Punished:
+				c.idle = -int64(lockedFor)
+			case c.worth == rule.Used && !e.repeated:
+				c.seenOnce = true
+				newcomers++
+			}
+			all = append(all, c)
+		}
+	}
+	flooded := newcomers >= max(len(all)/newcomerShare, 2)
+	slices.SortFunc(all, func(a, b candidate) int {
+		if a.worth == b.worth && flooded && a.seenOnce != b.seenOnce {
+			if a.seenOnce {
+				return -1
+			}
+			return 1
+		}
+		return cmp.Or(cmp.Compare(a.worth, b.worth), cmp.Compare(b.idle, a.idle))
+	})
+	// Taking many at once spreads the cost of ranking, which a flood pays again and again.
+	n := max(len(all)/(2*newcomerShare), 1)
+	if flooded {
+		n = max(n, newcomers/2)
+	}
+	g.order, _ = simplelru.NewLRU[uint64, candidate](n, nil) // a positive size cannot fail
+	for _, c := range all[:min(n, len(all))] {
+		g.order.Add(c.secret, c)
+	}
+	g.barren = len(all) == 0
 }
 
-// warnOf logs a call's error, if it is one for the operator to mend.
-func (s *Store) warnOf(err error) {
-	if errors.Is(err, ErrFull) {
-		s.warn(refusing, "ringfence: the store is full of keys that it may not forget, so new ones are refused; raise MaxKeys",
-			"max_keys", s.cfg.MaxKeys, "refused", s.refusals.Load())
+// trim evicts from a shard that has more than its share of a store that is past its bound.
+func (sh *shard) trim(now state.Now) {
+	for _, g := range sh.groups {
+		if g.barren = false; sh.store.keys.Load() < int64(sh.store.cfg.MaxKeys)*7/8 {
+			g.order = nil
+		}
+	}
+	for sh.size > sh.share() && sh.store.keys.Load() > int64(sh.store.cfg.MaxKeys) {
+		largest := slices.MaxFunc(slices.Collect(maps.Values(sh.groups)), func(a, b *group) int { return cmp.Compare(a.keys, b.keys) })
+		if !sh.evict(largest, now) {
+			return
+		}
 	}
 }

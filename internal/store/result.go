@@ -1,67 +1,77 @@
 package store
 
 import (
-	"errors"
 	"time"
 
 	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/spec"
+	"github.com/ringfence/ringfence/internal/state"
 )
-
-// ErrFull refuses a new key. Nothing was changed.
-var ErrFull = errors.New("ringfence: the store is full of keys that it may not forget; raise MaxKeys")
 
 // recordBytes is what a limit, its usage or the rest of a status is reckoned at on the wire.
 const recordBytes = 48
 
 // Result is the answer to a Call.
 type Result struct {
-	Verdict rule.Verdict // OpAllow and OpWait; Changed and Imposed are set by any operation
-	Refusal Refusal      // OpWait
-	Detail  *Detail      // nil on a plain Allow
+	Verdict  rule.Verdict // OpAllow and OpWait; Changed and Imposed are set by any operation
+	Refusal  Refusal      // OpWait
+	Degraded bool         // it was made without the key's state, or may have been
+	FellBack bool         // the key's primary did not answer. It stays on the member that asked.
+	Detail   *Detail      // nil on a plain Allow
 }
 
 // Detail holds the answers of rare operations. It does not change once it is given.
 type Detail struct {
-	Admission uint64     // that an earlier call with the same Once was given
 	Own       *OwnLimits // that the Verdict's Meter counts in, in place of the policy's
 	Status    *Status    // OpStatus
-	Locks     []Lock     // OpLocks, in the order of their keys; a full page means there may be more
-	Keys      []Listed   // OpKeys and OpTop, in the order of their keys
-	Bundle    *Bundle    // OpDump, likewise by policy and key
+	Keys      []Listed   // OpLocks, OpKeys and OpTop, in the order of their keys
+	Records   []byte     // OpDump, likewise by policy and key; their instants count from the answer
 	Truncated bool       // more keys follow
 }
 
-func (r *Result) detail() *Detail {
-	if r.Detail == nil {
-		r.Detail = &Detail{}
-	}
-	return r.Detail
-}
-
-// NextAfter gives the key that the next page of a list follows, or "" if this is the last.
-func (d *Detail) NextAfter() string {
-	switch {
-	case len(d.Locks) == LocksPage:
-		return d.Locks[LocksPage-1].Key
-	case d.Truncated && len(d.Keys) > 0:
-		return d.Keys[len(d.Keys)-1].Key
-	}
-	return ""
+// Lock is a lock that began or grew.
+type Lock struct {
+	Policy, Key string
+	For         time.Duration
+	Earned      bool
 }
 
 // OwnLimits are the limits that a key was given in place of its policy's.
 type OwnLimits struct {
-	Limits []rule.Limit
+	Limits []spec.Limit // in a Status, those that are displaced and still billed follow
 	For    time.Duration
 }
 
-// Or gives the limits in force: o's, or a policy's if o is nil.
-func (o *OwnLimits) Or(policy []rule.Limit) []rule.Limit {
+// Or gives o's limits, or a policy's if o is nil.
+func (o *OwnLimits) Or(policy []spec.Limit) []spec.Limit {
 	if o == nil {
 		return policy
 	}
 	return o.Limits
 }
+
+// Status is how a key stands.
+type Status struct {
+	Usage []rule.Usage // of each limit
+	Own   *OwnLimits
+
+	LockedFor, PausedFor time.Duration
+	LockedByHand         bool
+	Offences, Waiting    int
+}
+
+// Listed is one key of a list.
+type Listed struct {
+	Key  string
+	Rank int64 // OpTop: what it has used of the limit
+	Status
+}
+
+// Bytes is about how much room the key takes on the wire.
+func (l *Listed) Bytes() int { return len(l.Key) + l.Status.Bytes() }
+
+// Bytes is about how much room st takes on the wire.
+func (st *Status) Bytes() int { return recordBytes*(1+len(st.Usage)) + st.Own.Bytes() }
 
 // Bytes is about how much room o takes on the wire. It may be nil.
 func (o *OwnLimits) Bytes() (n int) {
@@ -71,15 +81,17 @@ func (o *OwnLimits) Bytes() (n int) {
 	return n
 }
 
-// Status is how a key stands.
-type Status struct {
-	Usage                []rule.Usage // of each limit in force
-	Own                  *OwnLimits
-	Replaced             []rule.Usage // OpStatus with Own: of the policy's limits, for a caller of the first release
-	LockedFor, PausedFor time.Duration
-	LockedByHand         bool
-	Offences, Waiting    int
+func status(s *state.State, p *spec.Policy, now state.Now) Status {
+	h, limits := rule.HoldsOf(s, p, now), rule.LimitsOf(s, p, now)
+	st := Status{LockedFor: h.LockedFor, PausedFor: h.PausedFor, LockedByHand: h.LockedByHand, Offences: h.Offences}
+	if limits.Own != nil {
+		st.Own = &OwnLimits{For: limits.OwnFor}
+	}
+	st.Usage = make([]rule.Usage, len(limits.Charged))
+	for i, m := range limits.Charged {
+		if rule.Measure(s, m, now, &st.Usage[i]); st.Own != nil {
+			st.Own.Limits, st.Usage[i].Displaced = append(st.Own.Limits, m.Limit), i >= len(limits.InForce())
+		}
+	}
+	return st
 }
-
-// Bytes is about how much room st takes on the wire.
-func (st *Status) Bytes() int { return recordBytes*(1+len(st.Usage)) + st.Own.Bytes() }

@@ -1,24 +1,26 @@
-// Package store keeps the state of keys in bounded memory, by partition, and runs
-// the rules on it. It also keeps each key's waiting line.
+// Package store keeps the state of keys in bounded memory, by partition, and runs the rules on
+// it. It also keeps each key's waiting line, and the records of ids.
 //
-// A store decides only in the partitions that it holds. Of any other it may keep a copy,
-// as records that it does not decode until it holds them. It numbers its changes, and a
-// [Reader] takes them to a backup or a disk. It starts no goroutine, and runs a timer only
-// while somebody waits.
+// A store decides as the primary of the partitions that it leads. Of any other it may keep a
+// copy, in which it can decide as a fallback. Whatever reaches it is merged. It numbers its
+// changes, and a [Reader] takes them to a backup, to the disk, or from the outbox to the
+// primary. It starts no goroutine, and runs a timer only while somebody waits.
 package store
 
 import (
-	"errors"
+	"cmp"
 	"hash/maphash"
 	"log/slog"
+	"math"
 	"math/bits"
 	"math/rand/v2"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/ringfence/ringfence/internal/partition"
-	"github.com/ringfence/ringfence/internal/record"
-	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/spec"
+	"github.com/ringfence/ringfence/internal/state"
 )
 
 const (
@@ -30,73 +32,101 @@ const (
 	keysPerShard = 1024
 )
 
-// ErrNotHeld means that the key's partition is not held here. Nothing was changed.
-var ErrNotHeld = errors.New("partition not held")
-
 // Config sets up a Store.
 type Config struct {
 	MaxKeys int
-	// HoldAll makes a store that stands alone: it holds every partition, and has no copies
-	// and no readers.
-	HoldAll bool
+	// Alone makes a store that leads every partition, and has no copies and no readers.
+	Alone bool
 	// Partitions is 0, for all, or fewer in a simulation, whose MaxKeys is too small for shards.
 	Partitions int
-	// CommitTimeout is how long a Durable change may take to become safe.
+	// CommitTimeout is how long a change may take to become safe.
 	CommitTimeout time.Duration
-	Clock         func() rule.Now    // nil: the system's
-	Rand          func() uint64      // nil: math/rand's
-	OnLock        func(Lock, bool)   // a lock began or grew, and whether in a dry run; called with no lock held
-	OnDisplaced   func(int, *Bundle) // takes a partition's protected keys that its holder may lack; called under a lock
-	Logger        *slog.Logger       // told of what is lost, at most once a minute; may be nil
+
+	Clock  func() state.Now // nil: the system's
+	Rand   func() uint64    // nil: math/rand's
+	OnLock func(Lock)       // a lock began or grew; called with no lock held
+	OnOwed func()           // the outbox has something in it; called under a lock
+	Logger *slog.Logger     // told of what is lost, at most once a minute; may be nil
 }
-
-// Lock is a locked key.
-type Lock struct {
-	Policy, Key string
-	For         time.Duration
-	Earned      bool // told to OnLock: it is a penalty
-}
-
-// role is what a store does for a partition.
-type role uint8
-
-const (
-	notHeld    role = iota
-	held            // it decides
-	heldFrozen      // it decides, once it has made live keys of the partition's records
-)
 
 // Store is safe for concurrent use.
 type Store struct {
-	cfg       Config
-	start     time.Time
-	seed      maphash.Seed
-	shards    []shard
-	suspended atomic.Bool
-	leaving   atomic.Bool
-	closed    atomic.Bool
+	cfg    Config
+	start  time.Time
+	seed   maphash.Seed
+	shards []shard
+	parts  []*part // each is guarded by its shard's lock, and is nil until it is needed
+	outbox *Reader
+	disk   atomic.Pointer[Reader]
 
-	// A partition's elements are guarded by its shard's lock. They stand apart so that what
-	// every decision reads stays in the processor's cache.
-	roles  [partition.Count]role
-	tables [partition.Count]table
-	memos  [partition.Count]*record.Table
-	shares []share // nil in a store that stands alone
+	listingOwed sync.Mutex // taken outside the shards' locks
 
-	disk    atomic.Pointer[Reader]
-	awaited partition.Set // partitions with commits, for ExpireCommits
+	wallOffset atomic.Int64 // from the monotonic clock to the wall clock
+	vouched    atomic.Int64 // the instant up to which it may decide as a primary
+	away       atomic.Uint32
+	unreached  atomic.Bool
+	suspended  atomic.Bool
+	leaving    atomic.Bool
+	closed     atomic.Bool
+	awaited    partition.Set // partitions with commits, for ExpireCommits
 
-	_         [64]byte     // keeps what changes off the cache lines that decisions only read
-	live      atomic.Int64 // keys that are decoded
-	protected atomic.Int64 // those of them that may not be evicted
-	frozen    atomic.Int64 // keys that are records
-	memoBytes atomic.Int64
-	memosCut  atomic.Bool // some were forgotten early, which has yet to be logged
+	_ [64]byte // keeps what changes off the cache lines that decisions only read
+
+	keys      atomic.Int64
+	ledIDs    atomic.Int64 // in the partitions that it leads
+	idBytes   atomic.Int64
+	blocks    atomic.Int64 // of settled admissions
+	restoring atomic.Int64 // partitions whose primary has yet to get what the disk had
 	waiters   atomic.Int64
 	evictions atomic.Int64
 	refusals  atomic.Int64
 	alarms    [alarmCount]atomic.Int64 // each is not logged again until this instant
 	damage    atomic.Pointer[error]    // that has yet to be logged
+	reported  atomic.Int64             // the evictions that have been
+}
+
+// shard is the partitions that share one lock.
+type shard struct {
+	mu        sync.Mutex
+	latest    time.Duration // the latest instant acted at
+	nextSweep time.Duration
+	store     *Store
+	index     int
+	lines     map[KeyID]*waitLine
+	uses      uint32 // counts uses of keys, to tell which has been idle longer
+	size      int    // keys
+
+	inbox inbox
+	shapes
+	rare     []*state.State // of the keys that do not fit in their entry
+	freeRare []int64
+
+	// Each use of a state that is in an entry has a place of its own to spread it out in.
+	changing     *state.State
+	seen, theirs state.State
+	ours, other  state.Charge
+	decoder      state.Decoder
+	body, record []byte
+
+	sweepPart, sweepAt int // the key to look at next
+	tidyPart           int // the partition whose ids are next to be looked at
+
+	_ [64]byte // keeps neighbouring locks off one cache line
+}
+
+// part is one partition. What every decision reads comes first, in as few cache lines as may be.
+type part struct {
+	*sharing         // nil in a store that is alone
+	seq       uint64 // the number of its latest change
+	leads     bool
+	unmerged  bool   // its shard's inbox has deltas of it
+	lastShape uint32 // of the key last added or reshaped
+	Lineage
+	table
+
+	number  int
+	ids     idTable
+	settled settledBlocks
 }
 
 // New makes an empty store.
@@ -104,134 +134,132 @@ func New(cfg Config) *Store {
 	if cfg.MaxKeys <= 0 {
 		cfg.MaxKeys = DefaultMaxKeys
 	}
-	if cfg.Partitions == 0 {
-		cfg.Partitions = partition.Count
-	}
 	if cfg.Rand == nil {
 		cfg.Rand = rand.Uint64
 	}
-	s := &Store{cfg: cfg, start: time.Now(), seed: maphash.MakeSeed()}
+	cfg.Partitions = cmp.Or(cfg.Partitions, partition.Count)
+	s := &Store{cfg: cfg, start: time.Now(), seed: maphash.MakeSeed(), parts: make([]*part, cfg.Partitions)}
+	s.outbox = &Reader{store: s, track: toPrimary, wake: cfg.OnOwed}
+	s.wallOffset.Store(s.start.UnixNano())
+	s.Vouch(spec.Forever)
 	wanted := min(max(cfg.MaxKeys/keysPerShard, 1), maxShards)
 	s.shards = make([]shard, 1<<(bits.Len(uint(wanted))-1))
 	for i := range s.shards {
-		s.shards[i].init(s, i)
-	}
-	if !cfg.HoldAll {
-		s.shares = make([]share, cfg.Partitions)
-		return s
-	}
-	for p := range s.roles {
-		s.roles[p] = held
+		sh := &s.shards[i]
+		sh.store, sh.index, sh.sweepPart, sh.tidyPart, sh.changing = s, i, i, i, &state.State{}
+		sh.latest, sh.nextSweep = math.MinInt64, math.MinInt64
 	}
 	return s
 }
 
-// Now reads the clocks. The wall clock costs a second reading, so it is optional.
-func (s *Store) Now(wall bool) rule.Now {
+// Now reads the clocks. Reading the wall clock costs as much again, so unless it is to be exact
+// it is reckoned from the last reading, which is at most a sweep old.
+func (s *Store) Now(exactWall bool) state.Now {
 	switch {
 	case s.cfg.Clock != nil:
 		return s.cfg.Clock()
-	case wall:
+	case exactWall:
 		t := time.Now()
-		return rule.Now{Mono: t.Sub(s.start), Wall: t.UnixNano()}
+		return state.Now{Mono: t.Sub(s.start), Wall: t.UnixNano()}
 	}
-	return rule.Now{Mono: time.Since(s.start)}
+	mono := time.Since(s.start)
+	return state.Now{Mono: mono, Wall: int64(mono) + s.wallOffset.Load()}
 }
 
-func (s *Store) lock(p int) *shard {
+// lock locks a partition's shard, and brings the partition up to date.
+func (s *Store) lock(p int) (*shard, *part) {
+	sh, pt := s.lockAsIs(p)
+	if pt.unmerged {
+		sh.mergeInbox()
+	}
+	return sh, pt
+}
+
+func (s *Store) lockAsIs(p int) (*shard, *part) {
 	sh := &s.shards[p&(len(s.shards)-1)]
 	sh.mu.Lock()
-	return sh
+	if s.parts[p] == nil {
+		s.parts[p] = s.newPart(p)
+	}
+	return sh, s.parts[p]
 }
 
-// enter locks a partition's shard, and gives the time to act at.
-func (s *Store) enter(p int, wall bool) (*shard, rule.Now) {
-	return s.enterAt(p, s.Now(wall))
+func (s *Store) newPart(p int) *part {
+	if s.cfg.Alone {
+		return &part{number: p, leads: true, Lineage: Lineage{Writer: s.newWriter()}}
+	}
+	both := &struct {
+		part
+		shared sharing
+	}{} // on one page of memory
+	pt := &both.part
+	pt.number, pt.sharing = p, &both.shared
+	pt.tracks[toPrimary].reader = s.outbox
+	pt.tracks[toDisk] = track{reader: s.disk.Load(), filled: true}
+	return pt
 }
 
-// enterAt is enter for a caller that has read the clocks lately.
-func (s *Store) enterAt(p int, now rule.Now) (*shard, rule.Now) {
-	sh := s.lock(p)
+func (s *Store) newWriter() uint64 { return max(s.cfg.Rand(), state.FirstWriter) }
+
+// enter locks a partition's shard, and gives the time to act at and the partition's writer. The
+// caller has read the clocks lately.
+func (s *Store) enter(p int, now state.Now) (*shard, *part, state.Now) {
+	sh, pt := s.lock(p)
 	// Others may have passed while we waited, and time must not run backwards.
 	if now.Mono < sh.latest {
-		if now.Wall != 0 {
-			now.Wall += int64(sh.latest - now.Mono)
+		now.Mono, now.Wall = sh.latest, now.Wall+int64(sh.latest-now.Mono)
+	}
+	if sh.latest, now.Alone = now.Mono, s.cfg.Alone; pt.leads {
+		now.Writer = pt.Writer
+	}
+	return sh, pt, now
+}
+
+// eachPart calls visit under each partition's lock.
+func (s *Store) eachPart(visit func(*shard, *part)) {
+	for i := range s.shards {
+		sh := &s.shards[i]
+		sh.mu.Lock()
+		sh.mergeInbox()
+		for pt := range sh.parts {
+			visit(sh, pt)
 		}
-		now.Mono = sh.latest
-	}
-	sh.latest = now.Mono
-	if p < len(s.shares) {
-		now.Term = s.shares[p].Term
-	}
-	return sh, now
-}
-
-// leave unlocks a shard, and brings the store back within its bound.
-func (s *Store) leave(sh *shard) {
-	if !sh.grew {
 		sh.mu.Unlock()
-		return
 	}
-	sh.grew = false
-	sh.mu.Unlock()
-	s.trim()
 }
 
-// decides reports whether calls may run in a partition, and makes its keys live if so.
-func (sh *shard) decides(p int, now rule.Now) bool {
+func (sh *shard) parts(yield func(*part) bool) {
 	s := sh.store
-	if s.roles[p] == heldFrozen {
-		sh.thaw(p, now)
+	for p := sh.index; p < len(s.parts); p += len(s.shards) {
+		if s.parts[p] != nil && !yield(s.parts[p]) {
+			return
+		}
 	}
-	return s.roles[p] == held && !s.suspended.Load()
-}
-
-// Suspend makes every call give ErrNotHeld, and ends the waits, or lets calls run again.
-// State goes on moving meanwhile.
-func (s *Store) Suspend(suspended bool) {
-	if !s.suspended.Swap(suspended) && suspended {
-		s.EndWaits()
-	}
-}
-
-// Close suspends the store for good, and ends the waits for changes to be safe.
-func (s *Store) Close() {
-	s.closed.Store(true)
-	s.Suspend(true)
-	s.eachPartition(s.awaited.Add) // and so outwait the calls that are running
-	s.ExpireCommits(rule.Forever)
 }
 
 // Stats is a store's figures.
 type Stats struct {
 	Keys, Copies, Waiting int
 	Evictions, Refusals   int64
+	Away, Lost            int   // partitions that it leads
+	LostAt                int64 // the latest wall time at which one of them was
 }
 
 // Stats counts the keys.
 func (s *Store) Stats() Stats {
 	st := Stats{Waiting: int(s.waiters.Load()), Evictions: s.evictions.Load(), Refusals: s.refusals.Load()}
-	s.eachPartition(func(p int) {
-		n := s.tables[p].len
-		if s.shares != nil {
-			n += s.shares[p].frozen.Keys()
+	wall := s.Now(true).Wall
+	s.eachPart(func(_ *shard, pt *part) {
+		if !pt.leads {
+			st.Copies += len(pt.entries)
+			return
 		}
-		if s.roles[p] == notHeld {
-			st.Copies += n
-		} else {
-			st.Keys += n
+		if st.Keys += len(pt.entries); pt.Incomplete {
+			st.Away++
+		}
+		if pt.LostAt != 0 && wall-pt.LostAt < int64(lossShownFor) {
+			st.Lost, st.LostAt = st.Lost+1, max(st.LostAt, pt.LostAt)
 		}
 	})
 	return st
-}
-
-// eachPartition calls visit under each partition's lock.
-func (s *Store) eachPartition(visit func(p int)) {
-	for i := range s.shards {
-		sh := s.lock(i)
-		for p := i; p < s.cfg.Partitions; p += len(s.shards) {
-			visit(p)
-		}
-		sh.mu.Unlock()
-	}
 }

@@ -9,18 +9,19 @@ import (
 
 	"github.com/ringfence/ringfence/internal/partition"
 	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/spec"
 )
 
 func TestEntrySize(t *testing.T) {
-	if size := unsafe.Sizeof(entry{}); size > 80 {
-		t.Errorf("an entry is %d bytes, want at most 80", size)
+	if size := unsafe.Sizeof(entry{}); size > 64 {
+		t.Errorf("an entry is %d bytes, want at most one cache line", size)
 	}
 }
 
 // A caller reads the clock, then waits for the lock while others pass.
 func TestTimeNeverRunsBackwards(t *testing.T) {
 	for _, limit := range []string{"1/min", "1/min calendar", "1/min sliding", "1/min burst 1", "1/min paced"} {
-		r := newRig(t, Config{HoldAll: true}, limit)
+		r := newRig(t, Config{Alone: true}, limit)
 		r.allow("k")
 		r.pass(time.Minute)
 		r.Sweep()
@@ -36,25 +37,24 @@ func TestTimeNeverRunsBackwards(t *testing.T) {
 }
 
 func TestLookingCreatesNothing(t *testing.T) {
-	r := newRig(t, Config{HoldAll: true}, "1/min")
+	r := newRig(t, Config{Alone: true}, "1/min")
 	for _, op := range []Op{OpAllow, OpWait, OpStatus, OpSettle, OpRelease, OpGiveBack, OpReset, OpUnlock} {
 		r.do(Call{Op: op, Key: "k"})
 	}
-	r.do(Call{Op: OpAllow, Key: "k", Ask: rule.Ask{Cost: 2}})
+	r.do(allowN("k", 2))
 	if st := r.Stats(); st != (Stats{}) {
 		t.Errorf("%+v", st)
 	}
 }
 
 func TestBadCalls(t *testing.T) {
-	r := newRig(t, Config{HoldAll: true}, "1/min")
+	r := newRig(t, Config{Alone: true}, "1/min")
 	for _, c := range []Call{
-		{Key: "k"},
 		{Op: OpLocks, Partition: -1},
 		{Op: OpLocks, Partition: partition.Count},
 		{Op: OpWait, Key: "k", Class: "unlisted"},
 	} {
-		if err := r.Do(t.Context(), r.aim(&c)); !errors.Is(err, rule.ErrInvalid) {
+		if err := r.Do(t.Context(), r.aim(&c)); !errors.Is(err, spec.ErrInvalid) {
 			t.Errorf("%+v: error %v", c, err)
 		}
 	}
@@ -63,11 +63,11 @@ func TestBadCalls(t *testing.T) {
 func TestOnLock(t *testing.T) {
 	var got []Lock
 	var r *rig
-	r = newRig(t, Config{HoldAll: true, OnLock: func(l Lock, _ bool) {
+	r = newRig(t, Config{Alone: true, OnLock: func(l Lock) {
 		r.Stats() // would deadlock under a lock
 		got = append(got, l)
 	}})
-	r.policy = newPolicy(t, rule.Terms{Penalty: rule.Penalty{Lock: time.Minute, Grace: 1}}, "1/h")
+	r.policy = newPolicy(t, spec.PolicySpec{Penalty: spec.Penalty{Lock: time.Minute, Grace: 1}}, "1/h")
 	for range 5 {
 		r.allow("k")
 	}

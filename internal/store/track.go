@@ -3,169 +3,142 @@ package store
 import (
 	"time"
 
-	"github.com/ringfence/ringfence/internal/record"
-	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/state"
 )
 
 // The tracks of a partition.
 const (
 	toBackup = iota
 	toDisk
+	toPrimary // the outbox: what this member has that the partition's primary may lack
 	trackCount
 )
 
 const (
 	// backlogSlack is how far the records on a track may outgrow their partition.
 	backlogSlack = 4 << 10
-	// plainKeyBytes is about the size of a key's record.
-	plainKeyBytes = 64
+	// usualKeyBytes is about the size of a key's record.
+	usualKeyBytes = 64
 )
 
-// track is how far one reader has come with one partition. Changes to a key coalesce, and
-// other records give way to the whole partition when they outgrow it, so a reader that
-// stalls costs bounded memory.
+// track is how far one reader has come with one partition. Changes to a key coalesce, and other
+// records give way to a snapshot when they outgrow one, so a reader that stalls costs bounded memory.
 type track struct {
 	reader *Reader
-	keys   []*entry      // live keys that changed since the last cut
+	keys   []uint64      // the secrets of those that changed since the last cut
 	behind bool          // something has changed since the last cut
-	whole  bool          // the next cut must have everything, so changes need no listing
-	filled bool          // the reader has confirmed a whole partition
+	whole  bool          // the next cut is a snapshot, so changes need no listing
+	filled bool          // the reader has confirmed a snapshot
 	parked bool          // it was refused, and waits to be tried again
 	epoch  uint32        // rises whenever the reader must start again, to disown the cuts on their way
 	since  time.Duration // when it fell behind
+	noted  uint64        // the number of the latest change for the reader
 
-	records   []byte // slots, memos, deletions and copies since the last cut
-	wholeSize int    // of the last whole cut
-	confirmed uint64 // a reader has had every change up to this number
+	records   []byte // charges since the last cut
+	confirmed uint64 // the reader has had every change up to this number
 }
 
-// noteChange has a key of partition p ranked again, and sent with the next cut.
-func (sh *shard) noteChange(p int, e *entry, now rule.Now) {
-	sh.rerank(e, now)
-	if sh.store.shares == nil {
+// tracksOf gives, as a range, the tracks that a change goes on. One that this member makes without
+// leading the partition is a fallback's, and one that has no writer came from the primary.
+func (pt *part) tracksOf(now state.Now) (first, last int) {
+	switch {
+	case pt.leads:
+		return toBackup, toDisk
+	case now.Writer != 0:
+		return toDisk, toPrimary
+	}
+	return toDisk, toDisk
+}
+
+// noteKey has a key sent with the next cuts.
+func (sh *shard) noteKey(pt *part, e *entry, now state.Now) {
+	if pt.sharing == nil {
 		return
 	}
-	share := &sh.store.shares[p]
-	share.seq++
-	share.tracks[toBackup].noteKey(p, e, 1<<toBackup, now)
-	if sh.store.disk.Load() != nil {
-		share.tracks[toDisk].noteKey(p, e, 1<<toDisk, now)
+	pt.seq++
+	for i, last := pt.tracksOf(now); i <= last; i++ {
+		if t := &pt.tracks[i]; pt.fallBehind(t, now.Mono) && e.noted&(1<<i) == 0 {
+			// A key that is evicted and comes back is listed again.
+			if e.noted, t.keys = e.noted|1<<i, append(t.keys, e.secret); len(t.keys) > 2*len(pt.entries)+usualKeyBytes {
+				pt.needWhole(i)
+			}
+		}
 	}
 }
 
-func (t *track) noteKey(p int, e *entry, bit uint8, now rule.Now) {
-	if e.noted&bit == 0 && t.fallBehind(p, now.Mono) {
-		e.noted |= bit
-		t.keys = append(t.keys, e)
+// noteRecord has a record sent with the next cuts.
+func (sh *shard) noteRecord(pt *part, record []byte, now state.Now) {
+	pt.seq++
+	for i, last := pt.tracksOf(now); i <= last; i++ {
+		if t := &pt.tracks[i]; pt.fallBehind(t, now.Mono) {
+			if t.records = append(t.records, record...); len(t.records) > backlogSlack+2*pt.size() {
+				pt.needWhole(i)
+			}
+		}
 	}
 }
 
-// fallBehind tells the reader of a change, and reports whether that must be listed.
-func (t *track) fallBehind(p int, at time.Duration) bool {
+// fallBehind tells a track's reader of a change, and reports whether that must be listed.
+func (pt *part) fallBehind(t *track, at time.Duration) bool {
 	if t.reader == nil {
 		return false
 	}
-	if !t.behind {
+	if t.noted = pt.seq; !t.behind {
 		t.behind, t.since = true, at
 		if !t.whole || t.filled {
-			t.reader.note(p, false)
+			t.reader.note(pt.number, false)
 		}
 	}
 	return !t.whole
 }
 
-// noteRecord has a record of partition p, on this store's clock, sent with the next cut.
-func (sh *shard) noteRecord(p int, raw []byte, now rule.Now) {
-	s := sh.store
-	if s.shares == nil {
-		return
-	}
-	share := &s.shares[p]
-	share.seq++
-	for i := range share.tracks {
-		if t := &share.tracks[i]; t.fallBehind(p, now.Mono) {
-			if t.records = append(t.records, raw...); len(t.records) > backlogSlack+max(t.wholeSize, s.sizeOf(p)) {
-				t.needWhole(i)
-			}
+// size is about how long a snapshot is.
+func (pt *part) size() int { return usualKeyBytes*len(pt.entries) + pt.ids.bytes }
+
+func (pt *part) isEmpty() bool {
+	return pt.size() == 0 && len(pt.settled.blocks) == 0 && pt.settled.floor == 0
+}
+
+// needWhole gives up a track's list of changes.
+func (pt *part) needWhole(i int) {
+	t := &pt.tracks[i]
+	for _, secret := range t.keys {
+		if e := pt.find(secret); e != nil {
+			e.noted &^= 1 << i
 		}
 	}
-}
-
-// sizeOf is about how long a partition's records are.
-func (s *Store) sizeOf(p int) int {
-	size := plainKeyBytes*s.tables[p].len + s.shares[p].frozen.Size()
-	if s.memos[p] != nil {
-		size += s.memos[p].Size()
-	}
-	return size
-}
-
-// listsMost reports whether the changes are many, and over half of a partition of some size. A disk
-// then gains by taking it whole, as it would have to soon, to let go of its older pieces.
-func (t *track) listsMost(size int) bool {
-	const many = 8 * plainKeyBytes
-	return plainKeyBytes*len(t.keys)+len(t.records) > max(size/2, many)
-}
-
-// noteSlot has one holder of a key's slots sent, or its release.
-func (sh *shard) noteSlot(p int, e *entry, slot uint64, now rule.Now) {
-	if sh.store.shares != nil {
-		sh.scratch = record.AppendSlot(sh.scratch[:0], e.policy(), e.key(), &e.state, slot, now)
-		sh.noteRecord(p, sh.scratch, now)
-	}
-}
-
-// noteSlots has the partition sent whole if the key holds slots, which may all be about to change.
-func (sh *shard) noteSlots(p int, e *entry, now rule.Now) {
-	if sh.store.shares == nil {
-		return
-	}
-	for range e.state.Slots(now) {
-		for i := range trackCount {
-			if t := &sh.store.shares[p].tracks[i]; t.fallBehind(p, now.Mono) {
-				t.needWhole(i)
-			}
-		}
-		return
-	}
-}
-
-// noteRemoval has a key deleted from the copies, unless it has expired there as it has here.
-func (sh *shard) noteRemoval(p int, e *entry, now rule.Now) {
-	if sh.store.shares == nil || e.noted == 0 && !e.state.Matters(now) {
-		return
-	}
-	sh.noteSlots(p, e, now)
-	sh.scratch = record.AppendDeletion(sh.scratch[:0], e.policy(), e.key(), now)
-	sh.noteRecord(p, sh.scratch, now)
-	e.noted = 0 // a cut passes over it
-}
-
-// needWhole gives up the list of changes. The track is the ith of its partition.
-func (t *track) needWhole(i int) {
-	t.clear(i)
 	t.whole, t.keys, t.records = true, nil, nil
 }
 
-func (t *track) clear(i int) {
-	for _, e := range t.keys {
-		e.noted &^= 1 << i
-	}
-	clear(t.keys)
-	t.keys, t.records = t.keys[:0], t.records[:0]
-	if cap(t.records) > backlogSlack {
-		t.records = nil
+// restart has r, which may be nil, sent a snapshot.
+func (pt *part) restart(i int, r *Reader) {
+	pt.needWhole(i)
+	t := &pt.tracks[i]
+	t.reader, t.filled, t.parked = r, false, false
+	if t.epoch++; r == nil {
+		t.behind = false
+	} else {
+		r.fill(pt.number)
 	}
 }
 
-// restart has r, which may be nil, sent the partition whole.
-func (t *track) restart(i, p int, r *Reader) {
-	t.needWhole(i)
-	t.reader, t.filled, t.parked = r, false, false
-	t.epoch++
-	if r == nil {
-		t.behind = false
-	} else {
-		r.fill(p)
+// appendChanges writes a snapshot, or what a track lists. Keys come first, so that the charges find them.
+func (sh *shard) appendChanges(buf []byte, pt *part, i int, whole bool, at time.Duration) []byte {
+	if whole {
+		for j := range pt.entries {
+			buf = sh.appendKey(buf, pt, &pt.entries[j], at)
+		}
+		return pt.settled.appendTo(pt.ids.appendTo(buf, at))
 	}
+	t := &pt.tracks[i]
+	for _, secret := range t.keys {
+		if e := pt.find(secret); e != nil {
+			buf, e.noted = sh.appendKey(buf, pt, e, at), e.noted&^(1<<i)
+		}
+	}
+	return append(buf, t.records...)
+}
+
+func (sh *shard) appendKey(buf []byte, pt *part, e *entry, at time.Duration) []byte {
+	return state.AppendKey(buf, sh.groupOf(e).policy, pt.key(e), sh.load(e, &sh.seen), at)
 }

@@ -2,24 +2,24 @@ package store
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/ringfence/ringfence/internal/line"
 	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/spec"
+	"github.com/ringfence/ringfence/internal/state"
 )
 
 const (
 	// MaxWaiters bounds all of a store's lines together.
 	MaxWaiters = 100_000
 	// maxLineClasses bounds one line, whose waiters may come from many tiers.
-	maxLineClasses = 4 * rule.MaxClasses
+	maxLineClasses = 4 * spec.MaxClasses
+	// stallPause is how soon a line is looked at again, while its member does not know if it still leads.
+	stallPause = 10 * time.Millisecond
 )
-
-// ErrMoved ends a wait whose partition went to another member. Nothing was charged.
-var ErrMoved = errors.New("partition moved")
 
 // Refusal says why a caller who is only Limited may not wait. The numbers travel
 // between members.
@@ -35,7 +35,7 @@ const (
 
 // Waiter is a caller standing in line.
 type Waiter struct {
-	policy *rule.Policy
+	policy *spec.Policy
 	ask    rule.Ask
 	more   *More
 	notify func(Result, error)
@@ -46,18 +46,18 @@ type Waiter struct {
 // waitLine exists only while somebody waits.
 type waitLine struct {
 	line.Line[*Waiter]
-	id    ID
+	id    KeyID
 	key   string
 	timer *time.Timer
 	due   time.Duration // the instant at which the head can pass
 
-	limits []rule.Limit // of its first waiter
+	limits []spec.Limit // of its first waiter
 	mixed  bool         // some waiter had other limits, or a cost of 0
 }
 
 // charges reports whether every unit waiting will be charged to p's limits, at p's
 // pace. If not, counting them as ahead could overstate a wait.
-func (l *waitLine) charges(p *rule.Policy) bool {
+func (l *waitLine) charges(p *spec.Policy) bool {
 	return !l.mixed && slices.Equal(l.limits, p.Limits)
 }
 
@@ -90,50 +90,50 @@ func (s *Store) wait(ctx context.Context, c *Call) error {
 // it has answered already. notify may run under a lock, and must not block or use the store.
 // Join neither keeps c nor writes to it.
 func (s *Store) Join(c *Call, notify func(Result, error)) *Waiter {
-	p, id := c.Policy, s.ID(c)
-	sh, now := s.enter(c.Partition, true)
-	defer s.leave(sh)
-	if !sh.decides(c.Partition, now) {
-		notify(Result{}, ErrNotHeld)
-		return nil
+	p, id := c.Policy, s.KeyID(c)
+	sh, pt, now := s.enter(c.Partition, s.Now(true))
+	defer sh.mu.Unlock()
+	err := s.decides(pt, now)
+	if err == nil && p.Durable {
+		err = s.diskFailure()
 	}
-	if err := s.diskFailure(); err != nil && p.Durable {
+	if err != nil {
 		notify(Result{}, err)
 		return nil
 	}
-	w := &Waiter{policy: p, ask: rule.Ask{Cost: c.Ask.Cost, Slot: c.Ask.Slot, NoOffence: true}, more: c.More, notify: notify}
+	w := &Waiter{policy: p, ask: rule.Ask{Cost: c.Ask.Cost, Name: c.Ask.Name, NoOffence: true}, more: c.More, notify: notify}
 	first := w.call(id, c.Key)
-	first.Class, first.For = c.Class, c.For
-	if err := sh.tryAtOnce(&first, id, now); err != nil || first.Verdict.Reason != rule.Limited || first.Refusal != NotRefused {
-		sh.tell(w, &first, err)
+	first.Class, first.For, first.Repeated = c.Class, c.For, c.Repeated
+	if err := sh.tryAtOnce(pt, &first, id, now); err != nil || first.Verdict.Reason != rule.Limited || first.Refusal != NotRefused {
+		sh.tell(pt, w, &first, err, now)
 		return nil
 	}
 	if w.line = sh.lines[id]; w.line == nil {
 		// The caller's strings may be views of a network buffer.
 		w.line = &waitLine{id: id, key: strings.Clone(c.Key), due: now.Mono, limits: p.Limits}
 		if sh.lines == nil {
-			sh.lines = map[ID]*waitLine{}
+			sh.lines = map[KeyID]*waitLine{}
 		}
 		sh.lines[id] = w.line
 	}
 	w.line.mixed = !w.line.charges(p) || w.ask.Cost == 0
 	w.place = w.line.Join(w, strings.Clone(c.Class), p.Weights[c.Class], max(w.ask.Cost, 1))
 	s.waiters.Add(1)
-	sh.serve(w.line, now)
+	sh.serve(pt, w.line, now)
 	return w
 }
 
 // call is one attempt to admit the waiter.
-func (w *Waiter) call(id ID, key string) Call {
+func (w *Waiter) call(id KeyID, key string) Call {
 	return Call{Op: OpWait, Policy: w.policy, Key: key, Hash: id.Placement, Partition: id.Partition(), Ask: w.ask, More: w.more}
 }
 
 // tryAtOnce admits a newcomer who need not wait, and refuses one who should not.
-func (sh *shard) tryAtOnce(c *Call, id ID, now rule.Now) error {
+func (sh *shard) tryAtOnce(pt *part, c *Call, id KeyID, now state.Now) error {
 	if err := c.Policy.CheckClass(c.Class); err != nil {
 		return err
 	}
-	sh.serve(sh.lines[id], now)
+	sh.serve(pt, sh.lines[id], now)
 	inClass, classes, due := 0, 0, time.Duration(0)
 	if l := sh.lines[id]; l != nil {
 		// Only the newcomer's own class is certain to go first.
@@ -142,7 +142,7 @@ func (sh *shard) tryAtOnce(c *Call, id ID, now rule.Now) error {
 		}
 		c.Ask.Behind, classes, due = true, l.Classes(), now.Until(l.due)
 	}
-	if err := sh.answer(c, id, now); err != nil || c.Verdict.Reason != rule.Limited {
+	if err := sh.run(pt, c, id, now); err != nil || c.Verdict.Reason != rule.Limited {
 		return err
 	}
 	c.Verdict.RetryAfter = max(c.Verdict.RetryAfter, due)
@@ -159,13 +159,13 @@ func (sh *shard) tryAtOnce(c *Call, id ID, now rule.Now) error {
 
 // Cancel takes a waiter out of line. It reports false if the waiter was notified.
 func (s *Store) Cancel(w *Waiter) bool {
-	sh, now := s.enter(w.line.id.Partition(), true)
-	defer s.leave(sh)
+	sh, pt, now := s.enter(w.line.id.Partition(), s.Now(true))
+	defer sh.mu.Unlock()
 	if !w.line.Leave(w.place) {
 		return false
 	}
 	s.waiters.Add(-1)
-	sh.serve(w.line, now)
+	sh.serve(pt, w.line, now)
 	return true
 }
 
@@ -174,47 +174,47 @@ func (s *Store) Cancel(w *Waiter) bool {
 func (s *Store) Dismiss(waiters []*Waiter) {
 	lines := map[*waitLine]bool{}
 	for _, w := range waiters {
-		sh, _ := s.enter(w.line.id.Partition(), false)
+		sh, _ := s.lock(w.line.id.Partition())
 		if w.line.Leave(w.place) {
 			s.waiters.Add(-1)
 			lines[w.line] = true
 			w.notify(Result{}, ErrMoved)
 		}
-		s.leave(sh)
+		sh.mu.Unlock()
 	}
 	for l := range lines {
-		sh, now := s.enter(l.id.Partition(), true)
-		sh.serve(sh.lines[l.id], now)
-		s.leave(sh)
+		sh, pt, now := s.enter(l.id.Partition(), s.Now(true))
+		sh.serve(pt, sh.lines[l.id], now)
+		sh.mu.Unlock()
 	}
 }
 
 // EndWaits gives every waiter ErrMoved.
 func (s *Store) EndWaits() {
 	for i := range s.shards {
-		sh, _ := s.enter(i, false)
+		sh, _ := s.lock(i)
 		for _, l := range sh.lines {
 			sh.closeLine(l, ErrMoved)
 		}
-		s.leave(sh)
+		sh.mu.Unlock()
 	}
 }
 
-// answerBesideLine is answer for a key that may have a line. A caller who will not wait does
+// runBesideLine is run for a key that may have a line. A caller who will not wait does
 // not pass those who do, and any other change may bring their turn.
-func (sh *shard) answerBesideLine(c *Call, id ID, now rule.Now) error {
+func (sh *shard) runBesideLine(pt *part, c *Call, id KeyID, now state.Now) error {
 	if c.Op == OpAllow {
-		sh.serve(sh.lines[id], now)
+		sh.serve(pt, sh.lines[id], now)
 	}
 	l := sh.lines[id]
 	if l == nil {
-		return sh.answer(c, id, now)
+		return sh.run(pt, c, id, now)
 	}
 	ask := c.Ask
 	if c.Ask.Behind = true; l.charges(c.Policy) {
 		c.Ask.Ahead = l.Cost()
 	}
-	err := sh.answer(c, id, now)
+	err := sh.run(pt, c, id, now)
 	c.Ask = ask
 	if c.Verdict.Reason == rule.Limited {
 		c.Verdict.RetryAfter = max(c.Verdict.RetryAfter, now.Until(l.due))
@@ -223,25 +223,27 @@ func (sh *shard) answerBesideLine(c *Call, id ID, now rule.Now) error {
 		c.Detail.Status.Waiting = l.Len()
 	}
 	if c.Verdict.Changed {
-		sh.serve(l, now)
+		sh.serve(pt, l, now)
 	}
 	return err
 }
 
 // serve answers waiters until one has to wait on, and sets the timer for that one.
 // l may be nil.
-func (sh *shard) serve(l *waitLine, now rule.Now) {
+func (sh *shard) serve(pt *part, l *waitLine, now state.Now) {
 	if l == nil {
 		return
 	}
+	if l.Len() > 0 && !sh.store.leadsNow(pt, now) {
+		sh.wakeAfter(l, stallPause)
+		return
+	}
+	now.Writer = pt.Writer
 	for place := l.Next(); place != nil; place = l.Next() {
 		w := place.Value
-		if w.policy.NeedsWall && now.Wall == 0 {
-			now.Wall = sh.store.Now(true).Wall
-		}
 		w.ask.Late = now.Mono - min(l.due, now.Mono)
 		c := w.call(l.id, l.key)
-		err := sh.answer(&c, l.id, now)
+		err := sh.run(pt, &c, l.id, now)
 		if err == nil && c.Verdict.Reason == rule.Limited {
 			l.due = now.After(c.Verdict.RetryAfter)
 			sh.wakeAfter(l, c.Verdict.RetryAfter)
@@ -249,17 +251,18 @@ func (sh *shard) serve(l *waitLine, now rule.Now) {
 		}
 		l.Serve(place)
 		sh.store.waiters.Add(-1)
-		sh.tell(w, &c, err)
+		sh.tell(pt, w, &c, err, now)
 	}
 	sh.closeLine(l, nil)
 }
 
 // tell gives a waiter its answer, once a Durable grant is safe.
-func (sh *shard) tell(w *Waiter, c *Call, err error) {
-	result := c.Result
-	granted := err == nil && result.Verdict.Reason == rule.OK
-	if !granted || !w.policy.Durable || sh.store.shares == nil ||
-		!sh.commit(c.Partition, func(err error) { w.notify(result, err) }) {
+func (sh *shard) tell(pt *part, w *Waiter, c *Call, err error, now state.Now) {
+	result, waiting := c.Result, false
+	if pending := pt.pendingOf(c); err == nil && pending.Waits() {
+		waiting, err = sh.commit(pt, c, pending, func(err error) { w.notify(result, err) }, now)
+	}
+	if !waiting {
 		w.notify(result, err)
 	}
 }
@@ -270,10 +273,10 @@ func (sh *shard) wakeAfter(l *waitLine, d time.Duration) {
 		return
 	}
 	l.timer = time.AfterFunc(d, func() {
-		_, now := sh.store.enter(l.id.Partition(), true)
-		defer sh.store.leave(sh)
+		_, pt, now := sh.store.enter(l.id.Partition(), sh.store.Now(true))
+		defer sh.mu.Unlock()
 		if l.Len() > 0 {
-			sh.serve(l, now)
+			sh.serve(pt, l, now)
 		}
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/spec"
 )
 
 // answers records what waiters are told.
@@ -23,12 +24,12 @@ func (r *rig) join(key, class string, a *answers) *Waiter {
 }
 
 func TestMaxWaiters(t *testing.T) {
-	r := newRig(t, Config{HoldAll: true}, "1/h")
+	r := newRig(t, Config{Alone: true}, "1/h")
 	var a answers
 	var last *Waiter
-	for _, key := range numbered("k", MaxWaiters/rule.DefaultMaxWaiting) {
+	for _, key := range numbered("k", MaxWaiters/spec.DefaultMaxWaiting) {
 		r.allow(key)
-		for range rule.DefaultMaxWaiting {
+		for range spec.DefaultMaxWaiting {
 			last = r.join(key, "", &a)
 		}
 	}
@@ -49,12 +50,12 @@ func TestMaxWaiters(t *testing.T) {
 }
 
 func TestClassesOfOneLineAreBounded(t *testing.T) {
-	r := newRig(t, Config{HoldAll: true}, "1/h")
+	r := newRig(t, Config{Alone: true}, "1/h")
 	defer r.EndWaits()
 	r.allow("k")
 	var a answers
 	for _, class := range numbered("class", maxLineClasses+1) {
-		r.policy = newPolicy(t, rule.Terms{Weights: map[string]int{class: 1}}, "1/h")
+		r.policy = newPolicy(t, spec.PolicySpec{Weights: map[string]int{class: 1}}, "1/h")
 		r.join("k", class, &a)
 	}
 	if len(a.results) != 1 || a.results[0].Refusal != LineFull {
@@ -63,15 +64,15 @@ func TestClassesOfOneLineAreBounded(t *testing.T) {
 }
 
 func TestRefusalBehindADearerWaiterSaysWhenToRetry(t *testing.T) {
-	r := newRig(t, Config{HoldAll: true})
+	r := newRig(t, Config{Alone: true})
 	defer r.EndWaits()
-	r.policy = newPolicy(t, rule.Terms{MaxWaiting: 1}, "100/h burst 100")
-	r.do(Call{Op: OpAllow, Key: "k", Ask: rule.Ask{Cost: 100}})
+	r.policy = newPolicy(t, spec.PolicySpec{MaxWaiting: 1}, "100/h burst 100")
+	r.do(allowN("k", 100))
 	r.Join(r.aim(&Call{Key: "k", Ask: rule.Ask{Cost: 50}}), func(Result, error) {})
 	r.pass(10 * time.Minute)
 
 	var a answers
-	r.policy = newPolicy(t, rule.Terms{MaxWaiting: 1}, "100/h burst 1000") // a tier with room
+	r.policy = newPolicy(t, spec.PolicySpec{MaxWaiting: 1}, "100/h burst 1000") // a tier with room
 	r.join("k", "", &a)
 	if got := a.results[0]; got.Refusal != LineFull || got.Verdict.RetryAfter != 20*time.Minute {
 		t.Errorf("%+v, want the 20 minutes that the head has left", got)
@@ -80,13 +81,13 @@ func TestRefusalBehindADearerWaiterSaysWhenToRetry(t *testing.T) {
 
 func TestMergedLockEndsTheWait(t *testing.T) {
 	from := newPair(t, Config{}, "5/min")
-	to, key := from.backup, from.neighbours(somePartition, 1)[0]
+	to, key := from.backup, "k"
 	from.lock(key)
-	to.hold()
-	to.do(Call{Op: OpAllow, Key: key, Ask: rule.Ask{Cost: 5}})
+	to.lead()
+	to.do(allowN(key, 5))
 	var a answers
 	w := to.join(key, "", &a)
-	from.giveTo(to, from.reader)
+	from.handOff(to, from.reader)
 	if len(a.results) != 1 || a.results[0].Verdict.Reason != rule.Locked || to.Cancel(w) {
 		t.Errorf("%+v", a)
 	}
@@ -96,7 +97,7 @@ func TestMergedLockEndsTheWait(t *testing.T) {
 // The real timer never fires: each step stands for one that did, however late.
 func admittedBy(t *testing.T, limits []string, steps ...time.Duration) (counts []int) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, Config{HoldAll: true}, limits...)
+		r := newRig(t, Config{Alone: true}, limits...)
 		defer r.EndWaits()
 		var a answers
 		for range 1000 {
@@ -139,13 +140,13 @@ func TestWaitBehindOtherKindsOfWaiterIsNotOverestimated(t *testing.T) {
 		limit string
 		cost  int64
 	}{"a higher tier": {"100/min", 1}, "costs of 0": {"1/min", 0}} {
-		r := newRig(t, Config{HoldAll: true}, "100/min")
-		r.do(Call{Op: OpAllow, Key: "k", Ask: rule.Ask{Cost: 100}})
-		r.policy = newPolicy(t, rule.Terms{}, ahead.limit)
+		r := newRig(t, Config{Alone: true}, "100/min")
+		r.do(allowN("k", 100))
+		r.policy = newPolicy(t, spec.PolicySpec{}, ahead.limit)
 		for range 50 {
 			r.Join(r.aim(&Call{Key: "k", Ask: rule.Ask{Cost: ahead.cost}}), func(Result, error) {})
 		}
-		r.policy = newPolicy(t, rule.Terms{}, "1/min")
+		r.policy = newPolicy(t, spec.PolicySpec{}, "1/min")
 		if v := r.allow("k"); v.Reason != rule.Limited || v.RetryAfter < time.Minute || v.RetryAfter > 2*time.Minute {
 			t.Errorf("behind %s: %+v", name, v)
 		}
@@ -158,7 +159,7 @@ func TestWaitBehindOtherKindsOfWaiterIsNotOverestimated(t *testing.T) {
 
 func TestSweepSparesABucketThatALateLineWillCharge(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, Config{HoldAll: true, MaxKeys: 100}, "1000/s burst 5") // one shard
+		r := newRig(t, Config{Alone: true, MaxKeys: 100}, "1000/s burst 5") // one shard
 		defer r.EndWaits()
 		var a answers
 		r.allow("other")

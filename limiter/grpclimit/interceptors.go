@@ -7,6 +7,7 @@ import (
 	"google.golang.org/grpc/metadata"
 
 	"github.com/ringfence/ringfence/limiter"
+	"github.com/ringfence/ringfence/limiter/internal/admit"
 )
 
 // Config sets up [Unary] and [Stream].
@@ -30,6 +31,8 @@ type Config struct {
 // If there is no Decision, the handler does not run either: the code is InvalidArgument
 // for an invalid check, that of the ended context, or else Unavailable, as for a closed
 // node or a full store.
+//
+// A check of a DryRun policy changes nothing that the client sees, even if it is invalid.
 //
 // Interceptors chain. Each adds its own metadata, and a later denial does not undo an
 // earlier charge.
@@ -77,12 +80,12 @@ func (cfg *Config) serve(ctx context.Context, fullMethod string, next func(conte
 	if cfg.Checks != nil {
 		checks = cfg.Checks(ctx, fullMethod)
 	}
-	if len(checks) == 0 {
-		return next(ctx, nil)
-	}
-	d, err := limiter.AllowAll(ctx, checks...)
+	d, err := admit.All(ctx, checks)
 	if err != nil {
 		return failure(ctx, err)
+	}
+	if admit.Exempt(d) {
+		return next(ctx, nil)
 	}
 	// A slot that cannot be released comes back after its ttl.
 	defer func() { _ = d.Release(ctx) }()
@@ -101,7 +104,11 @@ func (cfg *Config) serve(ctx context.Context, fullMethod string, next func(conte
 		holdBack(ctx, d)
 		return cfg.reject(ctx, d)
 	}
-	err = next(context.WithValue(ctx, admissionKey{}, admission{d, a}), a)
+	toSettle := d
+	if chained {
+		toSettle = admit.ToSettle(outer.toSettle, d)
+	}
+	err = next(context.WithValue(ctx, admissionKey{}, admission{toSettle, a}), a)
 	if err == nil && !chained {
 		a.asHeaders(ctx)
 	}
@@ -121,13 +128,14 @@ type admissionKey struct{}
 
 // admission is one interceptor's consent to a call.
 type admission struct {
-	decision limiter.Decision
+	toSettle limiter.Decision
 	advice   *advice
 }
 
 // FromContext gives a handler the Decision that admitted its call, to Settle the true
-// cost. It is that of the last interceptor that did not exempt the call.
+// cost. It is that of the last interceptor that did not exempt the call, but a dry run
+// never takes the place of a policy that is enforced.
 func FromContext(ctx context.Context) (limiter.Decision, bool) {
 	a, ok := ctx.Value(admissionKey{}).(admission)
-	return a.decision, ok
+	return a.toSettle, ok
 }

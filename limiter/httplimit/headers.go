@@ -27,7 +27,11 @@ const (
 // Write sets the style's headers, or removes them if d describes no limit. On a denial
 // it also sets Retry-After, in seconds rounded up and at least 1, unless waiting
 // cannot help. Of several checks that admitted, it describes a quota ahead of a Concurrent cap.
+// It tells nothing of a dry run.
 func (s HeaderStyle) Write(h http.Header, d limiter.Decision) {
+	if d.DryRun() {
+		return
+	}
 	switch s {
 	case HeadersXRateLimit:
 		writeXRateLimit(h, report.Shown(d))

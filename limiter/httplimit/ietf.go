@@ -35,11 +35,11 @@ func writeIETF(h http.Header, d limiter.Decision) {
 	h.Set("RateLimit", state)
 }
 
-// ietfPolicies lists the limits of all of d's checks. Where two have one name, as two tiers may,
+// ietfPolicies lists the limits of d's checks. Where two have one name, as two tiers may,
 // that of shown stands.
 func ietfPolicies(d, shown limiter.Decision, shownName string) string {
 	var names, items []string
-	for _, check := range append(d.Checks(), shown) {
+	for _, check := range append(report.Told(d), shown) {
 		for name, item := range ietfItems(check) {
 			switch i := slices.Index(names, name); {
 			case i < 0:

@@ -75,6 +75,12 @@ func (p Proxies) ClientIP(r *http.Request) string {
 	return addressKey(r, client.Trust(p.Trusted, p.Header))
 }
 
+// ClientAddr is the whole address that [Proxies.ClientIP] makes a key of, by which to pick a tier.
+func (p Proxies) ClientAddr(r *http.Request) netip.Addr {
+	trusted := client.Trust(p.Trusted, p.Header)
+	return trusted.Address(r.RemoteAddr, r.Header[trusted.Header])
+}
+
 func addressKey(r *http.Request, trusted client.Proxies) string {
 	return trusted.AddressKey(r.RemoteAddr, r.Header[trusted.Header])
 }

@@ -6,6 +6,7 @@ import (
 	"net/http"
 
 	"github.com/ringfence/ringfence/limiter"
+	"github.com/ringfence/ringfence/limiter/internal/admit"
 	"github.com/ringfence/ringfence/limiter/internal/report"
 )
 
@@ -28,6 +29,8 @@ type Config struct {
 // invalid check, such as one with an empty key, and 503 for any other error, as of a
 // closed node, a full store or an ended context.
 //
+// A check of a DryRun policy changes nothing that the client sees, even if it is invalid.
+//
 // Middlewares nest. The headers then describe the denial, or else the quota with least
 // remaining, ahead of any Concurrent cap. An inner denial does not undo an outer charge.
 // If the handler adds X-RateLimit headers, as a reverse proxy does its upstream's, only
@@ -45,14 +48,12 @@ func Middleware(cfg Config) func(http.Handler) http.Handler {
 }
 
 func (cfg *Config) serve(w http.ResponseWriter, r *http.Request, next http.Handler) {
-	checks := cfg.Checks(r)
-	if len(checks) == 0 {
+	ctx := r.Context()
+	d, err := admit.All(ctx, cfg.Checks(r))
+	switch {
+	case admit.Exempt(d):
 		next.ServeHTTP(w, r)
 		return
-	}
-	ctx := r.Context()
-	d, err := limiter.AllowAll(ctx, checks...)
-	switch {
 	case errors.Is(err, limiter.ErrInvalid):
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
@@ -67,8 +68,10 @@ func (cfg *Config) serve(w http.ResponseWriter, r *http.Request, next http.Handl
 	// A slot that cannot be released comes back after its ttl.
 	defer func() { _ = d.Release(ctx) }()
 
-	a := &admission{decision: d, style: cfg.Headers}
-	a.outer, _ = ctx.Value(admissionKey{}).(*admission)
+	a := &admission{decision: d, toSettle: d, style: cfg.Headers}
+	if a.outer, _ = ctx.Value(admissionKey{}).(*admission); a.outer != nil {
+		a.toSettle = admit.ToSettle(a.outer.toSettle, d)
+	}
 	r = r.WithContext(context.WithValue(ctx, admissionKey{}, a))
 	if a.isTightest() {
 		cfg.Headers.Write(w.Header(), d)
@@ -89,6 +92,7 @@ type admissionKey struct{}
 // admission is one middleware's consent to a request.
 type admission struct {
 	decision limiter.Decision
+	toSettle limiter.Decision
 	style    HeaderStyle
 	outer    *admission
 }
@@ -105,10 +109,11 @@ func (a *admission) isTightest() bool {
 }
 
 // FromContext gives a handler the Decision that admitted its request, to Settle the
-// true cost. It is that of the innermost Middleware that did not exempt the request.
+// true cost. It is that of the innermost Middleware that did not exempt the request, but
+// a dry run never takes the place of a policy that is enforced.
 func FromContext(ctx context.Context) (limiter.Decision, bool) {
 	if a, ok := ctx.Value(admissionKey{}).(*admission); ok {
-		return a.decision, true
+		return a.toSettle, true
 	}
 	return limiter.Decision{}, false
 }

@@ -93,14 +93,6 @@ func TestRetryAfterIsRoundedUpAndTrue(t *testing.T) {
 	})
 }
 
-func TestDryRunPassesWithNoRetryAfter(t *testing.T) {
-	l := limiterOf(t, limiter.Policy{Name: "api", Limits: []limiter.Limit{limiter.FixedWindow(1, time.Hour)}, DryRun: true})
-	h := limited(httplimit.ByIP(l), hello)
-	for range 3 {
-		want(t, get(h, nil), 200, "Retry-After", "", "X-RateLimit-Remaining", "0")
-	}
-}
-
 func TestExempt(t *testing.T) {
 	next := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if _, ok := httplimit.FromContext(r.Context()); !ok {

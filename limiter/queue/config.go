@@ -3,7 +3,7 @@ package queue
 import (
 	"context"
 
-	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/spec"
 )
 
 const (
@@ -36,19 +36,19 @@ type Config[Req, Resp any] struct {
 func (c *Config[Req, Resp]) check() error {
 	switch {
 	case c.Key == "":
-		return rule.Invalid("Key", "it is empty")
-	case len(c.Key) > rule.MaxKeyBytes:
-		return rule.Invalid("Key", "%d bytes is over the limit of %d", len(c.Key), rule.MaxKeyBytes)
+		return spec.Invalid("Key", "it is empty")
+	case len(c.Key) > spec.MaxKeyBytes:
+		return spec.Invalid("Key", "%d bytes is over the limit of %d", len(c.Key), spec.MaxKeyBytes)
 	case c.Handle == nil:
-		return rule.Invalid("Handle", "it is nil")
+		return spec.Invalid("Handle", "it is nil")
 	case c.MergeKey != nil && c.Merge == nil:
-		return rule.Invalid("Merge", "it is nil, but MergeKey is set")
+		return spec.Invalid("Merge", "it is nil, but MergeKey is set")
 	case c.MergeKey == nil && c.Merge != nil:
-		return rule.Invalid("MergeKey", "it is nil, but Merge is set")
+		return spec.Invalid("MergeKey", "it is nil, but Merge is set")
 	case c.Workers < 0:
-		return rule.Invalid("Workers", "%d is negative", c.Workers)
+		return spec.Invalid("Workers", "%d is negative", c.Workers)
 	case c.MaxPending < 0:
-		return rule.Invalid("MaxPending", "%d is negative", c.MaxPending)
+		return spec.Invalid("MaxPending", "%d is negative", c.MaxPending)
 	}
 	return nil
 }

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/limiter"
 )
 
@@ -34,7 +34,7 @@ type Queue[Req, Resp any] struct {
 // New makes a Queue that waits in l's line for cfg.Key.
 func New[Req, Resp any](l *limiter.Limiter, cfg Config[Req, Resp]) (*Queue[Req, Resp], error) {
 	if l == nil {
-		return nil, rule.Invalid("limiter", "it is nil")
+		return nil, spec.Invalid("limiter", "it is nil")
 	}
 	if err := cfg.check(); err != nil {
 		return nil, err
@@ -64,7 +64,7 @@ func (q *Queue[Req, Resp]) Do(ctx context.Context, class string, req Req) (Resp,
 	var none Resp
 	c := q.plan.find(class)
 	if c == nil {
-		return none, rule.Invalid("class", "%q is not in the policy's Weights", class)
+		return none, spec.Invalid("class", "%q is not in the policy's Weights", class)
 	}
 	if err := ctx.Err(); err != nil {
 		return none, err

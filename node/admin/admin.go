@@ -1,9 +1,8 @@
 // Package admin gives a service that embeds a node what the daemon has: the status page,
 // and the routes that the ringfence command calls to look at keys and change them.
 //
-// The handler changes nothing unless it has a Token, and no other site's page can make a
-// browser change anything. With no token at all, whoever reaches it can read, and that
-// includes the keys, so serve it where only operators can.
+// The handler serves no data until its Config says to whom, and no other site's page can
+// make a browser change anything.
 package admin
 
 import (
@@ -16,7 +15,8 @@ import (
 	"github.com/ringfence/ringfence/node"
 )
 
-// Config is what [Handler] serves, and to whom. Only Node is required.
+// Config is what [Handler] serves, and to whom. It needs a Node, and a token, TrustLoopback
+// or Insecure.
 type Config struct {
 	Node *node.Node
 	// Limiters are the policies whose limits and usage are shown. Of several with one
@@ -29,16 +29,19 @@ type Config struct {
 	// Token lets a caller read and change, and ReadToken only read. A caller sends one as
 	// "Authorization: Bearer TOKEN". If either is set, only the page's files need none.
 	Token, ReadToken string
-	// TrustLoopback is for a handler with no token that is served on a loopback address
-	// and behind no proxy. It lets callers change keys, and refuses any Host but this machine.
+	// TrustLoopback lets programs on this machine read and change, while there is no token.
+	// A request from another address, for another Host or through a proxy is refused.
 	TrustLoopback bool
+	// Insecure lets every caller read, keys included. It is for a service that has its own
+	// login in front. A change still needs Token.
+	Insecure bool
 
 	// Warnings gives what is doubtful in the service's config, and Refused why its last
 	// reload was refused, or nil. The page shows both.
 	Warnings func() []string
 	Refused  func() error
 
-	// Logger gets a line for each export and import. The default is none. A change of a key
+	// Logger gets a line for each export, import and giving up of state. The default is none. A change of a key
 	// goes to the node's OnEvent, with the caller's address.
 	Logger *slog.Logger
 }
@@ -47,15 +50,16 @@ type Config struct {
 // that ends in a slash, with or without [http.StripPrefix].
 func Handler(c Config) http.Handler {
 	if c.Node == nil {
-		return rest.Handler(func(http.ResponseWriter, *http.Request) error {
-			return rest.Refuse(http.StatusInternalServerError, "admin.Config.Node is nil")
-		})
+		return rest.Refuse(http.StatusInternalServerError, "admin.Config.Node is nil")
 	}
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	h := &handler{Config: c, fixed: policiesOf(c.Limiters), listings: make(chan struct{}, maxListings), page: newPageState()}
 	h.exports, h.imports = make(chan struct{}, maxTransfers), make(chan struct{}, maxTransfers)
-	access := rest.AdminAccess(c.Token, c.ReadToken, c.TrustLoopback)
-	return rest.AnyPrefix{Router: rest.NewRouter(access, "checks are on a daemon's listeners", h.routes()...)}
+	access := rest.AdminAccess(c.Token, c.ReadToken, c.TrustLoopback, "set admin.Config.Token, which is empty")
+	if c.Insecure {
+		access.Anyone = rest.Read
+	}
+	return rest.AnyPrefix{Router: rest.NewRouter(access, rest.Table{Routes: h.routes(), Explain: explain})}
 }
 
 type handler struct {

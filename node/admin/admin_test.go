@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"os/exec"
 	"strings"
 	"testing"
@@ -15,14 +16,14 @@ import (
 	"github.com/ringfence/ringfence/node/admin"
 )
 
-// service is the config of an embedder that has one policy, with two tiers.
+// service is the config of an embedder that has one policy, with two tiers. With no token it trusts loopback.
 func service(t *testing.T, token string) admin.Config {
 	n, err := node.Start(t.Context(), node.Config{Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = n.Close() })
-	c := admin.Config{Node: n, Token: token}
+	c := admin.Config{Node: n, Token: token, TrustLoopback: true}
 	for _, quota := range []int64{2, 50} {
 		l, err := limiter.New(n, limiter.Policy{Name: "api", Limits: []limiter.Limit{limiter.FixedWindow(quota, time.Hour)}})
 		if err != nil {
@@ -80,28 +81,20 @@ func TestAnyPrefix(t *testing.T) {
 		expect(t, base+prefix+"/v1/lock", "secret", lockEve, 200, `"locked_for":"`)
 		expect(t, base+prefix+"/v1/locks?policy=api", "secret", "", 200, `"key":"eve"`)
 	}
-	expect(t, base+"/whole/v1/nothing", "secret", "", 404, "no route")
+	expect(t, base+"/whole/v1/nothing", "secret", "", 404, "")
 }
 
-func TestNothingChangesWithoutAToken(t *testing.T) {
-	c := service(t, "")
-	for _, c.Token = range []string{"", " \n"} {
-		base := listen(t, admin.Handler(c))
-		expect(t, base+"/v1/lock", "", lockEve, 403, "no admin token is configured")
-		expect(t, base+"/v1/status?policy=api&key=eve", "", "", 200, `"locked_for_ms":0`)
-	}
-	c.ReadToken, c.TrustLoopback = "reader", true
-	base := listen(t, admin.Handler(c))
-	expect(t, base+"/v1/lock", "", lockEve, 401, "token")
-	expect(t, base+"/v1/lock", "reader", lockEve, 403, "read-only")
-	expect(t, base+"/v1/status?policy=api&key=eve", "reader", "", 200, `"locked_for_ms":0`)
+func TestAnUnsetTokenServesNoData(t *testing.T) {
+	base := listen(t, admin.Handler(admin.Config{Node: service(t, "").Node, Token: os.Getenv("RINGFENCE_UNSET_TOKEN")}))
+	expect(t, base+"/v1/export", "", "", 403, "admin.Config.Token")
+	expect(t, base+"/v1/lock", "", lockEve, 403, "admin.Config.Token")
 }
 
 func TestLimitersOfOneNameAreTiers(t *testing.T) {
-	status := listen(t, admin.Handler(service(t, ""))) + "/v1/status?policy=api&key=k"
-	expect(t, status, "", "", 200, `"quota":2,`)
-	expect(t, status+"&tier=50/h", "", "", 200, `"quota":50,`)
-	expect(t, status+"&tier=gold", "", "", 400, `has 50/h`)
+	status := listen(t, admin.Handler(service(t, "secret"))) + "/v1/status?policy=api&key=k"
+	expect(t, status, "secret", "", 200, `"quota":2,`)
+	expect(t, status+"&tier=50/h", "secret", "", 200, `"quota":50,`)
+	expect(t, status+"&tier=gold", "secret", "", 400, `has 50/h`)
 }
 
 func TestNoNode(t *testing.T) {
@@ -117,5 +110,15 @@ func TestEmbeddersLinkNothingOfTheDaemons(t *testing.T) {
 		if strings.Contains(string(imports), library) {
 			t.Errorf("package admin links %s", library)
 		}
+	}
+}
+
+func TestAMistypedPolicyIsNotListed(t *testing.T) {
+	c := service(t, "secret")
+	base := listen(t, admin.Handler(c))
+	expect(t, base+"/v1/status?policy=apj&key=k", "secret", "", 200, "check the spelling")
+	expect(t, base+"/v1/unlock", "secret", `{"policy":"aip","key":"k"}`, 200, "check the spelling")
+	if got := strings.Join(c.Node.Survey(t.Context())[0].Policies, ","); got != "api" {
+		t.Errorf("the member lists the policies %s, want only api", got)
 	}
 }

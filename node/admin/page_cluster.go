@@ -7,108 +7,115 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/ringfence/ringfence/internal/rest"
+	"github.com/ringfence/ringfence/internal/rest/body"
+	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/node"
 	"github.com/ringfence/ringfence/node/admin/internal/health"
+	"github.com/ringfence/ringfence/node/admin/internal/paced"
 )
 
-const (
-	maxPolicyRows = 300
-	maxEventRows  = 50
-)
+// surveyPatience is how long a survey waits for other members, so that a frozen one delays it by under a second.
+const surveyPatience = 900 * time.Millisecond
 
-// clusterView answers GET /v1/page/cluster.
-type clusterView struct {
-	Survey      int64            `json:"survey"` // differs between two surveys
-	Writable    bool             `json:"writable"`
-	Findings    []health.Finding `json:"findings"`
-	Rates       *traffic         `json:"rates"` // null at the first survey
+// cluster answers GET /v1/cluster.
+type cluster struct {
+	AtMS        int64            `json:"at_ms" doc:"When the members were asked, in milliseconds since 1970. Callers share each survey."`
+	Writable    bool             `json:"writable" doc:"The caller may change keys."`
+	Findings    []health.Finding `json:"findings" doc:"What an operator should know, the gravest first."`
+	Rates       *traffic         `json:"rates,omitempty" doc:"Decisions a second. Present if there was another survey in the last 10 s."`
 	Keys        int64            `json:"keys"`
-	BackedUp    float64          `json:"backed_up"`
-	BackupLagMS int64            `json:"backup_lag_ms"`
-	Members     []memberRow      `json:"members"`
-	Policies    []policyRow      `json:"policies"`
-	Events      []eventRow       `json:"events"`
+	BackedUp    float64          `json:"backed_up" doc:"The share of partitions that have a filled backup, from 0 to 1."`
+	BackupLagMS int64            `json:"backup_lag_ms" doc:"The greatest of any member."`
+	Members     []clusterMember  `json:"members" doc:"By address, the missing included."`
+	Policies    []clusterPolicy  `json:"policies" doc:"Every one that a member has. Those that deny now come first."`
+	Events      []event          `json:"events" doc:"The latest 100, shared evenly among the kinds, newest first."`
 }
 
-// traffic counts a dry run's would-be denial as allowed, which it was, and again in DryRun.
 type traffic struct {
 	Allowed float64 `json:"allowed"`
 	Denied  float64 `json:"denied"`
-	DryRun  float64 `json:"dry_run"`
+	DryRun  float64 `json:"dry_run" doc:"Those of allowed that a dry run would have denied."`
 }
 
-type memberRow struct {
+type clusterMember struct {
 	Name      string         `json:"name"`
 	Addr      string         `json:"addr"`
-	Zone      string         `json:"zone"`
+	Zone      string         `json:"zone,omitempty"`
 	Self      bool           `json:"self"`
-	State     health.State   `json:"state"`
-	MissingMS int64          `json:"missing_ms"`
-	Share     float64        `json:"share"`
-	Figures   *memberFigures `json:"figures"`
+	State     health.State   `json:"state" doc:"One of up, leaving and missing."`
+	MissingMS int64          `json:"missing_ms,omitempty"`
+	Share     float64        `json:"share" doc:"Of the ring, from 0 to 1."`
+	Figures   *memberFigures `json:"figures,omitempty" doc:"Present if it answered."`
 }
 
 type memberFigures struct {
 	Keys        int     `json:"keys"`
-	Rate        float64 `json:"rate"`
+	Rate        float64 `json:"rate" doc:"Decisions a second."`
 	BackupLagMS int64   `json:"backup_lag_ms"`
 	DiskLagMS   int64   `json:"disk_lag_ms"`
 }
 
-type policyRow struct {
-	Name     string   `json:"name"`
-	Limits   []string `json:"limits,omitempty"`
-	Rankings []string `json:"rankings,omitempty"` // the limits that keys can be ranked by
-	DryRun   dryRun   `json:"dry_run,omitempty"`
-	Rates    traffic  `json:"rates"`
-	Totals   traffic  `json:"totals"`
+type clusterPolicy struct {
+	Name   string  `json:"name" doc:"The empty name stands for the policies past a member's first 256."`
+	Tiers  []tier  `json:"tiers" doc:"The policy itself, with no name, and then its tiers. Empty if only other members have its limits."`
+	Rates  traffic `json:"rates" doc:"Decisions a second."`
+	Totals traffic `json:"totals" doc:"Decisions since each member started."`
 }
 
-// dryRun says which of a policy's tiers are dry runs. Decisions are counted by policy, so
-// those of a partly dry one cannot be told apart.
-type dryRun string
-
-const (
-	whollyDry dryRun = "dry run"
-	partlyDry dryRun = "partly a dry run"
-)
-
-type eventRow struct {
-	AtMS   int64          `json:"at_ms"`
-	Kind   node.EventKind `json:"kind"`
-	Policy string         `json:"policy"`
-	Key    string         `json:"key"`
-	ForMS  int64          `json:"for_ms"`
-	Detail string         `json:"detail"`
-	Caller string         `json:"caller"`
+type tier struct {
+	Name   string   `json:"name"`
+	Limits []string `json:"limits"`
+	DryRun bool     `json:"dry_run"`
 }
 
-func (h *handler) pageCluster(r *http.Request, _ rest.None) (clusterView, error) {
+type event struct {
+	AtMS int64          `json:"at_ms"`
+	Kind node.EventKind `json:"kind" doc:"Such as penalty, lock, unlock, reset, grant or set_limits."`
+	body.Target
+	ForMS  int64  `json:"for_ms,omitempty" doc:"The length of a lock, a pause or a key's own limits."`
+	Detail string `json:"detail,omitempty"`
+	Caller string `json:"caller,omitempty"`
+}
+
+// pageState is what all open pages share, so that a second one costs no further survey.
+type pageState struct {
+	survey  *paced.Job[health.Picture]
+	members *atomic.Pointer[[]string] // the names of those that answered at the last request
+}
+
+func newPageState() pageState {
+	return pageState{&paced.Job[health.Picture]{}, &atomic.Pointer[[]string]{}}
+}
+
+func (h *handler) cluster(r *http.Request, _ rest.None) (cluster, error) {
 	h.noticeMembers()
-	result := h.page.survey.Get(r.Context(), h.surveyForPage)
-	if result.Pending {
-		return clusterView{}, r.Context().Err()
+	p, err := h.page.survey.Get(r.Context(), h.survey)
+	if err != nil {
+		return cluster{}, err
 	}
-	p := result.Value
-	view := clusterView{
-		Survey: p.At.UnixMilli(), Writable: rest.RightOf(r) == rest.Write,
+	c := cluster{
+		AtMS: p.At.UnixMilli(), Writable: rest.RightOf(r) == rest.Write,
 		Findings: append([]health.Finding{}, p.Findings(h.configFindings()...)...),
 		Keys:     p.Keys(), BackedUp: p.BackedUp(), BackupLagMS: p.BackupLag().Milliseconds(),
-		Members: memberRows(p.Members), Policies: h.policyRows(p), Events: eventRows(p.Events),
+		Members: clusterMembers(p.Members), Policies: h.clusterPolicies(p), Events: []event{},
+	}
+	for _, e := range p.Events {
+		target := body.Target{Policy: e.Policy, Key: body.KeyOf(e.Key)}
+		c.Events = append(c.Events, event{e.At.UnixMilli(), e.Kind, target, e.For.Milliseconds(), e.Detail, e.Caller})
 	}
 	if p.Rates != nil {
-		view.Rates = &traffic{}
-		for _, row := range view.Policies {
-			view.Rates.Allowed += row.Rates.Allowed
-			view.Rates.Denied += row.Rates.Denied
-			view.Rates.DryRun += row.Rates.DryRun
+		c.Rates = &traffic{}
+		for _, policy := range c.Policies {
+			c.Rates.Allowed += policy.Rates.Allowed
+			c.Rates.Denied += policy.Rates.Denied
+			c.Rates.DryRun += policy.Rates.DryRun
 		}
 	}
-	view.Policies = view.Policies[:min(len(view.Policies), maxPolicyRows)]
-	return view, nil
+	return c, nil
 }
 
 // noticeMembers ends the survey's rest when a member has come or gone, so that a death shows
@@ -123,14 +130,13 @@ func (h *handler) noticeMembers() {
 	}
 }
 
-// surveyForPage rests in proportion to the members, each of which costs up to 2 ms of processor.
-func (h *handler) surveyForPage(ctx context.Context) (health.Picture, time.Duration, error) {
+// survey rests in proportion to the members, each of which costs up to 2 ms of processor.
+func (h *handler) survey(ctx context.Context, last health.Picture) (health.Picture, time.Duration) {
 	began := time.Now()
-	ctx, cancel := context.WithTimeout(ctx, pagePatience)
+	ctx, cancel := context.WithTimeout(ctx, surveyPatience)
 	defer cancel()
 	reports := h.Node.Survey(ctx)
-	pause := min(time.Duration(len(reports))*200*time.Millisecond, 7*time.Second)
-	return h.page.survey.Last().Value.Next(reports, began), pause, nil
+	return last.Next(reports, began), min(time.Duration(len(reports))*200*time.Millisecond, 7*time.Second)
 }
 
 func (h *handler) configFindings() (found []health.Finding) {
@@ -149,10 +155,9 @@ func (h *handler) configFindings() (found []health.Finding) {
 	return found
 }
 
-func memberRows(members []health.Member) []memberRow {
-	rows := []memberRow{}
+func clusterMembers(members []health.Member) (rows []clusterMember) {
 	for _, m := range members {
-		row := memberRow{m.Name, m.Addr, m.Zone, m.Self, m.State, m.MissingFor.Milliseconds(), m.Share, nil}
+		row := clusterMember{m.Name, m.Addr, m.Zone, m.Self, m.State, m.MissingFor.Milliseconds(), m.Share, nil}
 		if s := m.Stats; s != nil {
 			row.Figures = &memberFigures{s.Keys, m.Rate, s.BackupLag.Milliseconds(), s.DiskLag.Milliseconds()}
 		}
@@ -161,67 +166,47 @@ func memberRows(members []health.Member) []memberRow {
 	return rows
 }
 
-// policyNames lists the policies that any member has decided or changed a key under.
-func policyNames(p health.Picture) []string {
-	names := slices.Collect(maps.Keys(p.Totals))
-	for _, e := range p.Events {
-		names = append(names, e.Policy)
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
-}
-
-// policyRows are in the order of their denials in all, which changes too seldom to make the table jump.
-func (h *handler) policyRows(p health.Picture) []policyRow {
-	byName := map[string]policyRow{}
-	for _, name := range policyNames(p) {
-		byName[name] = policyRow{Name: name}
+func (h *handler) clusterPolicies(p health.Picture) []clusterPolicy {
+	tiers := map[string][]tier{}
+	for name := range p.Totals {
+		tiers[name] = []tier{}
 	}
 	for _, policy := range h.policies() {
-		terms := policy.Limiter.Policy()
-		rankings, _ := policy.rankings()
-		row := policyRow{Name: terms.Name, Limits: texts(terms.Limits), Rankings: texts(rankings)}
-		if terms.DryRun {
-			row.DryRun = whollyDry
-		}
-		for _, tier := range policy.Tiers {
-			if tier != nil && tier.Policy().DryRun != terms.DryRun {
-				row.DryRun = partlyDry
-			}
-		}
-		byName[row.Name] = row
+		tiers[policy.name()] = tiersOf(policy)
 	}
-	rows := []policyRow{}
-	for name, row := range byName {
-		row.Rates, row.Totals = row.DryRun.sort(p.Rates[name]), row.DryRun.sort(p.Totals[name])
-		rows = append(rows, row)
+	rows, deniedAt := []clusterPolicy{}, map[string]time.Time{}
+	for name, tiers := range tiers {
+		// Decisions are counted by policy, so those of one that is only partly dry cannot be told apart.
+		dry := len(tiers) > 0 && !slices.ContainsFunc(tiers, func(t tier) bool { return !t.DryRun })
+		rows = append(rows, clusterPolicy{name, tiers, trafficOf(p.Rates[name], dry), trafficOf(p.Totals[name], dry)})
+		if !dry {
+			deniedAt[name] = p.DeniedAt[name]
+		}
 	}
-	slices.SortFunc(rows, func(a, b policyRow) int {
-		return cmp.Or(cmp.Compare(b.Totals.Denied, a.Totals.Denied), cmp.Compare(b.Totals.Allowed, a.Totals.Allowed), cmp.Compare(a.Name, b.Name))
+	// A policy that denies every few seconds keeps its place in between.
+	slices.SortFunc(rows, func(a, b clusterPolicy) int {
+		return cmp.Or(cmp.Compare(b.Rates.Denied, a.Rates.Denied), deniedAt[b.Name].Compare(deniedAt[a.Name]),
+			cmp.Compare(b.Totals.Denied, a.Totals.Denied), cmp.Compare(b.Totals.Allowed, a.Totals.Allowed), cmp.Compare(a.Name, b.Name))
 	})
 	return rows
 }
 
-func (d dryRun) sort(t health.Traffic) traffic {
-	if d == whollyDry {
+func tiersOf(p Policy) []tier {
+	describe := func(name string, l *limiter.Limiter) tier {
+		return tier{name, append([]string{}, texts(l.Policy().Limits)...), l.Policy().DryRun}
+	}
+	tiers := []tier{describe("", p.Limiter)}
+	for _, name := range slices.Sorted(maps.Keys(p.Tiers)) {
+		if p.Tiers[name] != nil {
+			tiers = append(tiers, describe(name, p.Tiers[name]))
+		}
+	}
+	return tiers
+}
+
+func trafficOf(t health.Traffic, dry bool) traffic {
+	if dry {
 		return traffic{Allowed: t.OK + t.Other, DryRun: t.Other}
 	}
 	return traffic{Allowed: t.OK, Denied: t.Other}
-}
-
-// eventRows gives the newest events. Penalties get at most half the rows, so that a flood
-// of them does not hide what was done by hand.
-func eventRows(events []node.Event) []eventRow {
-	rows, penalties := []eventRow{}, 0
-	for _, e := range events {
-		if e.Kind == node.EventPenalty {
-			if penalties++; penalties > maxEventRows/2 {
-				continue
-			}
-		}
-		if rows = append(rows, eventRow{e.At.UnixMilli(), e.Kind, e.Policy, shownKey(e.Key), e.For.Milliseconds(), e.Detail, e.Caller}); len(rows) == maxEventRows {
-			break
-		}
-	}
-	return rows
 }

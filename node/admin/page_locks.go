@@ -2,153 +2,71 @@ package admin
 
 import (
 	"cmp"
-	"context"
 	"net/http"
-	"slices"
 	"strings"
-	"time"
+	"unicode"
 
+	"golang.org/x/text/cases"
+	"golang.org/x/text/unicode/norm"
+
+	"github.com/ringfence/ringfence/internal/least"
+	"github.com/ringfence/ringfence/internal/notation"
+	"github.com/ringfence/ringfence/internal/rest/body"
 	"github.com/ringfence/ringfence/limiter"
-	"github.com/ringfence/ringfence/node"
 )
 
-// maxLockListBytes bounds what one walk keeps: some 60,000 locks of short keys.
-const maxLockListBytes = 4 << 20
-
-type locksQuery struct {
-	Policy string `query:"policy"`
-	Filter string `query:"filter"`
-	Offset int    `query:"offset"`
-	Count  int    `query:"count" default:"10" minimum:"1" maximum:"1000"`
-	Fresh  string `query:"fresh"`
+type lockSearch struct {
+	Policy string `query:"policy" required:"true" example:"api"`
+	Text   string `query:"text" doc:"Part of a key, or of its escaped form. Letter case, width, spaces and invisible characters do not matter."`
+	Limit  int    `query:"limit" default:"1000" minimum:"1" maximum:"10000" doc:"The most keys to list."`
 }
 
-// locksView answers GET /v1/page/locks.
-type locksView struct {
-	listing
-	Total    int       `json:"total"`
-	Matching int       `json:"matching"`
-	Cut      bool      `json:"cut"` // More match than Matching, which counts those that were kept.
-	Offset   int       `json:"offset"`
-	Locks    []lockRow `json:"locks"`
+type foundLocks struct {
+	Total    int              `json:"total" doc:"The policy's locked keys, whatever the text."`
+	Matching int              `json:"matching" doc:"Those that contain the text, listed or not."`
+	Locks    []body.LockedKey `json:"locks" doc:"The first that contain it, in the order of their bytes."`
 }
 
-type lockRow struct {
-	Key         string `json:"key"`
-	LockedForMS int64  `json:"locked_for_ms"`
-}
-
-// lockList is the result of a walk.
-type lockList struct {
-	at        time.Time
-	locks     []lockRow // by key, as they stood at that time
-	unmatched int
-	unkept    int // for lack of room
-}
-
-func (h *handler) pageLocks(r *http.Request, q locksQuery) (locksView, error) {
+func (h *handler) searchLocks(r *http.Request, q lockSearch) (foundLocks, error) {
 	p, err := h.find(q.Policy)
 	if err != nil {
-		return locksView{}, err
+		return foundLocks{}, err
 	}
-	ctx, cancel := context.WithTimeout(r.Context(), pagePatience)
-	defer cancel()
-	if q.Fresh != "" { // The page asks so after a change, whose event should show too.
-		h.page.survey.Outdate()
+	done, err := h.startListing(r.Context())
+	if err != nil {
+		return foundLocks{}, err
 	}
-	filter := strings.ToLower(q.Filter)
-	walk := func(filter string) (lockList, listing) {
-		return h.page.locks.get(ctx, h, walkName{q.Policy, filter}, q.Fresh != "", func(ctx context.Context) (lockList, error) {
-			return listLocks(ctx, p.Limiter, filter)
-		})
-	}
-	// One walk serves every filter, unless it could not keep every lock.
-	list, listed := walk("")
-	if list.unkept > 0 && filter != "" {
-		list, listed = walk(filter)
-	}
-	view := list.amended(q.Policy, h.page.survey.Last().Value.Events).page(filter, q.Offset, q.Count, time.Now())
-	view.listing = listed
-	return view, nil
-}
-
-func matches(key, lowerFilter string) bool {
-	return lowerFilter == "" || strings.Contains(strings.ToLower(key), lowerFilter)
-}
-
-func listLocks(ctx context.Context, l *limiter.Limiter, filter string) (lockList, error) {
-	const rowBytes = 48
-	list, room := lockList{at: time.Now()}, maxLockListBytes
-	for lock, err := range l.Locks(ctx) {
+	defer done()
+	answer, text := foundLocks{Locks: []body.LockedKey{}}, folded(q.Text)
+	first := least.New(q.Limit, func(a, b limiter.LockedKey) int { return cmp.Compare(a.Key, b.Key) })
+	for lock, err := range p.Limiter.Locks(r.Context()) {
 		if err != nil {
-			return lockList{}, err
+			return foundLocks{}, err
 		}
-		key := shownKey(lock.Key)
-		if !matches(key, filter) {
-			list.unmatched++
-		} else if room -= rowBytes + len(key); room < 0 {
-			list.unkept++
-		} else {
-			list.locks = append(list.locks, lockRow{strings.Clone(key), lock.LockedFor.Milliseconds()})
+		if answer.Total++; text == "" || keyContains(lock.Key, text) {
+			answer.Matching++
+			first.Add(lock)
 		}
 	}
-	slices.SortFunc(list.locks, byKey)
-	return list, nil
+	locks, _ := first.Sorted()
+	for _, lock := range locks {
+		answer.Locks = append(answer.Locks, body.LockedKey{Key: body.KeyOf(lock.Key), Lock: body.LockOf(lock.LockedFor)})
+	}
+	return answer, nil
 }
 
-// amended applies the events, given newest first, that came after the walk, so that a lock
-// shows in seconds however seldom the keys are walked. A list that is not whole stays as it is.
-func (list lockList) amended(policy string, events []node.Event) lockList {
-	if list.at.IsZero() || list.unmatched+list.unkept > 0 {
-		return list
-	}
-	changed := map[string]int64{} // what is left of each key's lock, as at the walk
-	for _, e := range slices.Backward(events) {
-		if e.Policy != policy || !e.At.After(list.at) {
-			continue
-		}
-		key := shownKey(e.Key)
-		switch e.Kind {
-		case node.EventUnlock, node.EventReset:
-			changed[key] = 0
-		case node.EventLock, node.EventPenalty:
-			left, known := changed[key]
-			if i, listed := slices.BinarySearchFunc(list.locks, lockRow{Key: key}, byKey); listed && !known {
-				left = list.locks[i].LockedForMS
-			}
-			changed[key] = max(left, e.At.Sub(list.at).Milliseconds()+e.For.Milliseconds())
-		}
-	}
-	if len(changed) == 0 {
-		return list
-	}
-	list.locks = slices.DeleteFunc(slices.Clone(list.locks), func(l lockRow) bool { _, is := changed[l.Key]; return is })
-	for key, left := range changed {
-		list.locks = append(list.locks, lockRow{key, left})
-	}
-	slices.SortFunc(list.locks, byKey)
-	return list
+// keyContains tries the escaped form only for text that may be part of one, or "e" would match every such key.
+func keyContains(key, foldedText string) bool {
+	escaped := strings.Contains(foldedText, "%") || strings.HasPrefix(foldedText, "esc:")
+	return strings.Contains(folded(key), foldedText) || escaped && strings.Contains(folded(notation.Key(key)), foldedText)
 }
 
-func byKey(a, b lockRow) int { return cmp.Compare(a.Key, b.Key) }
-
-// page leaves out the locks that have run out since the walk. An offset past the end gives the last page.
-func (list lockList) page(filter string, offset, count int, now time.Time) locksView {
-	view := locksView{Total: list.unmatched + list.unkept, Cut: list.unkept > 0, Locks: []lockRow{}}
-	for _, lock := range list.locks {
-		if lock.LockedForMS -= now.Sub(list.at).Milliseconds(); lock.LockedForMS <= 0 {
-			continue
+// folded drops the differences between two texts that a person who types one from the other cannot be expected to keep.
+func folded(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.In(r, unicode.White_Space, unicode.Cf, unicode.Variation_Selector) {
+			return -1
 		}
-		view.Total++
-		if !matches(lock.Key, filter) {
-			continue
-		}
-		if view.Matching%count == 0 && view.Matching <= offset {
-			view.Offset, view.Locks = view.Matching, view.Locks[:0]
-		}
-		if view.Matching++; len(view.Locks) < count {
-			view.Locks = append(view.Locks, lock)
-		}
-	}
-	return view
+		return r
+	}, cases.Fold().String(norm.NFKC.String(text)))
 }

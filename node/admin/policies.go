@@ -58,6 +58,15 @@ func (h *handler) policies() []Policy {
 	return h.fixed
 }
 
+func (h *handler) configured(name string) (Policy, bool) {
+	for _, p := range h.policies() {
+		if p.Limiter != nil && p.name() == name {
+			return p, true
+		}
+	}
+	return Policy{}, false
+}
+
 // found is a policy that a request named.
 type found struct {
 	Policy
@@ -70,10 +79,8 @@ func (h *handler) find(name string) (found, error) {
 	if name == "" {
 		return found{}, body.Required("policy")
 	}
-	for _, p := range h.policies() {
-		if p.Limiter != nil && p.name() == name {
-			return found{p, true}, nil
-		}
+	if p, ok := h.configured(name); ok {
+		return found{p, true}, nil
 	}
 	l, err := limiter.New(h.Node, limiter.Policy{Name: name})
 	if err != nil {

@@ -38,20 +38,40 @@ func (h *handler) setUsed(r *http.Request, req body.UsedRequest) (body.Status, e
 	if req.Used == nil {
 		return body.Status{}, body.Required("used")
 	}
-	return h.changeLimit(r, req.LimitTarget, (*limiter.Limiter).SetUsed, int64(*req.Used))
+	return h.changeLimit(r, req.LimitTarget, func(ctx context.Context, s subject, limit limiter.Limit) error {
+		return s.SetUsed(ctx, s.key, limit, int64(*req.Used))
+	})
 }
 
 func (h *handler) grant(r *http.Request, req body.GrantRequest) (body.Status, error) {
 	if req.Extra == nil {
 		return body.Status{}, body.Required("extra")
 	}
-	return h.changeLimit(r, req.LimitTarget, (*limiter.Limiter).Grant, int64(*req.Extra))
+	id, err := rest.IDOf(r)
+	if err != nil {
+		return body.Status{}, err
+	}
+	return h.changeLimit(r, req.LimitTarget, func(ctx context.Context, s subject, limit limiter.Limit) error {
+		return rest.Identify(s.Check(s.key, int64(*req.Extra)), id).Grant(ctx, limit)
+	})
 }
 
-// limitChange is a method of Limiter that gives one limit of a key a figure.
-type limitChange func(l *limiter.Limiter, ctx context.Context, key string, limit limiter.Limit, figure int64) error
+func (h *handler) charge(r *http.Request, req body.ChargeRequest) (body.Status, error) {
+	id, err := rest.IDOf(r)
+	switch {
+	case err != nil:
+		return body.Status{}, err
+	case req.Cost == nil:
+		return body.Status{}, body.Required("cost")
+	case *req.Cost < 0 && !rest.RightOf(r).Has(rest.Write):
+		return body.Status{}, rest.Refuse(http.StatusForbidden, `a negative "cost" needs the admin token; to correct a check, settle its ticket`)
+	}
+	return h.changeKnown(r, req.TierTarget, func(ctx context.Context, s subject) error {
+		return rest.Identify(s.Check(s.key, int64(*req.Cost)), id).Charge(ctx)
+	})
+}
 
-func (h *handler) changeLimit(r *http.Request, t body.LimitTarget, apply limitChange, figure int64) (body.Status, error) {
+func (h *handler) changeLimit(r *http.Request, t body.LimitTarget, apply func(context.Context, subject, limiter.Limit) error) (body.Status, error) {
 	return h.change(r, t.TierTarget, func(ctx context.Context, s subject) error {
 		st, err := s.Status(ctx, s.key)
 		if err != nil {
@@ -62,12 +82,14 @@ func (h *handler) changeLimit(r *http.Request, t body.LimitTarget, apply limitCh
 		}
 		var inForce []limiter.Limit
 		for _, u := range st.Usage {
-			inForce = append(inForce, u.Limit)
+			if !u.Displaced {
+				inForce = append(inForce, u.Limit)
+			}
 		}
 		limit, err := chooseLimit(t.Limit, inForce)
 		if err != nil {
 			return err
 		}
-		return apply(s.Limiter, ctx, s.key, limit, figure)
+		return apply(ctx, s, limit)
 	})
 }

@@ -19,7 +19,12 @@ func (h *handler) routes() []rest.Route {
 		rest.Post("/v1/limits", "Give a key limits of its own, in place of every tier's.", h.setLimits),
 		rest.Post("/v1/limits/clear", "Return a key to its tier's limits.", h.clearLimits),
 		rest.Post("/v1/used", "Set what a key has used of one limit.", h.setUsed),
-		rest.Post("/v1/grant", "Add to a key's quota until the window ends. Grants add up.", h.grant).Unrepeatable(),
+		rest.Post("/v1/grant", "Add to a key's quota until the window ends. Grants add up.", h.grant).Idempotent(),
+		rest.Post("/v1/charge", "Record a cost that is already spent, even past the quota.", h.charge).Needs(rest.Check).Idempotent(),
+		rest.Post("/v1/pause", "Admit nothing for a time. Waiters keep their places, and a longer pause is not shortened.", h.pause).Needs(rest.Check),
+		rest.Post("/v1/unpause", "End a key's pause, and touch nothing else.", h.unpause),
+		rest.Get("/v1/away", "Count the partitions whose state is away or lost.", h.away),
+		rest.Post("/v1/away/give-up", "Stop waiting for members and state directories that have not come back. Keys that only they had start from zero.", h.giveUpAway),
 		rest.Get("/v1/keys", "List a page of a policy's keys, or those that have used most.", h.keys),
 		{
 			Method: http.MethodGet, Path: "/v1/export", Need: rest.Read, Serve: h.export, Gives: body.ExportType,

@@ -52,9 +52,8 @@ func (s *stream) answerWithin(d time.Duration) {
 // breakOff ends an answer whose status has been sent. Its last line gives the cause, and a
 // deadline in the past then cuts it, so that no client takes it for a whole one.
 func (s *stream) breakOff(cause error) {
-	_, failure := rest.FailureOf(cause)
 	_, _ = io.WriteString(s, "\n")
-	_ = json.NewEncoder(s).Encode(failure)
+	_ = json.NewEncoder(s).Encode(explain(cause))
 	_ = http.NewResponseController(s.w).Flush()
 	s.answerWithin(-time.Hour)
 }

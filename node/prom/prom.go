@@ -23,7 +23,7 @@ func NewCollectorFor(n *node.Node, policies func() []string) prometheus.Collecto
 		policies:  policies,
 		figures:   figures(),
 		decisions: describe("decisions_total", "Decisions asked of this member.", "policy", "reason"),
-		latency:   describe("forward_duration_seconds", "Time taken by decisions that had to find their holder."),
+		latency:   describe("forward_duration_seconds", "Time taken by decisions that had to find their primary."),
 	}
 }
 

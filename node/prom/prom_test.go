@@ -54,11 +54,11 @@ func TestEachFieldOfStatsHasItsName(t *testing.T) {
 		"Held": "partitions_held", "BackedUp": "partitions_backed_up", "Unsettled": "partitions_unsettled",
 		"HandOvers": "handovers_total", "Takeovers": "takeovers_total", "Merges": "merges_total",
 		"Refused": "keys_refused_total", "DroppedLogs": "log_lines_dropped_total",
-		"Unbacked": "partitions_unbacked", "Lost": "partitions_lost_total",
+		"Unbacked": "partitions_unbacked", "Lost": "partitions_lost_total", "Away": "partitions_away", "LostNow": "partitions_missing",
 		"BackupLag": "backup_lag_seconds", "DiskLag": "disk_lag_seconds",
 	}
-	stats := node.Stats{ForwardLatency: node.Histogram{Count: 1, Sum: time.Second / 2}}
-	want := map[string]float64{"ringfence_forward_duration_seconds": 0.5}
+	stats := node.Stats{ForwardLatency: node.Histogram{Count: 1, Sum: time.Second / 2}, LostAt: time.Unix(1e9, 0)}
+	want := map[string]float64{"ringfence_forward_duration_seconds": 0.5, "ringfence_last_loss_timestamp_seconds": 1e9}
 	for field, value := range reflect.ValueOf(&stats).Elem().Fields() {
 		if !value.CanInt() {
 			continue

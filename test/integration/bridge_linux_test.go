@@ -40,7 +40,7 @@ func (ns namespace) output(t *testing.T, args ...string) string {
 // unadvertised is a host whose daemon must choose its own address.
 func (ns namespace) unadvertised(join ...string) harness.Host {
 	host := ns.host()
-	host.Flags = []string{"--bind=0.0.0.0:7946"}
+	host.Flags = []string{"--bind=0.0.0.0:7946", "--state-dir=off"}
 	for _, entry := range join {
 		host.Flags = append(host.Flags, "--join", entry)
 	}

@@ -10,8 +10,11 @@ import (
 	"encoding/pem"
 	"fmt"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -20,7 +23,7 @@ import (
 )
 
 // A controlPlane is etcd, an API server and the controllers, on the loopback of a
-// namespace of their own. It has no scheduler and no kubelet.
+// namespace of their own. It has no scheduler, and of a kubelet only the pods' logs.
 type controlPlane struct {
 	ns  namespace
 	dir string
@@ -59,9 +62,27 @@ current-context: test
 		return err == nil
 	})
 	k.ns.launch(t, hosts, nil, paths["kube-controller-manager"], "--kubeconfig="+kubeconfig, "--secure-port=0", "--leader-elect=false",
-		"--controllers=deployment,replicaset,statefulset,endpointslice,disruption,serviceaccount")
-	k.run(t, `{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "machine"}}`, "kubectl", "create", "-f-")
+		"--controllers=deployment,replicaset,statefulset,endpointslice,disruption,serviceaccount,garbagecollector")
+	k.run(t, `{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "machine"}, "status": {
+		"addresses": [{"type": "InternalIP", "address": "127.0.0.1"}], "daemonEndpoints": {"kubeletEndpoint": {"Port": 10250}}}}`,
+		"kubectl", "create", "-f-")
+	k.serveLogs(t)
 	return k
+}
+
+// serveLogs answers the API server as a kubelet does, with the file that is named for the pod's namespace.
+func (k controlPlane) serveLogs(t *testing.T) {
+	routes := http.NewServeMux()
+	routes.HandleFunc("/containerLogs/{namespace}/", func(w http.ResponseWriter, r *http.Request) {
+		http.ServeFile(w, r, filepath.Join(k.dir, r.PathValue("namespace")+".log"))
+	})
+	server := &httptest.Server{Config: &http.Server{Handler: routes}}
+	check(t, k.ns.within(func() (err error) {
+		server.Listener, err = net.Listen("tcp", "127.0.0.1:10250")
+		return err
+	}))
+	server.StartTLS()
+	t.Cleanup(server.Close)
 }
 
 // try runs kubectl or helm, which see nothing of the user's own settings.
@@ -133,15 +154,32 @@ func (p project) addresses(service string) map[string]bool {
 	return used
 }
 
-// awaitPods waits until the controllers have made n pods, and the disruption budget covers them.
-func (p project) awaitPods(n int) []pod {
-	p.t.Helper()
+func (p project) pods(selector string) []pod {
 	var pods struct{ Items []pod }
-	poll.Equal(p.t, "the number of pods", func() int { p.get(&pods, "pods"); return len(pods.Items) }, n)
+	p.get(&pods, "pods", "--field-selector", selector)
+	return pods.Items
+}
+
+// awaitPod waits until the controllers have made a pod.
+func (p project) awaitPod(name string) (made pod) {
+	p.t.Helper()
+	poll.Until(p.t, name+" is made", func() bool {
+		for _, made = range p.pods("metadata.name=" + name) {
+			return made.Metadata.DeletionTimestamp == ""
+		}
+		return false
+	})
+	return made
+}
+
+// awaitPods waits until the controllers have made n pods, and the disruption budget covers them.
+func (p project) awaitPods(n int) (pods []pod) {
+	p.t.Helper()
+	poll.Equal(p.t, "the number of pods", func() int { pods = p.pods(""); return len(pods) }, n)
 	poll.Equal(p.t, "what the disruption budget keeps up", func() string {
 		return p.kubectl("", "get", "poddisruptionbudgets", "-ojsonpath={.items[*].status.desiredHealthy}")
 	}, fmt.Sprint(n-1))
-	return pods.Items
+	return pods
 }
 
 // selfSigned makes a certificate for both ends of a connection to 127.0.0.1, as PEM.

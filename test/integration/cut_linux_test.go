@@ -3,6 +3,7 @@ package integration_test
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -74,6 +75,11 @@ func (ns namespace) cutFrom(other namespace) error {
 	return command("ip netns exec " + ns.name + " nft add rule inet cut in ip saddr " + other.ip + " drop")
 }
 
+// resetStreams answers each TCP packet that comes over the cable with a reset.
+func (ns namespace) resetStreams() error {
+	return command("ip netns exec " + ns.name + " nft add rule inet cut in iifname cable meta l4proto tcp reject with tcp reset")
+}
+
 func (ns namespace) heal() error {
 	return command("ip netns exec " + ns.name + " nft flush chain inet cut in")
 }
@@ -86,68 +92,88 @@ func (ns namespace) host() harness.Host {
 	}
 }
 
-// dial opens a socket inside the namespace, where it stays when the thread has left.
-func (ns namespace) dial(ctx context.Context, network, addr string) (net.Conn, error) {
+func (ns namespace) dial(ctx context.Context, network, addr string) (conn net.Conn, err error) {
+	err = ns.within(func() error {
+		conn, err = new(net.Dialer).DialContext(ctx, network, addr)
+		return err
+	})
+	return conn, err
+}
+
+// within opens a socket inside the namespace, where it stays when the thread has left.
+func (ns namespace) within(open func() error) error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	home, err := os.Open("/proc/thread-self/ns/net")
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer home.Close()
 	there, err := os.Open("/run/netns/" + ns.name)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer there.Close()
 	if err := unix.Setns(int(there.Fd()), unix.CLONE_NEWNET); err != nil {
-		return nil, err
+		return err
 	}
 	defer func() {
 		if err := unix.Setns(int(home.Fd()), unix.CLONE_NEWNET); err != nil {
 			panic(err) // other tests would run on this thread, in the wrong network
 		}
 	}()
-	return new(net.Dialer).DialContext(ctx, network, addr)
+	return open()
+}
+
+// cutOff is a daemon that has no copy of some partitions, so that its answers there are degraded.
+type cutOff struct{ *harness.Daemon }
+
+func (d cutOff) Charge(ctx context.Context, key string) (int64, error) {
+	count, err := d.Daemon.Charge(ctx, key)
+	if errors.Is(err, harness.ErrDegraded) {
+		err = nil
+	}
+	return count, err
 }
 
 func TestSplitOfAMinuteHeals(t *testing.T) {
 	a, b := wiredPair(t)
 	c := newDaemons(t, plainBinary, brisk)
-	pair, loner := &pool[*harness.Daemon]{t: t}, &pool[*harness.Daemon]{t: t}
+	pair, loner := &pool[*harness.Daemon]{t: t}, &pool[cutOff]{t: t}
 	pair.Add(c.grow(a.host()))
 	pair.Add(c.grow(a.host()))
-	loner.Add(c.grow(b.host()))
-	c.settle()
+	loner.Add(cutOff{c.grow(b.host())})
+	members := c.settle().Ring()
 	before := c.plant("before")
 	check(t, c.AwaitCopies(t.Context(), before.Keys()))
 
 	check(t, a.cut())
 	check(t, b.cut())
 	minute := time.After(time.Minute)
-	t.Parallel() // only now, so that the minute passes while other tests run
 
 	// Each side takes everything on, sets locks of its own, and counts the same keys.
-	// For half of those keys, each side has the greater count.
 	pair.settle()
 	loner.settle()
 	pair.verify(before)
-	onPair, onLoner := pair.plant("pair"), loner.plant("loner")
-	shared, greater := harness.Keys("shared", 20), harness.Markers{}
-	for i, key := range shared {
-		for side, calls := range map[*pool[*harness.Daemon]]int{pair: 3 + 4*(i%2), loner: 5} {
-			for n := range int64(calls) {
-				count, err := side.Any().Charge(t.Context(), key)
-				check(t, err)
-				expect(t, "one side's count of "+key, count, n+1)
-			}
-			greater[key] = harness.State{Used: max(greater[key].Used, int64(calls))}
+	onPair, onLoner, shared := pair.plant("pair"), loner.plant("loner"), harness.Markers{}
+	for _, key := range harness.Keys("shared", 60) {
+		unknown := !keeps(members, 2, harness.Counted().Name, key)
+		for n := range int64(3) {
+			count, err := pair.Any().Charge(t.Context(), key)
+			check(t, err)
+			expect(t, "the pair's count of "+key, count, n+1)
+			a, err := loner.Any().Ask(t.Context(), harness.Request{Policy: harness.Counted().Name, Key: key})
+			check(t, err)
+			expect(t, "the loner's count of "+key, a.Quota-a.Remaining, n+1)
+			expect(t, "whether the loner's answer for "+key+" is degraded", a.Degraded, unknown)
 		}
+		shared[key] = harness.State{Used: 6}
 	}
+	t.Parallel() // so that the minute passes while other tests run; only now, as answers are degraded for just 5 minutes
 	<-minute
-	expect(t, "partitions held by the two sides", c.census().Total().Held, 2*ring.Partitions)
-	expect(t, "members that the pair misses", silent(t, pair.Any()), 1)
-	expect(t, "members that the loner misses", silent(t, loner.Any()), 2)
+	expect(t, "partitions led by the two sides", c.census().Total().Held, 2*ring.Partitions)
+	expect(t, "members that the pair misses", metric(t, pair.Any(), "ringfence_members_silent"), 1)
+	expect(t, "members that the loner misses", metric(t, loner.Any().Daemon, "ringfence_members_silent"), 2)
 
 	load := pair.Load(harness.Keys("load", loadKeys), loadPace)
 	t.Cleanup(load.Stop)
@@ -159,12 +185,7 @@ func TestSplitOfAMinuteHeals(t *testing.T) {
 	c.awaitMerges(ring.Partitions)
 
 	(&traffic[*harness.Daemon]{pool: &c.pool, load: load, markers: before}).judge(healing)
-	c.verify(onPair, onLoner, greater)
-}
-
-func silent(t *testing.T, d *harness.Daemon) (n int) {
-	check(t, d.Scrape(t.Context(), map[string]*int{"ringfence_members_silent": &n}))
-	return n
+	c.verify(onPair, onLoner, shared)
 }
 
 func TestCallsGoRoundALinkThatDropsPackets(t *testing.T) {
@@ -180,7 +201,7 @@ func TestCallsGoRoundALinkThatDropsPackets(t *testing.T) {
 	// A call for a key of the other side is what shows that the link is down.
 	for _, d := range []*harness.Daemon{a, b} {
 		for _, key := range keys {
-			check(t, poll.Wait(t.Context(), "a holder answers", func() error {
+			check(t, poll.Wait(t.Context(), "a primary answers", func() error {
 				_, err := d.Charge(t.Context(), key)
 				return err
 			}))

@@ -99,7 +99,7 @@ func TestAllReplicasStartInTheSameInstant(t *testing.T) {
 	for _, key := range keys {
 		want[key] = harness.State{Used: int64(len(c.cfg.Join))}
 	}
-	expect(t, "partitions that had two holders", c.settle().Total().Merges, 0)
+	expect(t, "partitions that had two primaries", c.settle().Total().Merges, 0)
 	c.verify(want)
 }
 

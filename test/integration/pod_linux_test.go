@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"os/exec"
 	"slices"
 	"strings"
 
@@ -13,7 +14,7 @@ import (
 
 // A pod is what the tests read of one.
 type pod struct {
-	Metadata struct{ Name string }
+	Metadata struct{ Name, UID, DeletionTimestamp string }
 	Spec     struct {
 		Containers [1]container
 		Volumes    []struct {
@@ -27,8 +28,8 @@ type pod struct {
 type container struct {
 	Args []string
 	Env  []struct {
-		Name      string
-		ValueFrom struct {
+		Name, Value string
+		ValueFrom   struct {
 			FieldRef     struct{ FieldPath string }
 			SecretKeyRef struct{ Name, Key string }
 		}
@@ -59,10 +60,8 @@ type placed struct {
 func (p project) place(pods []pod, service string) (both [2]placed, hosts string) {
 	a, b := wiredPair(p.t)
 	for i, ns := range []namespace{a, b} {
-		name := pods[i].Metadata.Name
-		p.kubectl(fmt.Sprintf(`{"apiVersion": "v1", "kind": "Binding", "metadata": {"name": %q}, "target": {"name": "machine"}}`, name), "create", "-f-")
-		p.kubectl("", "patch", "pod", name, "--subresource=status", "--type=merge",
-			"-p", fmt.Sprintf(`{"status": {"phase": "Running", "podIP": %q, "podIPs": [{"ip": %[1]q}]}}`, ns.ip))
+		p.bind(pods[i])
+		p.report(pods[i], fmt.Sprintf(`{"phase": "Running", "conditions": [], "podIP": %q, "podIPs": [{"ip": %[1]q}]}`, ns.ip))
 		both[i] = p.prepare(pods[i], ns)
 		hosts += fmt.Sprintf("%s %s-gossip.%s.svc\n", ns.ip, service, p.name)
 	}
@@ -72,6 +71,33 @@ func (p project) place(pods []pod, service string) (both [2]placed, hosts string
 		})
 	}
 	return both, hosts
+}
+
+func (p project) bind(of pod) {
+	p.kubectl(fmt.Sprintf(`{"apiVersion": "v1", "kind": "Binding", "metadata": {"name": %q}, "target": {"name": "machine"}}`, of.Metadata.Name), "create", "-f-")
+}
+
+func (p project) report(of pod, status string) {
+	p.kubectl("", "patch", "pod", of.Metadata.Name, "--subresource=status", "--type=merge", "-p", `{"status": `+status+`}`)
+}
+
+// admit reports each pod of the chart's StatefulSet as ready, which lets the next be made.
+func (p project) admit(n int) (pods []pod) {
+	for i := range n {
+		pods = append(pods, p.awaitPod(fmt.Sprint("ringfence-", i)))
+		p.report(pods[i], longReady)
+	}
+	return pods
+}
+
+const longReady = `{"phase": "Running", "conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": "2020-01-01T00:00:00Z"}]}`
+
+// complete runs a pod to its end, and reports how it went.
+func (p project) complete(of pod, entrypoint string) {
+	p.bind(of)
+	out, err := exec.Command(entrypoint, p.prepare(of, p.ns).Args...).CombinedOutput()
+	writeFile(p.t, p.dir, p.name+".log", string(out))
+	p.report(of, map[bool]string{true: `{"phase": "Succeeded"}`, false: `{"phase": "Failed"}`}[err == nil])
 }
 
 // prepare puts each volume in a temporary directory, and rewrites the paths that lead there.
@@ -101,10 +127,13 @@ func (p project) prepare(of pod, ns namespace) placed {
 		c.Args[i] = move(arg)
 	}
 
-	fields := map[string]string{"status.podIP": ns.ip, "metadata.labels['topology.kubernetes.io/zone']": "zone-of-" + of.Metadata.Name}
+	fields := map[string]string{
+		"status.podIP": ns.ip, "metadata.namespace": p.name, "metadata.labels['topology.kubernetes.io/zone']": "zone-of-" + of.Metadata.Name,
+	}
+	var earlier []string
 	secrets := map[string]map[string][]byte{}
 	for _, variable := range c.Env {
-		value := fields[variable.ValueFrom.FieldRef.FieldPath]
+		value := strings.NewReplacer(earlier...).Replace(variable.Value) + fields[variable.ValueFrom.FieldRef.FieldPath]
 		if ref := variable.ValueFrom.SecretKeyRef; ref.Name != "" {
 			if secrets[ref.Name] == nil {
 				secrets[ref.Name] = p.secret(ref.Name)
@@ -115,14 +144,15 @@ func (p project) prepare(of pod, ns namespace) placed {
 			p.t.Fatalf("nothing gives %s a value", variable.Name)
 		}
 		c.env = append(c.env, variable.Name+"="+value)
+		earlier = append(earlier, "$("+variable.Name+")", value)
 	}
 	return c
 }
 
 // start runs the pods together, and waits until their probes pass.
-func (p project) start(pods [2]placed, hosts, entrypoint string) (programs [2]*program) {
-	for i, c := range pods {
-		programs[i] = c.ns.launch(p.t, hosts, c.env, slices.Concat([]string{entrypoint}, c.Args)...)
+func (p project) start(pods []placed, hosts, entrypoint string) (programs []*program) {
+	for _, c := range pods {
+		programs = append(programs, c.ns.launch(p.t, hosts, c.env, slices.Concat([]string{entrypoint}, c.Args)...))
 	}
 	for i, c := range pods {
 		programs[i].await(p.t, "the pod is ready", func() bool { return c.passes(c.ReadinessProbe) })

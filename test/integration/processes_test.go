@@ -85,7 +85,7 @@ func (tr *traffic[M]) secure() time.Time {
 	return before
 }
 
-// awaitMerges waits until so many partitions that had two holders have one.
+// awaitMerges waits until so many partitions that had two primaries have one.
 func (p *pool[M]) awaitMerges(n int) {
 	p.t.Helper()
 	poll.Equal(p.t, "every partition merged", func() bool { return p.census().Total().Merges >= n }, true)

@@ -86,7 +86,7 @@ func TestSixtyMembersAreReplacedAQuarterAtATime(t *testing.T) {
 	}
 	(&traffic[*harness.Daemon]{pool: &c.pool, load: load, markers: markers}).judge(harness.Event{})
 	if after := c.census().Total().Merges; after > merges {
-		t.Errorf("%d partitions had two holders", after)
+		t.Errorf("%d partitions had two primaries", after)
 	}
 }
 

@@ -15,7 +15,7 @@ import (
 	"github.com/ringfence/ringfence/test/internal/harness"
 )
 
-// admit makes one call, and counts it if a holder allowed it.
+// admit makes one call, and counts it if a primary allowed it.
 func admit(ctx context.Context, l *limiter.Limiter, key string, allowed *atomic.Int64) (bool, error) {
 	d, err := l.Allow(ctx, key)
 	if d.Degraded {

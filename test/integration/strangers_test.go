@@ -62,7 +62,7 @@ func knock(t *testing.T, r *replica, creds credentials.TransportCredentials) cod
 	defer conn.Close()
 	ctx, cancel := context.WithTimeout(t.Context(), poll.Patience)
 	defer cancel()
-	return grpcstatus.Code(conn.Invoke(ctx, "/ringfence.peer.Peer/Exchange", &emptypb.Empty{}, &emptypb.Empty{}))
+	return grpcstatus.Code(conn.Invoke(ctx, "/ringfence.peer.v2.Peer/Exchange", &emptypb.Empty{}, &emptypb.Empty{}))
 }
 
 func TestPeerPortNeedsTheSecret(t *testing.T) {

@@ -28,13 +28,13 @@ type LockRequest struct {
 // PauseRequest is the body of POST /v1/pause.
 type PauseRequest struct {
 	TierTarget
-	Duration Duration `json:"duration" example:"250ms" doc:"Such as 250ms, 30s or 1h30m."`
+	Duration Duration `json:"duration" example:"250ms" doc:"Such as 250ms, 30s or 1h30m. Over an hour needs the admin token."`
 }
 
 // ChargeRequest is the body of POST /v1/charge.
 type ChargeRequest struct {
 	TierTarget
-	Cost *rest.Whole `json:"cost" doc:"A negative cost refunds, down to zero."`
+	Cost *rest.Whole `json:"cost" doc:"A negative cost refunds, down to zero, and needs the admin token."`
 }
 
 // LimitsRequest is the body of POST /v1/limits.

@@ -3,9 +3,7 @@ package body
 import (
 	"time"
 
-	"github.com/ringfence/ringfence/internal/notation"
 	"github.com/ringfence/ringfence/internal/rest"
-	"github.com/ringfence/ringfence/limiter"
 )
 
 // Check is one key to charge.
@@ -47,34 +45,17 @@ type PolicyDecision struct {
 // Decision answers a check.
 type Decision struct {
 	Allowed      bool   `json:"allowed"`
-	Reason       string `json:"reason" enum:"ok,limited,locked,too_costly,unreachable"`
+	Reason       string `json:"reason" doc:"One of ok, limited, locked, too_costly and unreachable."`
 	Remaining    int64  `json:"remaining"`
 	Quota        int64  `json:"quota"`
 	RetryAfterMS int64  `json:"retry_after_ms"`
-	RetryAfter   string `json:"retry_after,omitempty" enum:"forever" doc:"Present if waiting cannot help."`
+	RetryAfter   string `json:"retry_after,omitempty" doc:"It is forever if waiting cannot help, and else left out."`
 	ResetAfterMS int64  `json:"reset_after_ms"`
-	Degraded     bool   `json:"degraded" doc:"No member answered, so the policy's fallback decided."`
+	Degraded     bool   `json:"degraded" doc:"It may have been made without the key's state: the policy's fallback decided, or that state was lost in the last 5 minutes."`
 }
 
-// DecisionOf describes d.
-func DecisionOf(d limiter.Decision) Decision {
-	answer := Decision{
-		Allowed:      d.Allowed,
-		Reason:       d.Reason.String(),
-		Remaining:    d.Remaining,
-		Quota:        d.Quota,
-		RetryAfterMS: milliseconds(d.RetryAfter),
-		ResetAfterMS: milliseconds(d.ResetAfter),
-		Degraded:     d.Degraded,
-	}
-	if d.RetryAfter == limiter.Forever {
-		answer.RetryAfter = notation.Duration(d.RetryAfter)
-	}
-	return answer
-}
-
-// milliseconds rounds up, so that a client who waits this long is not early.
-func milliseconds(d time.Duration) int64 {
+// Milliseconds rounds up, so that a client who waits this long is not early.
+func Milliseconds(d time.Duration) int64 {
 	if d%time.Millisecond > 0 {
 		return d.Milliseconds() + 1
 	}

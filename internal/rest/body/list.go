@@ -1,5 +1,7 @@
 package body
 
+import "time"
+
 // LocksQuery is the parameters of GET /v1/locks.
 type LocksQuery struct {
 	Policy string `query:"policy" required:"true" example:"api"`
@@ -53,4 +55,12 @@ type Member struct {
 	Self     bool    `json:"self"`
 	Leaving  bool    `json:"leaving"`
 	Share    float64 `json:"share" doc:"Of the ring, from 0 to 1."`
+}
+
+// Away answers GET /v1/away. Its figures count partitions, over the members that answered.
+type Away struct {
+	Away    int        `json:"away" doc:"Their state is on a directory that has not come back."`
+	Lost    int        `json:"lost" doc:"They started from zero, and their state has not come back since."`
+	LostAt  *time.Time `json:"lost_at,omitempty" doc:"When the latest of those did."`
+	Warning string     `json:"warning,omitempty" doc:"Present if a member did not answer."`
 }

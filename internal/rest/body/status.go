@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/ringfence/ringfence/internal/notation"
-	"github.com/ringfence/ringfence/limiter"
 )
 
 // Status is how one key stands. It also answers every change of a key.
@@ -21,42 +20,8 @@ type Status struct {
 	Offences     int     `json:"offences"`
 	Waiting      int     `json:"waiting"`
 	Usage        []Usage `json:"usage"`
+	Degraded     bool    `json:"degraded,omitempty" doc:"The key has started from zero in the last 5 minutes, and its state may yet come back."`
 	Warning      string  `json:"warning,omitempty" doc:"Why the request may not have done what was meant."`
-}
-
-// StatusOf describes a key of a policy that is in the config.
-func StatusOf(policy, tier, key string, st limiter.Status) Status {
-	answer := Status{
-		Target:       Target{policy, KeyOf(key)},
-		Tier:         tier,
-		InConfig:     true,
-		Lock:         LockOf(st.LockedFor),
-		LockedByHand: st.LockedByHand,
-		PausedFor:    timeLeft(st.PausedFor),
-		PausedForMS:  milliseconds(st.PausedFor),
-		OwnLimits:    st.OwnLimits,
-		OwnLimitsFor: timeLeft(st.OwnLimitsFor),
-		Offences:     st.Offences,
-		Waiting:      st.Waiting,
-		Usage:        []Usage{},
-	}
-	for _, u := range st.Usage {
-		answer.Usage = append(answer.Usage, Usage{
-			Limit: u.Limit.String(), Quota: u.Quota, Used: u.Used, Remaining: u.Remaining,
-			ResetAfter: notation.TimeLeft(u.ResetAfter), ResetAfterMS: milliseconds(u.ResetAfter),
-			Granted: u.Granted, Previous: u.Previous,
-		})
-	}
-	return answer
-}
-
-// AfterChange makes a warning of an error in reading a key that was just changed. To answer
-// with the error would invite the caller to make the change again.
-func (s Status) AfterChange(readErr error) Status {
-	if readErr != nil {
-		s.Warning = "the change was made, but these figures are blank, as the key could not be read afterwards: " + readErr.Error()
-	}
-	return s
 }
 
 // Usage is how one limit stands for one key.
@@ -69,6 +34,7 @@ type Usage struct {
 	ResetAfterMS int64  `json:"reset_after_ms"`
 	Granted      int64  `json:"granted,omitempty" doc:"The part of quota that was granted for this window."`
 	Previous     int64  `json:"previous,omitempty" doc:"The final usage of the window before, for a calendar limit of a durable policy."`
+	Displaced    bool   `json:"displaced,omitempty" doc:"The key's own limits have replaced this one. It denies nothing, and goes on counting for the bill."`
 }
 
 // Lock is how much longer a key is locked.
@@ -78,9 +44,10 @@ type Lock struct {
 }
 
 // LockOf describes a lock that lasts for d more, or none.
-func LockOf(d time.Duration) Lock { return Lock{timeLeft(d), milliseconds(d)} }
+func LockOf(d time.Duration) Lock { return Lock{TimeLeft(d), Milliseconds(d)} }
 
-func timeLeft(d time.Duration) string {
+// TimeLeft is "" for none.
+func TimeLeft(d time.Duration) string {
 	if d == 0 {
 		return ""
 	}

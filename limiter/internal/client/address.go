@@ -42,10 +42,19 @@ func Trust(prefixes []netip.Prefix, header string) Proxies {
 	return proxies
 }
 
-// AddressKey is the key of the last hop that is no trusted proxy, or of the peer if
+// AddressKey is the key of [Proxies.Address]: an IPv4 address, or the /64 of an IPv6 one.
+func (p Proxies) AddressKey(peer string, hops []string) string {
+	ip := p.Address(peer, hops)
+	if ip.Is4() {
+		return ip.String()
+	}
+	return netip.PrefixFrom(ip, ipv6Bits).Masked().String()
+}
+
+// Address is that of the last hop that is no trusted proxy, or of the peer if
 // they name none. A peer with no IP address is on this host, and counts as 127.0.0.1.
 // The hops are the values of p.Header.
-func (p Proxies) AddressKey(peer string, hops []string) string {
+func (p Proxies) Address(peer string, hops []string) netip.Addr {
 	addr, err := realclientip.ParseIPAddr(peer)
 	if err != nil {
 		addr.IP = net.IPv4(127, 0, 0, 1)
@@ -56,10 +65,7 @@ func (p Proxies) AddressKey(peer string, hops []string) string {
 		}
 	}
 	ip, _ := netip.AddrFromSlice(addr.IP)
-	if ip = untranslated(ip); ip.Is4() {
-		return ip.String()
-	}
-	return netip.PrefixFrom(ip, ipv6Bits).Masked().String()
+	return untranslated(ip)
 }
 
 // lastUntrusted reads every header but Forwarded as a list of addresses, which may have only one.

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/limiter"
 )
 
@@ -57,7 +57,7 @@ func impossibleCost(l *limiter.Limiter) int64 {
 
 // valueKey is the value itself, unless that is too long or could pass for another's key.
 func valueKey(value string) string {
-	if len(value) <= rule.MaxKeyBytes && !strings.HasPrefix(value, digestPrefix) && !isAddressKey(value) {
+	if len(value) <= spec.MaxKeyBytes && !strings.HasPrefix(value, digestPrefix) && !isAddressKey(value) {
 		return value
 	}
 	sum := sha256.Sum256([]byte(value))

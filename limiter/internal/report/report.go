@@ -2,6 +2,7 @@
 package report
 
 import (
+	"slices"
 	"strconv"
 	"time"
 
@@ -27,18 +28,26 @@ func Values(d limiter.Decision) [len(Names)]string {
 	}
 }
 
-// Shown is the check of d to tell the client about. A Concurrent cap nearly always has least
-// remaining, and a client cannot plan by it, so it is shown only if it denied or is alone.
-func Shown(d limiter.Decision) limiter.Decision {
-	if d.Reason != limiter.OK || !IsCap(d.Limit) {
+// Told gives the checks of d that a client may be told of: the one that denied, or all but dry runs.
+func Told(d limiter.Decision) []limiter.Decision {
+	if !d.Allowed {
+		return []limiter.Decision{d}
+	}
+	return slices.DeleteFunc(d.Checks(), limiter.Decision.DryRun)
+}
+
+// Shown is the check of d to tell the client about, which has no limit if there is none. A Concurrent cap
+// nearly always has least remaining, and a client cannot plan by it, so it is shown only if it denied or is alone.
+func Shown(d limiter.Decision) (shown limiter.Decision) {
+	if !d.Allowed {
 		return d
 	}
 	for _, check := range d.Checks() {
-		if Outranks(check, d) {
-			d = check
+		if !check.DryRun() && Outranks(check, shown) {
+			shown = check
 		}
 	}
-	return d
+	return shown
 }
 
 // Outranks reports whether the admission a has more to tell a client than b.

@@ -1,258 +1,155 @@
 package disk
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"runtime"
-	"slices"
-	"strconv"
-	"strings"
-	"syscall"
+	"sync"
 	"time"
 
-	bolterrors "go.etcd.io/bbolt/errors"
+	"github.com/gofrs/flock"
 
-	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/spec"
+	"github.com/ringfence/ringfence/internal/store"
 )
 
 const (
-	lockName      = "ringfence.lock"
-	unbornName    = "state.new" // a file has its head before it has its name
-	filePrefix    = "state-"
-	fileSuffix    = ".db"
-	damagedSuffix = ".damaged"
-
-	// OpenLimit bounds the opening of a directory, and the reading of all that it holds.
-	OpenLimit = time.Minute
+	// stallLimit is how long opening a directory may go without progress.
+	stallLimit = time.Minute
+	slackBytes = 4 << 20
 )
 
 // Dir is a state directory that this process has locked.
 type Dir struct {
-	path, cluster string
-	log           *slog.Logger
-	lock, current *file
-	earlier       []earlierFile
+	path     string
+	log      *slog.Logger
+	openFile opener
+	journal  *Journal
+
+	lock    *flock.Flock
+	file    file    // the segment that is being written, or nil
+	synced  Segment // that file, after its last write
+	closing sync.Once
 }
 
-type earlierFile struct {
-	path  string
-	image *Image
+// Open locks a directory, which it makes if need be, restores all that it has to s, and starts a
+// new segment. It changes no other file.
+func Open(ctx context.Context, path, cluster string, log *slog.Logger, s *store.Store) (*Dir, error) {
+	return open(ctx, path, cluster, log, s, func(path string, flag int) (file, error) { return os.OpenFile(path, flag, 0o600) })
 }
 
-// Open locks a directory, which it makes if need be, reads the files of earlier runs, and starts a new one.
-func Open(ctx context.Context, path, cluster string, log *slog.Logger) (*Dir, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, OpenLimit, fmt.Errorf("it has not answered in %v", OpenLimit))
-	defer cancel()
-	d, opened := &Dir{path: path, cluster: cluster, log: log}, make(chan error)
+func open(ctx context.Context, path, cluster string, log *slog.Logger, s *store.Store, openFile opener) (*Dir, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	stall := time.AfterFunc(stallLimit, func() { cancel(fmt.Errorf("it has not answered in %v", stallLimit)) })
+	defer stall.Stop()
+
+	d := &Dir{path: filepath.Clean(path), log: log, openFile: openFile, journal: NewJournal(s, cluster, slackBytes, rand.Uint64)}
+	opened := make(chan error)
 	// No system call on a disk that hangs can be interrupted, so this goroutine may have to be left to it.
 	go func() {
-		err := d.open()
+		err := d.restore(watchedReader{ctx: ctx, stall: stall})
 		if err != nil {
-			d.Close()
+			d.release()
 		}
 		select {
 		case opened <- err:
 		case <-ctx.Done():
-			d.Close()
+			d.release()
 		}
 	}()
 	select {
 	case err := <-opened:
-		if err != nil {
-			return nil, err
+		if err == nil {
+			return d, nil
+		} else if errors.Is(err, spec.ErrInvalid) {
+			return nil, fmt.Errorf("%w, in %s", err, path)
 		}
-		return d, nil
+		return nil, fmt.Errorf("ringfence: the state directory: %w", err)
 	case <-ctx.Done():
-		return nil, failure(path, context.Cause(ctx))
+		return nil, fmt.Errorf("ringfence: the state directory: %s: %w", path, context.Cause(ctx))
 	}
 }
 
-// failure names the file at fault.
-func failure(path string, err error) error {
-	if errors.Is(err, bolterrors.ErrTimeout) {
-		err = errors.New("another process holds it: each member needs a directory of its own")
-	}
-	return fmt.Errorf("ringfence: the state directory: %s: %w", path, cause(path, err))
+// watchedReader puts off a timer at each read, and ends with a context.
+type watchedReader struct {
+	io.Reader
+	ctx   context.Context
+	stall *time.Timer
 }
 
-// cause leaves out of err a path that is about to be named.
-func cause(path string, err error) error {
-	if named, ok := errors.AsType[*os.PathError](err); ok && named.Path == path {
-		return named.Err
+func (r watchedReader) Read(b []byte) (int, error) {
+	if err := r.ctx.Err(); err != nil {
+		return 0, err
 	}
-	return err
+	r.stall.Reset(stallLimit)
+	return r.Reader.Read(b)
 }
 
-// isDamage tells an error in what a file holds from one of the system's.
-func isDamage(err error) bool {
-	_, system := errors.AsType[syscall.Errno](err)
-	return err != nil && !system && !errors.Is(err, bolterrors.ErrTimeout)
-}
-
-func (d *Dir) open() error {
-	if err := os.MkdirAll(d.path, 0o700); err != nil {
-		return failure(d.path, err)
-	}
-	if err := d.takeLock(); err != nil {
+func (d *Dir) restore(r watchedReader) error {
+	if err := d.claim(); err != nil {
 		return err
 	}
-	runs, last, err := d.list()
+	entries, err := os.ReadDir(d.path)
 	if err != nil {
-		return failure(d.path, err)
+		return err
 	}
-	for _, name := range runs {
-		if err := d.read(filepath.Join(d.path, name)); err != nil {
+	var names []string
+	for _, e := range entries {
+		names = append(names, e.Name())
+	}
+	segments := Segments(names)
+	for _, segment := range segments {
+		if err := d.read(segment, r); err != nil {
 			return err
 		}
 	}
-	d.Tidy()
-	return d.create(filepath.Join(d.path, fmt.Sprintf("%s%06d%s", filePrefix, last+1, fileSuffix)))
+	if len(segments) > 0 && !segments[len(segments)-1].closed {
+		d.log.Info("ringfence: the last run did not close the state directory, so its last second of plain changes may be missing", "dir", d.path)
+	}
+	return d.write(d.journal.Begin())
 }
 
-// takeLock replaces a lock file that is damaged, as it holds nothing.
-func (d *Dir) takeLock() (err error) {
-	path := filepath.Join(d.path, lockName)
-	if d.lock, err = openFile(path, false); isDamage(err) {
-		if err = os.Remove(path); err == nil {
-			d.lock, err = openFile(path, false)
-		}
-	}
-	if err != nil {
-		return failure(path, err)
-	}
-	return nil
-}
-
-// list names the files of earlier runs, and gives the highest number of any, set aside or not.
-func (d *Dir) list() (runs []string, last uint64, err error) {
-	entries, err := os.ReadDir(d.path)
-	for _, e := range entries {
-		rest, prefixed := strings.CutPrefix(e.Name(), filePrefix)
-		digits, after, suffixed := strings.Cut(rest, fileSuffix)
-		if number, err := strconv.ParseUint(digits, 10, 63); prefixed && suffixed && err == nil {
-			if last = max(last, number); after == "" {
-				runs = append(runs, e.Name())
-			}
-		}
-	}
-	return runs, last, err
-}
-
-func (d *Dir) read(path string) error {
-	im := NewImage(d.cluster, time.Now().UnixNano())
-	if err := readFile(path, im); isDamage(err) {
-		im.noteDamage(err)
-	} else if err != nil {
-		return failure(path, err)
-	}
-	if err := im.End(); err != nil {
-		return rule.Invalid("Config.StateDir", "%s: %v", path, err)
-	}
-	if im.Damage != nil {
-		d.log.Error("ringfence: a file of the state directory is damaged; what can be read is restored, and the file is then set aside",
-			"file", path, "error", im.Damage, "set_aside_as", path+damagedSuffix)
-	}
-	d.earlier = append(d.earlier, earlierFile{path, im})
-	return nil
-}
-
-func readFile(path string, im *Image) error {
-	// bbolt would try to make a new database of an empty file.
-	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && info.Size() == 0 {
-		return errors.New("it is empty")
-	}
-	f, err := openFile(path, true)
+func (d *Dir) read(segment Segment, r watchedReader) error {
+	path := filepath.Join(d.path, segment.Name)
+	f, err := d.openFile(path, os.O_RDONLY)
 	if err != nil {
 		return err
 	}
-	defer f.close()
-	return f.readInto(im)
-}
-
-func (d *Dir) create(path string) error {
-	unborn := filepath.Join(d.path, unbornName)
-	if err := os.Remove(unborn); err != nil && !errors.Is(err, os.ErrNotExist) {
-		return failure(unborn, err)
+	defer f.Close()
+	r.Reader = f
+	switch loss, err := d.journal.Read(segment, r); {
+	case err != nil:
+		return err
+	case loss.Damaged > 0:
+		d.log.Error("ringfence: a file of the state directory is damaged; the rest of it is restored, and it is then set aside",
+			"file", path, "bytes_lost", loss.Damaged+loss.Torn, "set_aside_as", path+damagedSuffix)
+	case loss.Torn > 0:
+		d.log.Warn("ringfence: a file of the state directory ends in the middle of a write; if a crash tore that write, it was never answered",
+			"file", path, "bytes_lost", loss.Torn)
 	}
-	f, err := openFile(unborn, false)
-	if err == nil {
-		err = f.write(&Write{Head: EmptyHead(d.cluster)})
-		f.close()
-	}
-	if err != nil {
-		return failure(unborn, err)
-	}
-	if err = cmp.Or(os.Rename(unborn, path), syncDir(d.path), syncDir(filepath.Dir(d.path))); err == nil {
-		d.current, err = openFile(path, false)
-	}
-	if err != nil {
-		return failure(path, err)
-	}
+	// A killed run may have left a write unsynced, on which answers will now rest. Not every system can sync here.
+	_ = f.Sync()
 	return nil
 }
 
-// syncDir makes a directory's names outlive a loss of power, where it may be opened.
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if errors.Is(err, os.ErrPermission) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	defer dir.Close()
-	if runtime.GOOS == "windows" {
-		return nil // it cannot sync one
-	}
-	return dir.Sync()
-}
+// ID names the directory for as long as it lasts. It is random, and never 0.
+func (d *Dir) ID() uint64 { return d.journal.ID() }
 
-// Images gives what the earlier runs left.
-func (d *Dir) Images() (images []*Image) {
-	for _, e := range d.earlier {
-		images = append(images, e.image)
-	}
-	return images
-}
+// Roster is what [Writer.SetRoster] was last given, in this run or an earlier one.
+func (d *Dir) Roster() []uint64 { return d.journal.Roster() }
 
-// Tidy removes each earlier file whose image is spent, or sets it aside if it is damaged. One
-// that stays is only restored again.
-func (d *Dir) Tidy() {
-	d.earlier = slices.DeleteFunc(d.earlier, func(e earlierFile) bool {
-		if !e.image.Spent() {
-			return false
-		}
-		var err error
-		if e.image.Damage == nil {
-			err = os.Remove(e.path)
-		} else {
-			err = setAside(e.path)
-		}
-		if err != nil {
-			d.log.Warn("ringfence: a file of the state directory has been restored, but cannot be put away", "file", e.path, "error", err)
-		}
-		return true
-	})
-}
-
-func setAside(path string) error {
-	for aside := path + damagedSuffix; ; aside += damagedSuffix {
-		if _, err := os.Lstat(aside); err != nil {
-			return os.Rename(path, aside)
-		}
-	}
-}
-
-// Close unlocks a directory that has no Writer. It is safe to repeat.
+// Close unlocks a directory that has no Writer, unless its disk hangs. It is safe to repeat.
 func (d *Dir) Close() {
-	for _, f := range []**file{&d.current, &d.lock} {
-		if *f != nil {
-			(*f).close()
-			*f = nil
-		}
-	}
+	ctx, released := context.WithTimeout(context.Background(), hangAfter)
+	go func() {
+		defer released()
+		d.release()
+	}()
+	<-ctx.Done()
 }

@@ -1,10 +1,10 @@
 // Package disk keeps a member's state in a directory, whose format is in docs/formats.md.
 //
-// Each run of a member writes a file of its own, and only reads those of earlier runs. What they
-// hold is merged into whoever holds each partition by now, and they go once that is safe. So
-// members may come back in any order and number, and a damaged file is never written to.
+// The state lies in segments: append-only files of small checksummed frames. The store merges
+// whatever it is given, in any order, so every frame is of use alone and damage costs only the
+// frames that it touches. A run never appends to a segment of an earlier one.
 //
-// A [Journal] turns the store's changes into batches, an [Image] reads them back, and a [Restore]
-// says what is yet to be merged. None of the three does I/O or starts a goroutine, so the
-// simulation runs them. A [Dir] and its [Writer] put the batches in bbolt.
+// A [Journal] reads segments into a store, and decides what to write and to delete, and when. It
+// opens no file, starts no goroutine and has no clock but the store's, so the simulation runs it.
+// A [Dir] and its [Writer] run it on a real directory.
 package disk

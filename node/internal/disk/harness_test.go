@@ -1,27 +1,32 @@
 package disk
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"log/slog"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
+	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"go.uber.org/goleak"
 
 	"github.com/ringfence/ringfence/internal/logtest"
-	"github.com/ringfence/ringfence/internal/partition"
-	"github.com/ringfence/ringfence/internal/rule"
 	"github.com/ringfence/ringfence/internal/store"
-	"github.com/ringfence/ringfence/node/internal/arrears"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 const testCluster = "sample"
+
+var errTest = errors.New("a fault of the test's")
 
 func must(t testing.TB, err error) {
 	t.Helper()
@@ -30,127 +35,157 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func policyOf(terms rule.Terms) *rule.Policy {
-	p, err := rule.NewPolicy(terms)
-	if err != nil {
-		panic(err)
+func wantText(t testing.TB, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("got %q, want %q in it", text, part)
+		}
 	}
-	return p
 }
 
-var (
-	plain  = policyOf(rule.Terms{Name: "plain", Limits: []rule.Limit{{Kind: rule.Fixed, N: 1e9, Per: time.Hour}}})
-	billed = policyOf(rule.Terms{Name: "billed", Limits: []rule.Limit{{Kind: rule.Calendar, N: 1e9, Unit: rule.Month}}, Durable: true})
-	capped = policyOf(rule.Terms{Name: "capped", Limits: []rule.Limit{{Kind: rule.Concurrent, N: 5000, Per: time.Hour}}})
-)
+func wantError(t testing.TB, err error, parts ...string) {
+	t.Helper()
+	if err == nil {
+		t.Fatalf("got no error, want one with %q", parts)
+	}
+	wantText(t, err.Error(), parts...)
+}
 
-// member is a store that holds every partition alone, and its arrears.
+func inBubble(t *testing.T, name string, test func(*testing.T)) {
+	t.Run(name, func(t *testing.T) { synctest.Test(t, test) })
+}
+
+func pass(d time.Duration) {
+	time.Sleep(d)
+	synctest.Wait()
+}
+
+// files gives all that a directory has, by path.
+func files(t testing.TB, dir string) map[string][]byte {
+	entries, err := os.ReadDir(dir)
+	must(t, err)
+	all := map[string][]byte{}
+	for _, e := range entries {
+		path := filepath.Join(dir, e.Name())
+		all[path], err = os.ReadFile(path)
+		must(t, err)
+	}
+	return all
+}
+
+// member is a store that is alone, and its directory.
 type member struct {
 	*store.Store
-	t    testing.TB
-	owed *arrears.Book
-	log  logtest.Book
+	t      testing.TB
+	dir    string
+	slack  int64
+	log    logtest.Book
+	faults faults
+	writer *Writer
+	closed bool
+
+	// Of one that is reborn:
+	id     uint64
+	roster []uint64
 }
 
-// newMember holds nothing until hold. A nil clock is the system's.
-func newMember(t testing.TB, clock func() rule.Now) *member {
-	fallback := store.New(store.Config{MaxKeys: 1000, HoldAll: true, Clock: clock})
-	return &member{
-		Store: store.New(store.Config{MaxKeys: 100_000, Clock: clock, CommitTimeout: time.Hour}),
-		t:     t, owed: arrears.New(fallback, rand.Uint64),
-	}
+func newMember(t testing.TB, dir string) *member {
+	return &member{Store: newStore(), t: t, dir: dir, slack: slackBytes}
 }
 
-func (m *member) hold() *member {
-	for p := range partition.Count {
-		m.TakeOver(p, 0)
-		m.Follow(p, nil)
-	}
-	return m
+func (m *member) open(ctx context.Context) (*Dir, error) {
+	return open(ctx, m.dir, testCluster, m.log.Logger(slog.LevelInfo), m.Store, m.faults.open)
 }
 
-func call(op store.Op, p *rule.Policy, key string, cost int64) *store.Call {
-	c := &store.Call{Op: op, Ask: rule.Ask{Cost: cost, Slot: rand.Uint64() | 1}}
-	c.Address(p, key)
-	return c
-}
+func start(t testing.TB, dir string) *member { return newMember(t, dir).start() }
 
-// try makes a call, and does not wait for it to be safe.
-func (m *member) try(c *store.Call) *store.Call {
+func (m *member) start() *member {
 	m.t.Helper()
-	_, err := m.Try(c, m.Now(true))
+	d, err := m.open(m.t.Context())
 	must(m.t, err)
-	return c
+	d.journal.slack = m.slack
+	m.writer = d.Follow(m.Store)
+	m.t.Cleanup(m.close)
+	return m.lead()
 }
 
-func (m *member) status(p *rule.Policy, key string) *store.Status {
+func (m *member) close() {
+	if m.t.Helper(); !m.closed {
+		m.closed = true
+		must(m.t, m.writer.Close(context.Background()))
+	}
+}
+
+// reborn is a member that has what the directory has now, as if m had crashed.
+func (m *member) reborn() *member {
+	r, all := newMember(m.t, m.dir), files(m.t, m.dir)
+	j := NewJournal(r.Store, testCluster, slackBytes, rand.Uint64)
+	var names []string
+	for path := range all {
+		names = append(names, filepath.Base(path))
+	}
+	for _, s := range Segments(names) {
+		loss, err := j.Read(s, bytes.NewReader(all[filepath.Join(m.dir, s.Name)]))
+		if must(m.t, err); loss.Damaged > 0 {
+			m.t.Errorf("%s is damaged: %+v", s.Name, loss)
+		}
+	}
+	r.id, r.roster = j.ID(), j.Roster()
+	return r.lead()
+}
+
+func (m *member) segments() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(files(m.t, m.dir))), func(path string) bool { return !strings.HasSuffix(path, ".seg") })
+}
+
+func (m *member) onlySegment() string {
 	m.t.Helper()
-	return m.try(call(store.OpStatus, p, key, 0)).Detail.Status
+	segments := m.segments()
+	if len(segments) != 1 {
+		m.t.Fatalf("the segments are %v, want one", segments)
+	}
+	return segments[0]
 }
 
-func (m *member) used(p *rule.Policy, key string) int64 { return m.status(p, key).Usage[0].Used }
-
-func (m *member) restore(images ...*Image) *member {
-	r := NewRestore(m.Store, images)
-	for _, p := range r.Owed() {
-		bundles, delivered := r.Bundles(p)
-		for i := range bundles {
-			m.try(&store.Call{Op: store.OpMerge, Partition: p, More: &store.More{Bundle: &bundles[i]}})
+// hang has one kind of operation wait.
+func (m *member) hang(op string) (resume func()) {
+	resumed := make(chan struct{})
+	m.faults.set(func(got, _ string) error {
+		if got == op {
+			<-resumed
 		}
-		delivered()
-	}
-	return m
-}
-
-func (m *member) open(dir string) (*Dir, error) {
-	return Open(context.Background(), dir, testCluster, m.log.Logger(slog.LevelInfo))
-}
-
-// writeAll brings a volume up to date.
-func writeAll(t testing.TB, j *Journal, v volume) {
-	t.Helper()
-	for w := j.Next(false); w != nil; w = j.Next(false) {
-		must(t, v.write(w))
-		j.Written(nil)
+		return nil
+	})
+	return func() {
+		close(resumed)
+		synctest.Wait()
 	}
 }
 
-const (
-	batches      = 20
-	keysPerBatch = 40
-)
-
-// written gives a file in which each of batches*keysPerBatch keys has used 3.
-func written(t testing.TB) []byte {
-	m := newMember(t, nil)
-	d, err := m.open(t.TempDir())
-	must(t, err)
-	defer d.Close()
-	j := NewJournal(m.Store, m.owed, testCluster, slackBytes, func() {})
-	for i := range batches * keysPerBatch {
-		c := call(store.OpAllow, plain, strconv.Itoa(i), 3)
-		m.TakeOver(c.Partition, 0)
-		if m.try(c); i%keysPerBatch == keysPerBatch-1 {
-			writeAll(t, j, d)
+func (m *member) slowSyncs(d time.Duration) {
+	m.faults.set(func(op, path string) error {
+		if op == "sync" && strings.HasSuffix(path, ".seg") {
+			time.Sleep(d)
 		}
+		return nil
+	})
+}
+
+// chargeKeys charges the plain keys below a number.
+func (m *member) chargeKeys(keys int, cost int64) {
+	for i := range keys {
+		must(m.t, m.charge(plain, strconv.Itoa(i), cost))
 	}
-	content, err := os.ReadFile(d.name())
-	must(t, err)
-	return content
 }
 
-// dirWith gives a new directory that has one file of an earlier run, and that file's path.
-func dirWith(t testing.TB, content []byte) (dir, path string) {
-	dir = t.TempDir()
-	path = filepath.Join(dir, "state-000001.db")
-	must(t, os.WriteFile(path, content, 0o600))
-	return dir, path
-}
+func (m *member) chargeDurably(key string, cost int64) error { return m.charge(billed, key, cost) }
 
-func (im *Image) keys() (n int) {
-	for _, c := range im.shelves {
-		if c != nil {
-			n += c.records.Keys()
+// keysWith counts the plain keys below a number that have some usage.
+func (m *member) keysWith(keys int, used int64) (n int) {
+	for i := range keys {
+		if m.used(plain, strconv.Itoa(i)) == used {
+			n++
 		}
 	}
 	return n

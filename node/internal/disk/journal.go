@@ -1,205 +1,220 @@
 package disk
 
 import (
-	"bytes"
+	"encoding/json"
+	"errors"
 	"slices"
 	"sync/atomic"
 	"time"
 
-	"github.com/ringfence/ringfence/internal/partition"
-	"github.com/ringfence/ringfence/internal/record"
-	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/spec"
+	"github.com/ringfence/ringfence/internal/state"
 	"github.com/ringfence/ringfence/internal/store"
-	"github.com/ringfence/ringfence/node/internal/arrears"
 )
 
 const (
 	// gap is how long changes that nobody waits for gather, so that those to one key are written once.
 	gap = 700 * time.Millisecond
-	// holdLimit is how long a premature piece waits for a backup, which may be gone.
-	holdLimit  = 500 * time.Millisecond
-	retryAfter = time.Second
-	batchBytes = 4 << 20
+	// checkEvery is how often an idle directory is looked at, and one that fails is tried again.
+	checkEvery = time.Second
+	writeBytes = 4 << 20
+
+	// A key's cell and its charge must outlive a crash together or not at all, so a delta with
+	// changes is split only if it is huge. One without any is split finely, to make damage cheap.
+	changedFrameBytes   = 256 << 10
+	unchangedFrameBytes = 4 << 10
 )
 
-// Write is one change to a file, to be made wholly or not at all.
+// ErrLost is the outcome of a Write that found one of its Segments missing or too short.
+var ErrLost = errors.New("it has been deleted, replaced or cut short")
+
+// Write appends to a segment, syncs it, and then checks the directory. With no Data, it only checks.
 type Write struct {
-	Head   []byte // replaces the file's
-	Number uint64
-	Batch  []byte
-	First  uint64 // the batches before it are to be deleted
+	Name     string
+	Create   bool // the file is to be made, in place of any that a failed Write left
+	Data     []byte
+	Segments []Segment // that the directory must have afterwards; the last is Name
 }
 
-// Journal decides what is written to a file, and when. Only Lag is safe for concurrent use.
+// Journal decides what is written and deleted, and when. Read each of a directory's [Segments],
+// make the write of Begin, and Follow; from then on, call Next and Written whenever Due says.
+// ID, Roster, SetRoster, SetFailure, Leave and Lag are safe for concurrent use.
 type Journal struct {
 	store   *store.Store
 	reader  *store.Reader
-	arrears *arrears.Book
-	cluster string
-	space   space
-	oldest  atomic.Int64 // of the changes that have been cut, and are not written
+	framing framing
+	random  func() uint64
 
-	held    []heldPiece
-	write   *Write // under way, or to be tried again
-	cuts    []store.Cut
-	saved   []func()
-	notYet  time.Duration // what nobody waits for is not written before
-	batch   []byte
-	scratch []byte
+	head    atomic.Pointer[head]
+	leaving atomic.Bool
+	oldest  atomic.Int64 // of the changes that have been cut, and are not synced
+
+	segments []Segment     // oldest first; the last is being written
+	number   uint64        // of the last
+	recorded *head         // the last that was written
+	write    *Write        // under way, or to be tried again
+	failures int           // of that write
+	last     time.Duration // when Next was last called
+	closed   bool          // whether it was closing then
+
+	frames, scratch []byte
+	cuts            []store.Cut
+	compactor
 }
 
-// heldPiece is premature, or follows one of its partition that is.
-type heldPiece struct {
-	piece
-	cut   store.Cut
-	until time.Duration
-}
-
-// NewJournal starts following an empty store, and its arrears. The file may take slack bytes besides
-// a multiple of the state. wake has Due asked again; it runs under a lock, and must not block.
-func NewJournal(s *store.Store, owed *arrears.Book, cluster string, slack int, wake func()) *Journal {
-	j := &Journal{store: s, reader: s.NewDisk(wake), arrears: owed, cluster: cluster, space: newSpace(slack)}
-	j.oldest.Store(int64(rule.Forever))
-	owed.SaveWith(wake)
+// NewJournal is for a directory whose segments may take slack bytes besides twice the state. Its id,
+// if it has none, and its salts come from random.
+func NewJournal(s *store.Store, cluster string, slack int64, random func() uint64) *Journal {
+	j := &Journal{store: s, framing: framingOf(cluster), random: random, compactor: compactor{slack: slack}}
+	j.head.Store(&head{Format: format, Cluster: string([]rune(cluster)), ID: max(random(), 1)}) // as JSON will give it back
+	j.oldest.Store(int64(spec.Forever))
 	return j
 }
 
-// EmptyHead is the head of a file that has no batch yet.
-func EmptyHead(cluster string) []byte { return head{format, 1, 1, cluster}.encode() }
-
-// Due says how long to wait before calling Next: rule.Forever means until woken.
-func (j *Journal) Due(now time.Duration) time.Duration {
-	pending, urgent := j.reader.Pending()
-	owed, awaited := j.arrears.Pending()
-	due := rule.Forever
-	switch {
-	case j.write != nil:
-		return max(j.notYet-now, 0)
-	case urgent || awaited:
-		return 0
-	case pending || owed:
-		due = max(j.notYet-now, 0)
-	}
-	if len(j.held) > 0 {
-		due = min(due, max(j.held[0].until-now, 0))
-	}
-	return due
+// Begin gives the write that starts this run's segment. It is not passed to Written.
+func (j *Journal) Begin() *Write {
+	j.last = j.store.Now(false).Mono - gap
+	j.startCompaction()
+	w := j.prepare()
+	j.segments = w.Segments
+	return w
 }
 
-// Next gives what to write, which is good until Written, or nil if there is nothing. If
-// closing, it holds nothing back.
+// Follow starts taking the store's changes. wake has Due asked again; it runs under a lock, and must not block.
+func (j *Journal) Follow(wake func()) { j.reader = j.store.NewDisk(wake) }
+
+// ID names the directory, and is never 0.
+func (j *Journal) ID() uint64 { return j.head.Load().ID }
+
+// Roster is what SetRoster was last given, in this run or an earlier one.
+func (j *Journal) Roster() []uint64 { return slices.Clone(j.head.Load().Roster) }
+
+// SetRoster makes a write due at once, if ids are new.
+func (j *Journal) SetRoster(ids []uint64) {
+	if h := *j.head.Load(); !slices.Equal(ids, h.Roster) {
+		h.Roster = slices.Clone(ids)
+		j.head.Store(&h)
+	}
+}
+
+// Leave has every segment kept from now on. It must be called before the store drops what it hands off.
+func (j *Journal) Leave() { j.leaving.Store(true) }
+
+// Due says how long to wait before calling Next.
+func (j *Journal) Due(now time.Duration) time.Duration {
+	due := j.last + checkEvery
+	switch pending, urgent := j.reader.Pending(); {
+	case j.Failing():
+	case j.failures > 0 || urgent || j.head.Load() != j.recorded:
+		due = now
+	case j.compaction != nil:
+		due = j.compaction.nextStep
+	case pending:
+		due = j.last + gap
+	}
+	return max(due-now, 0)
+}
+
+// Next gives what to write, which is good until Written. It gives nil only if closing, once nothing is left.
 func (j *Journal) Next(closing bool) *Write {
-	if j.write != nil {
-		return j.write
-	}
 	now := j.store.Now(true)
-	if !closing {
-		j.space.reclaim(j.rewrite)
+	if j.last = now.Mono; j.write == nil {
+		j.take(now)
+		j.compact(now, closing)
 	}
-	j.batch, j.notYet = beginBatch(j.batch[:0], now), now.Mono+gap
-	empty := len(j.batch)
-	j.takeChanges(now.Mono)
-	j.release(now.Mono, closing)
-	j.takeArrears(now)
-	if len(j.batch) == empty {
-		j.batch, j.scratch = nil, nil
+	j.write = j.prepare()
+	if closing && j.closed && len(j.write.Data) == 0 && len(j.cuts) == 0 && j.compaction == nil {
 		return nil
 	}
-	number, first := j.space.endBatch(len(j.batch))
-	j.batch = endBatch(j.batch, j.cluster, number)
-	j.write = &Write{head{format, first, number + 1, j.cluster}.encode(), number, j.batch, first}
+	j.closed = closing
 	return j.write
 }
 
-func (j *Journal) rewrite(shelf int) {
-	if shelf < partition.Count {
-		j.reader.Rewrite(shelf)
-	} else {
-		j.arrears.Rewrite(shelf - partition.Count)
+// prepare puts the head, when that is due, on both sides of the frames, so that no one fault takes it.
+func (j *Journal) prepare() *Write {
+	segments := slices.Clone(j.segments)
+	current, data := &segments[len(segments)-1], j.frames
+	create := current.Size == 0
+	if h := j.head.Load(); create || h != j.recorded || j.compaction.done() {
+		body, _ := json.Marshal(h) // none of its fields can fail
+		framed := j.framing.append(nil, frame{partition: headPartition, body: body})
+		data, j.recorded = slices.Concat(framed, data, framed), h
 	}
+	setSalt(data, current.salt)
+	current.Size += int64(len(data))
+	return &Write{current.Name, create, data, segments}
 }
 
-func (j *Journal) add(p *piece) {
-	before := len(j.batch)
-	j.batch = p.appendTo(j.batch)
-	j.space.add(p, len(j.batch)-before)
-}
-
-func (j *Journal) takeChanges(now time.Duration) {
-	var blocked [partition.Count]bool
-	for i := range j.held {
-		blocked[j.held[i].shelf] = true
-	}
-	for taken, cut := range j.reader.Take(batchBytes, &j.scratch) {
+// take frames what the store has for the disk.
+func (j *Journal) take(now state.Now) {
+	for delta, cut := range j.reader.Take(writeBytes, now.Mono, &j.scratch) {
 		j.oldest.Store(min(j.oldest.Load(), int64(cut.Since)))
-		p := piece{taken.Partition, taken.Whole, taken.Began, taken.Records}
-		if blocked[p.shelf] = blocked[p.shelf] || j.reader.Premature(cut); blocked[p.shelf] {
-			p.records = bytes.Clone(p.records)
-			j.held = append(j.held, heldPiece{p, cut, now + holdLimit})
-		} else {
-			j.add(&p)
-			j.cuts = append(j.cuts, cut)
+		j.cuts = append(j.cuts, cut)
+		start, most := len(j.frames), changedFrameBytes
+		if cut.Since == spec.Forever {
+			most = unchangedFrameBytes
+		}
+		for rest := delta.Records; len(rest) > 0; {
+			n := wholeRecords(rest, most)
+			j.frames, rest = j.framing.append(j.frames, frame{delta.Partition, now.Wall, rest[:n]}), rest[n:]
+		}
+		if c := j.compaction; c != nil && delta.Whole && !c.have[delta.Partition] {
+			c.have[delta.Partition], c.missing, c.bytes = true, c.missing-1, c.bytes+len(j.frames)-start
 		}
 	}
 }
 
-// release adds the held pieces that need wait no longer, in their order.
-func (j *Journal) release(now time.Duration, all bool) {
-	var blocked [partition.Count]bool
-	j.held = slices.DeleteFunc(j.held, func(h heldPiece) bool {
-		if blocked[h.shelf] = blocked[h.shelf] || !all && now < h.until && j.reader.Premature(h.cut); blocked[h.shelf] {
-			return false
+// wholeRecords gives the length of the first records that come to about most bytes.
+func wholeRecords(records []byte, most int) (n int) {
+	for r := range state.Records(records) {
+		if n += len(r.Raw); n >= most {
+			return n
 		}
-		j.add(&h.piece)
-		j.cuts = append(j.cuts, h.cut)
-		return true
-	})
+	}
+	return len(records)
 }
 
-func (j *Journal) takeArrears(now rule.Now) {
-	shift := now.Ahead(j.arrears.Now())
-	j.saved = j.arrears.Take(func(p int, records []byte) {
-		j.scratch = j.scratch[:0]
-		for r := range record.All(records) {
-			j.scratch = r.AppendTo(j.scratch, shift)
+// Written takes the outcome of the last Write. If that ended a compaction, it gives the segments to delete.
+//
+// A write that failed is given again in a new segment, since a sync that has failed once may then
+// succeed with its data lost. If it fails there too, Durable changes are refused with err until it
+// succeeds. Meanwhile the store gathers its changes, in bounded memory.
+func (j *Journal) Written(err error) (obsolete []Segment, compacted bool) {
+	if err != nil {
+		if j.failures++; j.Failing() {
+			j.SetFailure(err)
 		}
-		j.add(&piece{shelf: partition.Count + p, whole: true, records: j.scratch})
-	})
-}
-
-// Written takes the outcome of the last Write. One that failed is given again after a while, and
-// meanwhile the store gathers its changes in bounded memory.
-func (j *Journal) Written(err error) {
-	if j.SetFailure(err); err != nil {
-		j.notYet = j.store.Now(false).Mono + retryAfter
-		return
+		if errors.Is(err, ErrLost) {
+			written := slices.DeleteFunc(j.segments, func(s Segment) bool { return s.Size == 0 && !s.Damaged })
+			j.lost, j.segments = append(j.lost, written...), nil
+			j.startCompaction()
+		} else if !j.write.Create {
+			j.addSegment()
+		}
+		return nil, false
 	}
-	oldest := rule.Forever
-	for i := range j.held {
-		oldest = min(oldest, j.held[i].cut.Since)
-	}
-	j.oldest.Store(int64(oldest))
+	j.SetFailure(nil)
+	j.oldest.Store(int64(spec.Forever))
 	for _, cut := range j.cuts {
 		j.reader.Confirm(cut)
 	}
-	for _, saved := range j.saved {
-		saved()
+	if len(j.frames) == 0 {
+		j.frames, j.scratch = nil, nil // an idle member keeps no buffer
 	}
-	j.write, j.cuts, j.saved = nil, j.cuts[:0], nil
+	j.segments, j.write, j.failures, j.frames, j.cuts = j.write.Segments, nil, 0, j.frames[:0], j.cuts[:0]
+	return j.endCompaction()
 }
 
-// SetFailure has Durable changes refused with err until a Write succeeds.
-func (j *Journal) SetFailure(err error) {
-	j.reader.SetFailure(err)
-	j.arrears.SetFailure(err)
-}
+// Failing reports whether the last Write has failed in a new segment too.
+func (j *Journal) Failing() bool { return j.failures > 1 }
 
-// Lag is the age of the oldest change that has yet to be written.
+// SetFailure has Durable changes refused with err, which wraps store.ErrDisk, until a Write succeeds.
+func (j *Journal) SetFailure(err error) { j.reader.SetFailure(err) }
+
+// Lag is the age of the oldest change that has yet to be synced.
 func (j *Journal) Lag() time.Duration {
-	// A change moves from the store to a batch, so looking in this order cannot miss it for long.
+	// A change moves from the store to a write, so looking in this order cannot miss it for long.
 	_, oldest := j.store.Behind()
-	if oldest = min(oldest, time.Duration(j.oldest.Load())); oldest == rule.Forever {
-		return 0
-	}
-	return max(j.store.Now(false).Mono-oldest, 0)
+	now := j.store.Now(false).Mono
+	return now - min(now, oldest, time.Duration(j.oldest.Load()))
 }

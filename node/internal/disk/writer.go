@@ -2,194 +2,176 @@ package disk
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"log/slog"
 	"runtime"
+	"sync"
 	"time"
 
 	"github.com/ringfence/ringfence/internal/store"
-	"github.com/ringfence/ringfence/node/internal/arrears"
 )
 
 const (
 	// hangAfter is how long a write may take before the disk counts as failed.
 	hangAfter = 3 * time.Second
 	// lastWrite is how long a member that stops dead waits for the write under way, to unlock its directory.
-	lastWrite  = 100 * time.Millisecond
-	slackBytes = 4 << 20
+	lastWrite = 100 * time.Millisecond
 )
 
-var errHangs = fmt.Errorf("a write has not ended in %v", hangAfter)
-
-// volume is where a Writer writes.
-type volume interface {
-	write(*Write) error
-	name() string
-	Close()
-}
-
-func (d *Dir) write(w *Write) error { return d.current.write(w) }
-func (d *Dir) name() string         { return d.current.path }
-
-// Writer runs a Journal for real, on a goroutine of its own. It is safe for concurrent use.
+// Writer runs a Journal on a Dir, on a goroutine of its own. It is safe for concurrent use.
 type Writer struct {
+	dir     *Dir
 	journal *Journal
-	volume  volume
-	log     *slog.Logger
 
-	wake    chan struct{}
-	closing chan struct{} // all that is left is to be written
-	dead    chan struct{} // nothing more is
-	outcome chan error    // of closing
-	closed  chan struct{} // the volume has been
+	wake      chan struct{}
+	compacted chan struct{}
+	closing   chan context.Context // what is left is to be written, until it ends
+	outcome   chan error           // of closing, once the directory is unlocked
+	hung      chan error           // has one while a write hangs
 
 	// For run's goroutine alone:
-	writing chan error // of the write under way, or nil
-	failure error
+	failure       error
+	removing      sync.WaitGroup
+	noteCompacted func()
 }
 
-// Follow starts writing the changes of an empty store, and of its arrears. The Writer takes over closing d.
-func (d *Dir) Follow(s *store.Store, owed *arrears.Book) *Writer {
-	return follow(d, s, owed, d.cluster, d.log)
-}
-
-func follow(v volume, s *store.Store, owed *arrears.Book, cluster string, log *slog.Logger) *Writer {
+// Follow starts writing the store that d was opened with. The Writer takes over closing d.
+func (d *Dir) Follow(s *store.Store) *Writer {
 	w := &Writer{
-		volume: v, log: log, wake: make(chan struct{}, 1), outcome: make(chan error, 1),
-		closing: make(chan struct{}), dead: make(chan struct{}), closed: make(chan struct{}),
+		dir: d, journal: d.journal, wake: make(chan struct{}, 1), compacted: make(chan struct{}),
+		closing: make(chan context.Context, 1), outcome: make(chan error, 1), hung: make(chan error, 1),
 	}
-	w.journal = NewJournal(s, owed, cluster, slackBytes, func() {
-		select {
-		case w.wake <- struct{}{}:
-		default:
-		}
-	})
+	w.noteCompacted = sync.OnceFunc(func() { close(w.compacted) })
+	w.journal.Follow(w.rouse)
 	go func() {
-		w.run(s)
-		if w.outcome <- w.finish(); w.writing != nil {
-			<-w.writing
-		}
-		v.Close()
-		close(w.closed)
+		err := w.run(s)
+		w.watch(func() {
+			w.removing.Wait()
+			d.release()
+		})
+		w.outcome <- err
 	}()
 	return w
 }
 
-func (w *Writer) run(s *store.Store) {
+func (w *Writer) rouse() {
+	select {
+	case w.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (w *Writer) run(s *store.Store) error {
 	timer := time.NewTimer(0)
 	defer timer.Stop()
-	for !isClosed(w.closing) {
-		// The scheduler runs a woken goroutine next, and a sync then keeps the processor. Without
-		// this, each of the callers that are ready to run would get a write to itself.
+	for len(w.closing) == 0 {
+		// The scheduler runs a woken goroutine next. Without this, each of the callers that are
+		// ready to run would get a sync to itself.
 		runtime.Gosched()
-		if w.writing == nil && w.journal.Due(s.Now(false).Mono) == 0 && w.start(false) {
-			w.await()
-			continue
-		}
-		if timer.Stop(); w.writing == nil {
-			timer.Reset(w.journal.Due(s.Now(false).Mono))
-		}
+		timer.Reset(w.journal.Due(s.Now(false).Mono))
 		select {
-		case <-w.closing:
 		case <-w.wake:
 		case <-timer.C:
-		case err := <-w.writing:
-			w.written(err)
+			w.write(w.journal.Next(false))
 		}
 	}
-}
-
-// finish writes what is left, unless the disk hangs or fails.
-func (w *Writer) finish() error {
-	for w.writing == nil && !isClosed(w.dead) {
-		if !w.start(true) {
+	ctx := <-w.closing
+	for ctx.Err() == nil {
+		next := w.journal.Next(true)
+		if next == nil {
 			return nil
 		}
-		if w.await(); w.failure != nil {
-			break
+		if w.write(next); w.journal.Failing() {
+			return w.failure
 		}
 	}
-	return w.failure
+	return ctx.Err()
 }
 
-func isClosed(c chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
+func (w *Writer) write(next *Write) {
+	var err error
+	if w.watch(func() { err = w.dir.write(next) }); err != nil {
+		err = fmt.Errorf("%w: %w", store.ErrDisk, err)
+	}
+	if obsolete, compacted := w.journal.Written(err); compacted {
+		// Deleting a large file takes long, and no change should wait for it.
+		w.removing.Go(func() {
+			w.dir.remove(obsolete)
+			w.noteCompacted()
+		})
+	}
+	switch {
+	case err == nil && w.failure != nil:
+		w.failure = nil
+		w.dir.log.Info("ringfence: the state directory is being written again", "dir", w.dir.path)
+	case errors.Is(err, ErrLost) && !w.journal.Failing():
+		w.dir.log.Error("ringfence: a file of the state directory has been lost, so the state is being written again from memory", "error", err)
+	case w.journal.Failing():
+		w.noteFailure(err)
+	case err != nil:
+		w.dir.log.Warn("ringfence: a write to the state directory has failed, and is being repeated in a new file", "error", err)
 	}
 }
 
-// start begins the next write, if there is one. It has a goroutine to itself, as it may hang.
-func (w *Writer) start(closing bool) bool {
-	write := w.journal.Next(closing)
-	if write != nil {
-		done := make(chan error, 1)
-		w.writing = done
-		go func() { done <- w.volume.write(write) }()
-	}
-	return write != nil
-}
-
-// await waits for the write under way, until it counts as hanging.
-func (w *Writer) await() {
-	select {
-	case err := <-w.writing:
-		w.written(err)
-	case <-time.After(hangAfter):
-		w.note(errHangs)
+// watch has the disk count as failed while a use of it hangs.
+func (w *Writer) watch(use func()) {
+	noted := make(chan struct{})
+	watchdog := time.AfterFunc(hangAfter, func() {
+		defer close(noted)
+		w.noteFailure(fmt.Errorf("%w: %s: a write has not ended in %v", store.ErrDisk, w.dir.path, hangAfter))
 		w.journal.SetFailure(w.failure)
-	}
-}
-
-func (w *Writer) written(err error) {
-	w.writing = nil
-	w.note(err)
-	w.journal.Written(w.failure)
-}
-
-// note logs when the disk fails, and when it works again.
-func (w *Writer) note(err error) {
-	failed, name := w.failure != nil, w.volume.name()
-	if err == nil {
-		if w.failure = nil; failed {
-			w.log.Info("ringfence: the state directory is being written again", "file", name)
+		w.hung <- w.failure
+	})
+	if use(); !watchdog.Stop() {
+		<-noted
+		select {
+		case <-w.hung:
+		default: // Close has it
 		}
-		return
-	}
-	if w.failure = fmt.Errorf("%w: %s: %w", store.ErrDisk, name, cause(name, err)); !failed {
-		w.log.Error("ringfence: the state directory cannot be written, so Durable policies are refused here until it can; others go on in memory",
-			"file", name, "error", cause(name, err))
 	}
 }
+
+func (w *Writer) noteFailure(err error) {
+	if w.failure == nil {
+		w.dir.log.Error("ringfence: the state directory cannot be written, so Durable policies and changes by hand are refused here until it can; other calls go on in memory", "error", err)
+	}
+	w.failure = err
+}
+
+// SetRoster records the ids of the cluster's other directories. It does not wait for the write.
+func (w *Writer) SetRoster(ids []uint64) {
+	w.journal.SetRoster(ids)
+	w.rouse()
+}
+
+// Compacted is closed once all that the store had at Follow is in this run's segments, and the
+// earlier ones are gone. It may stay open if Leave or Close comes first.
+func (w *Writer) Compacted() <-chan struct{} { return w.compacted }
+
+// Leave has the disk keep what the store drops from now on. A member that leaves may be followed by
+// the rest, and not all of them need come back.
+func (w *Writer) Leave() { w.journal.Leave() }
 
 // Lag is the age of the oldest change that the disk lacks.
 func (w *Writer) Lag() time.Duration { return w.journal.Lag() }
 
-// Close writes what is left and unlocks the directory. It gives up on a disk that fails or hangs,
-// and when ctx ends. It is called once, when the store has stopped changing.
+// Close writes what is left, however much that is, and unlocks the directory. It gives up on a disk
+// that fails or hangs, and when ctx ends. It is called once, when the store has stopped changing.
 func (w *Writer) Close(ctx context.Context) (err error) {
-	if err = ctx.Err(); err != nil {
-		close(w.dead)
-	}
-	if close(w.closing); err == nil {
-		select {
-		case err = <-w.outcome:
-		case <-ctx.Done():
-			err = ctx.Err()
-			close(w.dead)
-		}
-	}
-	wait, cancel := context.WithTimeout(ctx, hangAfter)
-	if err != nil {
-		cancel()
-		wait, cancel = context.WithTimeout(context.WithoutCancel(ctx), lastWrite)
-	}
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	w.closing <- ctx
+	w.rouse()
 	select {
-	case <-w.closed:
-	case <-wait.Done():
+	case err = <-w.outcome:
+		return err
+	case err = <-w.hung:
+		return err
+	case <-ctx.Done():
 	}
-	return err
+	select {
+	case <-w.outcome:
+	case <-time.After(lastWrite):
+	}
+	return ctx.Err()
 }

@@ -1,11 +1,10 @@
 package disk
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"log/slog"
-	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,246 +14,218 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/ringfence/ringfence/internal/rule"
 	"github.com/ringfence/ringfence/internal/store"
 )
 
-// memory is a volume that can fail and hang.
-type memory struct {
-	mu      sync.Mutex
-	head    []byte
-	batches map[uint64][]byte
-	writes  int
-	failure error
-	hang    chan struct{}
-}
-
-func (v *memory) name() string { return "/disk/state.db" }
-func (v *memory) Close()       {}
-
-func (v *memory) set(failure error, hang chan struct{}) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	v.failure, v.hang = failure, hang
-}
-
-func (v *memory) write(w *Write) error {
-	v.mu.Lock()
-	hang := v.hang
-	v.mu.Unlock()
-	if hang != nil {
-		<-hang
-	}
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if v.writes++; v.failure == nil {
-		v.head, v.batches[w.Number] = w.Head, bytes.Clone(w.Batch)
-		maps.DeleteFunc(v.batches, func(number uint64, _ []byte) bool { return number < w.First })
-	}
-	return v.failure
-}
-
-// reborn is a member that starts from the volume as it is now.
-func (v *memory) reborn(t *testing.T) *member {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	im := NewImage(testCluster, time.Now().UnixNano())
-	for _, number := range slices.Sorted(maps.Keys(v.batches)) {
-		im.AddBatch(number, v.batches[number])
-	}
-	im.AddHead(v.head)
-	must(t, errors.Join(im.End(), im.Damage))
-	return newMember(t, nil).hold().restore(im)
-}
-
 // writing runs a test in made-up time, with a member whose disk is up to date.
-func writing(t *testing.T, test func(*testing.T, *member, *memory, *Writer)) {
-	synctest.Test(t, func(t *testing.T) {
-		m, v := newMember(t, nil), &memory{batches: map[uint64][]byte{}}
-		w := follow(v, m.Store, m.owed, testCluster, m.log.Logger(slog.LevelInfo))
-		defer func() {
-			if !isClosed(w.closing) {
-				must(t, w.Close(context.Background()))
-			}
-		}()
-		m.hold()
+func writing(t *testing.T, name string, test func(*testing.T, *member)) {
+	inBubble(t, name, func(t *testing.T) {
+		m := start(t, filepath.Join(t.TempDir(), "state"))
 		pass(time.Second)
-		test(t, m, v, w)
+		m.faults.syncs.Store(0)
+		test(t, m)
 	})
 }
 
-func pass(d time.Duration) {
-	time.Sleep(d)
-	synctest.Wait()
-}
-
-func TestTheDiskIsLessThanASecondBehind(t *testing.T) {
-	writing(t, func(t *testing.T, m *member, v *memory, w *Writer) {
-		before := v.writes
+func TestWhenChangesAreWritten(t *testing.T) {
+	writing(t, "plain ones within a second", func(t *testing.T, m *member) {
 		for range 300 {
-			m.try(call(store.OpAllow, plain, "key", 1))
-			if pass(10 * time.Millisecond); w.Lag() > gap {
-				t.Fatalf("the disk lags by %v", w.Lag())
+			m.chargeKeys(1, 1)
+			if pass(10 * time.Millisecond); m.writer.Lag() > gap {
+				t.Fatalf("the disk lags by %v", m.writer.Lag())
 			}
 		}
-		if got := v.reborn(t).used(plain, "key"); got < 300-int64(gap/(10*time.Millisecond)) || v.writes-before > 8 {
-			t.Errorf("after 3 s the disk has %d of 300 charges, from %d writes", got, v.writes-before)
+		if got, syncs := m.reborn().used(plain, "0"), m.faults.syncs.Load(); got < 230 || syncs > 5 {
+			t.Errorf("after 3 s the disk has %d of 300 charges, from %d syncs", got, syncs)
 		}
-		must(t, w.Close(t.Context()))
-		if got := v.reborn(t).used(plain, "key"); got != 300 || w.Lag() != 0 {
-			t.Errorf("after Close the disk has %d of 300 charges, and lags by %v", got, w.Lag())
+		if m.close(); m.reborn().used(plain, "0") != 300 || m.writer.Lag() != 0 {
+			t.Errorf("after Close the disk has %d of 300 charges, and lags by %v", m.reborn().used(plain, "0"), m.writer.Lag())
 		}
 	})
-}
-
-func TestDurableChangesAreWrittenAtOnce(t *testing.T) {
-	writing(t, func(t *testing.T, m *member, v *memory, _ *Writer) {
+	writing(t, "Durable ones and the roster at once", func(t *testing.T, m *member) {
 		began := time.Now()
 		for range 3 {
-			must(t, m.Do(t.Context(), call(store.OpAllow, billed, "key", 2)))
+			must(t, m.chargeDurably("key", 2))
 		}
-		saved := make(chan struct{})
-		_, err := m.owed.Try(call(store.OpAllow, billed, "key", 5), func() { close(saved) })
-		must(t, err)
-		<-saved
-		if got := v.reborn(t).used(billed, "key"); got != 11 || time.Since(began) > 0 {
-			t.Errorf("after %v the disk has %d of 11", time.Since(began), got)
+		m.writer.SetRoster([]uint64{5})
+		synctest.Wait()
+		if r := m.reborn(); r.used(billed, "key") != 6 || !slices.Equal(r.roster, []uint64{5}) || time.Since(began) > 0 {
+			t.Errorf("after %v the disk has %d of 6, and the roster %v", time.Since(began), r.used(billed, "key"), r.roster)
+		}
+	})
+	writing(t, "Durable ones together", func(t *testing.T, m *member) {
+		m.slowSyncs(20 * time.Millisecond)
+		var callers sync.WaitGroup
+		for c := range 16 {
+			callers.Go(func() {
+				for range 10 {
+					if err := m.chargeDurably(strconv.Itoa(c), 1); err != nil {
+						t.Error(err)
+					}
+				}
+			})
+		}
+		if callers.Wait(); m.faults.syncs.Load() > 21 {
+			t.Errorf("160 calls took %d syncs", m.faults.syncs.Load())
+		}
+	})
+	writing(t, "nothing while idle", func(t *testing.T, m *member) {
+		if pass(time.Minute); m.faults.syncs.Load() > 0 {
+			t.Errorf("there were %d syncs", m.faults.syncs.Load())
 		}
 	})
 }
 
-func TestWindowsAndLocksAgeWhileAllIsDown(t *testing.T) {
-	writing(t, func(t *testing.T, m *member, v *memory, w *Writer) {
-		m.try(call(store.OpAllow, plain, "key", 1))
-		lock := call(store.OpLock, plain, "key", 0)
-		lock.For = 2 * time.Hour
-		m.try(lock)
-		for range 3000 {
-			m.try(call(store.OpAllow, capped, "key", 1))
+func TestStateAgesWhileAllIsDown(t *testing.T) {
+	writing(t, "", func(t *testing.T, m *member) {
+		m.chargeKeys(1, 1)
+		m.close()
+		if pass(plain.Limits[0].Per - time.Second); m.reborn().used(plain, "0") != 1 {
+			t.Error("the window has ended early")
 		}
-		must(t, w.Close(t.Context()))
-
-		pass(45 * time.Minute)
-		m = v.reborn(t)
-		if st := m.status(plain, "key"); st.LockedFor != 75*time.Minute || st.Usage[0].ResetAfter != 15*time.Minute || m.used(capped, "key") != 3000 {
-			t.Errorf("after 45 minutes the key is %+v, and %d slots are held", st, m.used(capped, "key"))
-		}
-		pass(75 * time.Minute)
-		if got := v.reborn(t).Stats().Keys; got != 0 {
-			t.Errorf("after two hours %d keys are restored", got)
+		if pass(time.Second); m.reborn().used(plain, "0") != 0 {
+			t.Error("the window has not ended")
 		}
 	})
 }
 
-func TestAnIDIsRememberedThroughARestart(t *testing.T) {
-	writing(t, func(t *testing.T, m *member, v *memory, _ *Writer) {
-		once := func(admission uint64) *store.Call {
-			c := call(store.OpAllow, billed, "key", 2)
-			c.More = &store.More{Once: c.OnceID("id"), Admission: admission}
-			return c
-		}
-		must(t, m.Do(t.Context(), once(1)))
-		m = v.reborn(t)
-		if m.try(once(2)); m.used(billed, "key") != 2 {
-			t.Errorf("the key has used %d, want 2", m.used(billed, "key"))
-		}
-	})
-}
-
-func TestAFailingDiskRefusesOnlyDurableChanges(t *testing.T) {
-	for cause, fail := range map[string]func(*memory) (mend func()){
-		"read-only file system": func(v *memory) func() {
-			v.set(syscall.EROFS, nil)
-			return func() { v.set(nil, nil) }
-		},
-		"a write has not ended in 3s": func(v *memory) func() {
-			hang := make(chan struct{})
-			v.set(nil, hang)
-			return func() { close(hang) }
-		},
-	} {
-		writing(t, func(t *testing.T, m *member, v *memory, w *Writer) {
-			mend := fail(v)
-			for range 10 {
-				must(t, m.Do(t.Context(), call(store.OpAllow, plain, "key", 1)))
-				pass(time.Second)
-			}
-			_, fellBack := m.owed.Try(call(store.OpAllow, billed, "key", 1), nil)
-			for _, err := range []error{m.Do(t.Context(), call(store.OpAllow, billed, "key", 1)), fellBack} {
-				if wantError(t, err, v.name(), cause); !errors.Is(err, store.ErrUnavailable) || errors.Is(err, store.ErrInDoubt) {
-					t.Errorf("%v is not a plain ErrUnavailable", err)
+func TestAnErrorThatPassesRefusesNothing(t *testing.T) {
+	for _, op := range []string{"write", "sync"} {
+		writing(t, op, func(t *testing.T, m *member) {
+			must(t, m.chargeDurably("before", 1))
+			m.faults.fail(op, 1, syscall.ENOMEM)
+			must(t, m.chargeDurably("during", 1))
+			must(t, m.chargeDurably("after", 1))
+			r := m.reborn()
+			for _, key := range []string{"before", "during", "after"} {
+				if r.used(billed, key) != 1 {
+					t.Errorf("the disk has %d for %q", r.used(billed, key), key)
 				}
 			}
-			if log := m.log.String(); w.Lag() != 10*time.Second || strings.Count(log, cause) != 1 || m.used(billed, "key") != 0 {
-				t.Errorf("the disk lags by %v, the Durable key has used %d, and the log has: %s", w.Lag(), m.used(billed, "key"), log)
-			}
-
-			mend()
-			pass(2 * time.Second)
-			must(t, m.Do(t.Context(), call(store.OpAllow, billed, "key", 1)))
-			if got := v.reborn(t).used(plain, "key"); got != 10 || w.Lag() != 0 || !strings.Contains(m.log.String(), "written again") {
-				t.Errorf("the disk has %d of 10 charges and lags by %v, and the log has: %s", got, w.Lag(), &m.log)
+			if wantText(t, m.log.String(), syscall.ENOMEM.Error()); len(m.segments()) != 2 {
+				t.Errorf("the segments are %v", m.segments())
 			}
 		})
 	}
 }
 
+func TestAFailingDiskRefusesOnlyDurableChangesAndRecovers(t *testing.T) {
+	always := func(op string, err error) func(*member) func() {
+		return func(m *member) func() { m.faults.fail(op, -1, err); return m.faults.mend }
+	}
+	for cause, fail := range map[string]func(*member) (mend func()){
+		syscall.ENOSPC.Error():        always("write", syscall.ENOSPC),
+		syscall.EIO.Error():           always("sync", syscall.EIO),
+		"a write has not ended in 3s": func(m *member) func() { return m.hang("sync") },
+	} {
+		writing(t, cause, func(t *testing.T, m *member) {
+			mend := fail(m)
+			for range 10 {
+				m.chargeKeys(1, 1)
+				pass(time.Second)
+			}
+			err := m.chargeDurably("key", 1)
+			if wantError(t, err, m.dir, cause); !errors.Is(err, store.ErrDisk) || m.used(billed, "key") != 0 {
+				t.Errorf("%v is not ErrDisk, or the call was counted", err)
+			}
+			if log := m.log.String(); m.writer.Lag() != 10*time.Second || strings.Count(log, "level=ERROR") != 1 || len(m.segments()) != 1 {
+				t.Errorf("the disk lags by %v, the segments are %v, and the log has: %s", m.writer.Lag(), m.segments(), log)
+			}
+
+			mend()
+			pass(2 * time.Second)
+			must(t, m.chargeDurably("key", 1))
+			if wantText(t, m.log.String(), "written again"); m.reborn().used(plain, "0") != 10 || m.writer.Lag() != 0 {
+				t.Errorf("the disk has %d of 10 charges, and lags by %v", m.reborn().used(plain, "0"), m.writer.Lag())
+			}
+		})
+	}
+}
+
+func TestWhatIsLostWhileRunningIsWrittenAgain(t *testing.T) {
+	for loss, lose := range map[string]func(*member) error{
+		"segment deleted":   func(m *member) error { return os.Remove(m.onlySegment()) },
+		"segment cut":       func(m *member) error { return os.Truncate(m.onlySegment(), 1000) },
+		"directory deleted": func(m *member) error { return os.RemoveAll(m.dir) },
+		"segment replaced": func(m *member) error {
+			path := m.onlySegment()
+			zeros := make([]byte, len(files(m.t, m.dir)[path]))
+			return errors.Join(os.Remove(path), os.WriteFile(path, zeros, 0o600))
+		},
+	} {
+		for when, then := range map[string]func(*member){
+			"idle": func(m *member) {
+				pass(2 * time.Second)
+				m.onlySegment()
+				_, err := newMember(m.t, m.dir).open(m.t.Context())
+				wantError(m.t, err, "another process holds it")
+			},
+			"busy":    func(m *member) { must(m.t, m.chargeDurably("key", 1)); pass(time.Second) },
+			"leaving": func(m *member) { m.writer.Leave(); pass(2 * time.Second) },
+			"closing": (*member).close,
+		} {
+			writing(t, loss+" while "+when, func(t *testing.T, m *member) {
+				m.chargeKeys(100, 3)
+				m.writer.SetRoster([]uint64{5})
+				pass(time.Second)
+				must(t, lose(m))
+				then(m)
+				wantText(t, m.log.String(), "level=ERROR", "written again from memory")
+				if r := m.reborn(); r.keysWith(100, 3) != 100 || r.id != m.writer.dir.ID() || !slices.Equal(r.roster, []uint64{5}) {
+					t.Errorf("the disk has %d keys, the id %d and the roster %v", r.keysWith(100, 3), r.id, r.roster)
+				}
+			})
+		}
+	}
+}
+
+func TestADirectoryThatAnotherHasTakenIsNotWritten(t *testing.T) {
+	writing(t, "", func(t *testing.T, m *member) {
+		must(t, os.RemoveAll(m.dir))
+		other := start(t, m.dir)
+		pass(10 * time.Second)
+		wantError(t, m.chargeDurably("key", 1), "another process holds it")
+		other.onlySegment()
+		other.close()
+		pass(5 * time.Second)
+		must(t, m.chargeDurably("key", 1))
+	})
+}
+
 func TestCloseDoesNotWaitLongForADisk(t *testing.T) {
-	for _, test := range []struct {
+	for want, test := range map[string]struct {
 		failure        error
 		deadline, most time.Duration
-		want           string
 	}{
-		{syscall.ENOSPC, time.Hour, 0, "/disk/state.db: no space left on device"},
-		{nil, time.Hour, hangAfter + lastWrite, "/disk/state.db: a write has not ended"},
-		{nil, time.Second, time.Second + lastWrite, "deadline exceeded"},
+		syscall.ENOSPC.Error():  {syscall.ENOSPC, time.Hour, 0},
+		"a write has not ended": {nil, time.Hour, hangAfter},
+		"deadline exceeded":     {nil, time.Second, time.Second + lastWrite},
 	} {
-		writing(t, func(t *testing.T, m *member, v *memory, w *Writer) {
-			if v.set(test.failure, nil); test.failure == nil {
-				hang := make(chan struct{})
-				defer close(hang)
-				v.set(nil, hang)
+		writing(t, want, func(t *testing.T, m *member) {
+			if m.faults.fail("write", -1, test.failure); test.failure == nil {
+				defer m.hang("write")()
 			}
-			m.try(call(store.OpAllow, plain, "key", 1))
+			m.chargeKeys(1, 1)
 			ctx, cancel := context.WithTimeout(t.Context(), test.deadline)
 			defer cancel()
 			began := time.Now()
-			if wantError(t, w.Close(ctx), test.want); time.Since(began) > test.most {
+			m.closed = true
+			if wantError(t, m.writer.Close(ctx), want); time.Since(began) > test.most {
 				t.Errorf("Close took %v, want %v at most", time.Since(began), test.most)
 			}
 		})
 	}
 }
 
-func TestAFileStaysInProportionToTheState(t *testing.T) {
-	const keys, slack = 5000, 64 << 10
-	m, v := newMember(t, nil), &memory{batches: map[uint64][]byte{}}
-	j := NewJournal(m.Store, m.owed, testCluster, slack, func() {})
-	m.hold()
-	_, err := m.owed.Try(call(store.OpAllow, billed, "owed", 5), func() {})
-	must(t, err)
-	size := func() (n int) {
-		for _, b := range v.batches {
-			n += len(b)
+func TestCloseTakesTheTimeThatTheStateNeeds(t *testing.T) {
+	writing(t, "", func(t *testing.T, m *member) {
+		m.chargeKeys(manyKeys, 1)
+		pass(time.Second)
+		must(t, os.RemoveAll(m.dir))
+		m.slowSyncs(2 * time.Second)
+		began := time.Now()
+		if m.close(); time.Since(began) < 2*hangAfter || m.reborn().keysWith(manyKeys, 1) != manyKeys {
+			t.Errorf("after %v the disk has %d keys", time.Since(began), m.reborn().keysWith(manyKeys, 1))
 		}
-		return n
-	}
-	charge := func(p *rule.Policy, from, n int) {
-		for i := range n {
-			m.try(call(store.OpAllow, p, strconv.Itoa((from+i)%keys), 1))
-		}
-		writeAll(t, j, v)
-	}
-	charge(plain, 0, keys)
-	state := size()
-	for round := range 200 {
-		// Most keys lie idle for half of the time, and must be kept all the same.
-		if charge(plain, 500*round*min(round/100, 1), 500); size() > 4*state+slack {
-			t.Fatalf("in round %d the file has %d bytes, for a state of %d", round, size(), state)
-		}
-	}
-	reborn := v.reborn(t)
-	if first, last, owed := reborn.used(plain, "0"), reborn.used(plain, "4999"), reborn.used(billed, "owed"); first != 111 || last != 11 || owed != 5 {
-		t.Errorf("the keys have used %d, %d and %d, want 111, 11 and 5", first, last, owed)
-	}
+	})
 }

@@ -12,26 +12,25 @@ import (
 	"unicode/utf8"
 
 	"github.com/ringfence/ringfence/internal/notation"
-	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/partition"
+	"github.com/ringfence/ringfence/internal/spec"
+	"github.com/ringfence/ringfence/internal/state"
 )
 
 // maxLineBytes is well above the longest key that a dump has.
 const maxLineBytes = 16 << 20
 
-// Key is one key of an export.
-type Key struct {
-	Policy, Text string
-	State        rule.State
-	At           rule.Now // the clocks that the state is on
-}
+// LineReader reads one line of a file. It puts the key's state in s, which is empty.
+type LineReader func(f *File, text []byte, s *state.State) (Head, error)
 
-// Read shows visit each key of an export, and stops at the first error. One in what r
-// holds is rule.ErrInvalid, and names the line.
-func Read(r io.Reader, now func() rule.Now, visit func(*Key) error) error {
+// Read shows visit each key of an export as a record, whose instants count from now and which is
+// good until the next. It stops at the first error. One in what r holds is spec.ErrInvalid, and
+// names the line.
+func Read(r io.Reader, now state.Now, version1 LineReader, visit func(partition int, record []byte) error) error {
 	in := &watchedReader{Reader: r}
 	lines := bufio.NewScanner(in)
 	lines.Buffer(nil, maxLineBytes)
-	var p parser
+	p := parser{File: File{Now: now}, readers: [...]LineReader{version1, readView}}
 	number := 0
 	for lines.Scan() && in.err == nil {
 		number++
@@ -39,12 +38,11 @@ func Read(r io.Reader, now func() rule.Now, visit func(*Key) error) error {
 		if number == 1 {
 			line = bytes.TrimPrefix(line, []byte("\uFEFF"))
 		}
-		key, err := p.parse(bytes.TrimSpace(line), now)
-		if err != nil {
+		if err := p.parse(bytes.TrimSpace(line)); err != nil {
 			return invalid(number, err)
 		}
-		if key != nil {
-			if err := visit(key); err != nil {
+		if len(p.record) > 0 {
+			if err := visit(p.partition, p.record); err != nil {
 				return err
 			}
 		}
@@ -54,7 +52,7 @@ func Read(r io.Reader, now func() rule.Now, visit func(*Key) error) error {
 		return fmt.Errorf("ringfence: reading the export after line %d: %w", number, in.err)
 	case lines.Err() != nil:
 		return invalid(number+1, fmt.Errorf("it is over the limit of %d bytes", maxLineBytes))
-	case !p.begun:
+	case p.first.Version == 0:
 		return invalid(number+1, errors.New("the file is empty"))
 	case !p.ended:
 		return invalid(number+1, errors.New(`the file is cut short: its last line should be {"end":true}`))
@@ -77,47 +75,67 @@ func (r *watchedReader) Read(b []byte) (int, error) {
 }
 
 func invalid(line int, err error) error {
-	return rule.Invalid("export", "line %d: %s", line, strings.TrimPrefix(err.Error(), rule.ErrInvalid.Error()+" "))
+	return spec.Invalid("export", "line %d: %s", line, strings.TrimPrefix(err.Error(), spec.ErrInvalid.Error()+" "))
 }
 
 type parser struct {
-	begun, ended bool
-	keys         int64
+	File
+	readers [version]LineReader
+	first   firstLine
+	ended   bool
+	keys    int64
+
+	state   state.State
+	decoder state.Decoder
+
+	// Of the last line, if that was a key:
+	partition int
+	record    []byte
 }
 
-// parse gives nil for a line that is no key.
-func (p *parser) parse(text []byte, now func() rule.Now) (*Key, error) {
-	switch {
+func (p *parser) parse(text []byte) error {
+	switch p.record = p.record[:0]; {
 	case len(text) == 0:
-		return nil, nil
-	case !p.begun:
-		p.begun = true
-		return nil, checkFirst(text)
+		return nil
+	case p.first.Version == 0:
+		err := p.first.read(text)
+		p.Began = p.first.Began
+		return err
 	case p.ended:
-		return nil, errors.New("it follows the last line: import one export at a time")
+		return errors.New("it follows the last line: import one export at a time")
 	case !utf8.Valid(text):
-		return nil, errors.New("it is not UTF-8")
+		return errors.New("it is not UTF-8")
 	}
-	var line struct {
-		keyLine
-		lastLine
-	}
-	if err := decode(text, &line); err != nil {
-		return nil, err
+	p.state.Clear()
+	line, err := p.readers[p.first.Version-1](&p.File, text, &p.state)
+	if err != nil {
+		return err
 	}
 	if p.ended = line.End && line.Policy == ""; !p.ended {
 		p.keys++
-		return line.read(now())
+		return p.encode(line)
 	}
 	if line.Keys != nil && *line.Keys != p.keys {
-		return nil, fmt.Errorf(`it counts %d keys, but the file has %d; if you meant to change it, take "keys" out`, *line.Keys, p.keys)
+		return fmt.Errorf(`it counts %d keys, but the file has %d; if you meant to change it, take "keys" out`, *line.Keys, p.keys)
 	}
-	return nil, nil
+	return nil
 }
 
-func checkFirst(text []byte) error {
-	var first firstLine
-	switch err := json.Unmarshal(text, &first); {
+// encode reads its record back, so that what a primary would refuse is refused here, by its line.
+func (p *parser) encode(line Head) error {
+	key, err := line.key()
+	if err != nil {
+		return err
+	}
+	p.partition = partition.Of(partition.Hash(partition.HashName(line.Policy), key))
+	p.record = state.AppendKey(p.record, line.Policy, key, &p.state, p.Now.Mono)
+	record, _, _ := state.Next(p.record)
+	_, _, body, _ := record.Key()
+	return p.decoder.Read(body, p.Now.Mono, &p.state)
+}
+
+func (first *firstLine) read(text []byte) error {
+	switch err := json.Unmarshal(text, first); {
 	case bytes.HasPrefix(text, []byte("\xff\xfe")) || bytes.HasPrefix(text, []byte("\xfe\xff")) || bytes.Contains(text, []byte("r\x00i\x00n\x00g")):
 		return errors.New("the file is UTF-16: save it as UTF-8")
 	case bytes.HasPrefix(text, []byte("\x1f\x8b")):
@@ -132,7 +150,8 @@ func checkFirst(text []byte) error {
 	return nil
 }
 
-func decode[T any](text []byte, into *T) error {
+// Decode reads one line, and refuses a field that it does not know.
+func Decode[T any](text []byte, into *T) error {
 	d := json.NewDecoder(bytes.NewReader(text))
 	d.DisallowUnknownFields()
 	err := d.Decode(into)
@@ -141,7 +160,7 @@ func decode[T any](text []byte, into *T) error {
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		return errors.New("it is cut short")
 	case isMistyped:
-		field := strings.NewReplacer("keyLine.", "", "lastLine.", "", "Portable.", "").Replace(mistyped.Field)
+		field := strings.NewReplacer("Head.", "", "register.", "").Replace(mistyped.Field)
 		return fmt.Errorf("%s cannot be a JSON %s", cmp.Or(field, "it"), mistyped.Value)
 	case err != nil:
 		return errors.New(strings.TrimPrefix(err.Error(), "json: "))
@@ -151,22 +170,17 @@ func decode[T any](text []byte, into *T) error {
 	return nil
 }
 
-func (l *keyLine) read(now rule.Now) (key *Key, err error) {
-	key = &Key{Policy: l.Policy, Text: l.Key, At: now}
-	if l.Escaped != "" {
-		if key.Text, err = notation.ParseKey(l.Escaped); err != nil {
-			return nil, fmt.Errorf("key_escaped: %w", err)
+func (h *Head) key() (key string, err error) {
+	if key = h.Key; h.Escaped != "" {
+		if key, err = notation.ParseKey(h.Escaped); err != nil {
+			return "", fmt.Errorf("key_escaped: %w", err)
 		}
-		if l.Key != "" && l.Key != key.Text {
-			return nil, errors.New("key and key_escaped name different keys")
+		if h.Key != "" && h.Key != key {
+			return "", errors.New("key and key_escaped name different keys")
 		}
 	}
-	if err := rule.CheckName(l.Policy); err != nil {
-		return nil, errors.New(strings.Replace(err.Error(), "Policy.Name", "policy", 1))
+	if err := spec.CheckName(h.Policy); err != nil {
+		return "", errors.New(strings.Replace(err.Error(), "Policy.Name", "policy", 1))
 	}
-	if err := rule.CheckKey(key.Text); err != nil {
-		return nil, err
-	}
-	key.State, err = l.State(now)
-	return key, err
+	return key, spec.CheckKey(key)
 }

@@ -9,37 +9,34 @@ import (
 	"unicode/utf8"
 
 	"github.com/ringfence/ringfence/internal/notation"
-	"github.com/ringfence/ringfence/internal/record"
 	"github.com/ringfence/ringfence/internal/rule"
-	"github.com/ringfence/ringfence/internal/store"
+	"github.com/ringfence/ringfence/internal/state"
 )
 
 // version rises whenever the last release could not read all that this one writes.
-const version = 1
+const version = 2
 
 type firstLine struct {
 	Version int    `json:"ringfence_export"`
 	Cluster string `json:"cluster,omitempty"`
-	Began   string `json:"began,omitempty"`
+	Began   Time   `json:"began"`
 }
 
-type keyLine struct {
-	Policy  string `json:"policy"`
+// Head has the fields that every version shares: a key's names, or those of the last line.
+type Head struct {
+	Policy  string `json:"policy,omitempty"`
 	Key     string `json:"key,omitempty"`
 	Escaped string `json:"key_escaped,omitempty"` // in place of a key that is not UTF-8
-	rule.Portable
-}
-
-type lastLine struct {
-	End  bool   `json:"end"`
-	Keys *int64 `json:"keys,omitempty"`
+	End     bool   `json:"end,omitempty"`
+	Keys    *int64 `json:"keys,omitempty"`
 }
 
 // Writer writes one export.
 type Writer struct {
 	out     *bufio.Writer
 	lines   *json.Encoder
-	decoder rule.Decoder
+	decoder state.Decoder
+	state   state.State
 	keys    int64
 }
 
@@ -49,35 +46,41 @@ func NewWriter(w io.Writer, cluster string, now time.Time) *Writer {
 	out := bufio.NewWriterSize(w, 64<<10)
 	lines := json.NewEncoder(out)
 	lines.SetEscapeHTML(false)
-	_ = lines.Encode(firstLine{version, cluster, now.UTC().Format(time.RFC3339)}) // out keeps any error
+	_ = lines.Encode(firstLine{version, cluster, Time(now.Truncate(time.Second).UnixNano())}) // out keeps any error
 	return &Writer{out: out, lines: lines}
 }
 
-// Write adds the keys of a dump, and names the last.
-func (w *Writer) Write(b *store.Bundle) (policy, key string, err error) {
-	for r := range record.All(b.Records) {
-		var state rule.State
-		if policy, key = r.Names(); r.Deletes() {
+// Write adds the keys among records, whose instants count from at.
+func (w *Writer) Write(records []byte, at state.Now) error {
+	for r := range state.Records(records) {
+		if r.Kind != state.KeyRecord {
 			continue
 		}
-		if err := r.ReadState(&w.decoder, 0, &state); err != nil {
-			return "", "", err
+		policy, key, body, err := r.Key()
+		if err == nil {
+			err = w.decoder.Read(body, at.Mono, &w.state)
 		}
-		line := keyLine{Policy: policy, Key: key, Portable: state.Portable(b.At)}
-		if !utf8.ValidString(key) {
+		if err != nil {
+			return err
+		}
+		if !rule.Prune(&w.state, state.Now{Mono: at.Mono, Wall: at.Wall}) {
+			continue
+		}
+		line := viewOf(&w.state, at)
+		if line.Policy, line.Key = policy, key; !utf8.ValidString(key) {
 			line.Key, line.Escaped = "", notation.Key(key)
 		}
 		if err := w.lines.Encode(&line); err != nil {
-			return "", "", err
+			return err
 		}
 		w.keys++
 	}
-	return policy, key, nil
+	return nil
 }
 
 // End writes the last line, without which the export counts as cut.
 func (w *Writer) End() error {
-	if err := w.lines.Encode(lastLine{true, &w.keys}); err != nil {
+	if err := w.lines.Encode(Head{End: true, Keys: &w.keys}); err != nil {
 		return err
 	}
 	return w.out.Flush()

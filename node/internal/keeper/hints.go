@@ -2,7 +2,7 @@ package keeper
 
 import "time"
 
-// NotHere names the member to try for a partition that is not held here, and has
+// NotHere names the member to try for a partition that is not led here, and has
 // the machine make sure.
 func (k *Keeper) NotHere(partition int) string {
 	k.wanted.Add(partition)
@@ -10,7 +10,7 @@ func (k *Keeper) NotHere(partition int) string {
 	case k.wake <- struct{}{}:
 	default:
 	}
-	return k.Directory().Holder(partition)
+	return k.Directory().Primary(partition)
 }
 
 func (k *Keeper) takeHints(now time.Duration) {

@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/ringfence/ringfence/internal/store"
-	"github.com/ringfence/ringfence/node/internal/custody"
+	"github.com/ringfence/ringfence/node/internal/leadership"
 	"github.com/ringfence/ringfence/node/internal/peer"
 	"github.com/ringfence/ringfence/node/internal/wire"
 )
@@ -25,7 +25,7 @@ func (h host) Opened(l *peer.Link) {
 	})
 }
 
-func (h host) Mended(l *peer.Link) { h.tell(func(now time.Duration) { h.reached(now, l) }) }
+func (h host) Recovered(l *peer.Link) { h.tell(func(now time.Duration) { h.reached(now, l) }) }
 
 // reached takes the news that a link works.
 func (h host) reached(now time.Duration, l *peer.Link) {
@@ -57,11 +57,11 @@ func (h host) Broken(l *peer.Link, cause error) {
 	})
 }
 
-func (h host) Requested(from custody.Member, req custody.Request, respond func(custody.Response)) {
+func (h host) Requested(from leadership.Member, req leadership.Request, respond func(leadership.Response)) {
 	h.tell(func(now time.Duration) { respond(h.machine.Handle(now, from, req)) })
 }
 
-func (h host) Answered(l *peer.Link, resp custody.Response) {
+func (h host) Answered(l *peer.Link, resp leadership.Response) {
 	h.tell(func(now time.Duration) { h.machine.Answered(now, l.To.Name, resp) })
 }
 
@@ -69,17 +69,13 @@ func (h host) Copied(from string, partitions []int) {
 	h.tell(func(now time.Duration) { h.machine.Copied(now, from, partitions) })
 }
 
-func (h host) Prompt(name string) {
-	h.tell(func(now time.Duration) { h.machine.Ping(now, name) })
-}
-
 func (h host) Unwanted(p *wire.Policy, c store.Call) { h.cfg.GiveBack(p, c) }
 
-func (h host) Locate(name string) (custody.Member, bool) {
+func (h host) Locate(name string) (leadership.Member, bool) {
 	if l := h.Link(name); l != nil && !l.Relayed {
 		return l.To, true
 	}
-	return custody.Member{}, false
+	return leadership.Member{}, false
 }
 
 func (h host) Report() []byte { return h.cfg.Report() }

@@ -1,5 +1,5 @@
-// Package keeper runs the custody protocol for real. One goroutine feeds a
-// custody.Machine with gossip, messages and time, and sends what it says to.
+// Package keeper runs the leadership protocol for real. One goroutine feeds a
+// leadership.Machine with gossip, messages and time, and sends what it says to.
 package keeper
 
 import (
@@ -11,9 +11,10 @@ import (
 	"time"
 
 	"github.com/ringfence/ringfence/gossip"
+	"github.com/ringfence/ringfence/internal/backend"
 	"github.com/ringfence/ringfence/internal/partition"
 	"github.com/ringfence/ringfence/internal/store"
-	"github.com/ringfence/ringfence/node/internal/custody"
+	"github.com/ringfence/ringfence/node/internal/leadership"
 	"github.com/ringfence/ringfence/node/internal/peer"
 	"github.com/ringfence/ringfence/node/internal/replica"
 	"github.com/ringfence/ringfence/node/internal/wire"
@@ -26,11 +27,14 @@ type Config struct {
 	Peer       peer.Config // the keeper fills in Self and Host
 	Zone       string
 	MinMembers int
-	Timing     custody.Timing
-	Logger     *slog.Logger                   // must not block
-	GiveBack   func(*wire.Policy, store.Call) // for a grant whose caller had left; must not block
-	Report     func() []byte                  // answers another member's survey
-	OnTick     func(now time.Duration)        // must not block
+	Timing     leadership.Timing
+	Directory  uint64                          // the id of its state directory, or 0
+	Roster     []uint64                        // the other directories, as that has them
+	Logger     *slog.Logger                    // must not block
+	GiveBack   func(*wire.Policy, store.Call)  // for a grant whose caller had left; must not block
+	Report     func() []byte                   // answers another member's survey
+	OnRoster   func(others []uint64, away int) // is told of the directories; must not block
+	OnTick     func(now time.Duration)         // must not block
 }
 
 // Keeper's methods are safe for concurrent use.
@@ -48,10 +52,10 @@ type Keeper struct {
 
 	ready, mayExit chan struct{}
 	routes         atomic.Pointer[routes]
-	roster         atomic.Pointer[[]custody.Standing]
+	roster         atomic.Pointer[[]leadership.Standing]
 
 	mu      sync.Mutex // lets Stats read the machine between inputs
-	machine *custody.Machine
+	machine *leadership.Machine
 
 	// For Run's goroutine alone:
 	transport *peer.Transport
@@ -67,16 +71,16 @@ func New(cfg Config) *Keeper {
 	k := &Keeper{
 		cfg: cfg, name: cfg.Group.Self().Name, replica: cfg.Peer.Replica,
 		// A link that finds this full waits, so it has room for a few from every member.
-		inputs: make(chan input, 4*custody.MaxMembers),
+		inputs: make(chan input, 4*leadership.MaxMembers),
 		done:   make(chan struct{}), wake: make(chan struct{}, 1),
 		ready: make(chan struct{}), mayExit: make(chan struct{}),
 		contacts: map[string]*contact{},
 		alarms:   alarms{log: cfg.Logger, last: map[string]time.Time{}},
 	}
 	k.cfg.Peer.Self, k.cfg.Peer.Host = sighting(cfg.Group.Self()).Member, host{k}
-	k.machine = custody.New(custody.Config{
+	k.machine = leadership.New(leadership.Config{
 		Self: k.cfg.Peer.Self, Zone: cfg.Zone, MinMembers: cfg.MinMembers,
-		Data: k.replica, Partitions: ring.Partitions, Timing: cfg.Timing,
+		Data: k.replica, Partitions: ring.Partitions, Timing: cfg.Timing, Directory: cfg.Directory, Roster: cfg.Roster,
 	}, k.now())
 	k.step(func(time.Duration) {})
 	return k
@@ -116,9 +120,10 @@ func (k *Keeper) step(in input) {
 		(<-k.inputs)(k.now())
 	}
 	out := k.machine.Output()
-	var roster []custody.Standing
+	var roster []leadership.Standing
 	if out.RosterChanged {
 		roster = k.machine.Roster()
+		k.cfg.OnRoster(k.machine.OtherDirectories(), k.machine.Away())
 	}
 	ready, mayExit := k.machine.Ready(), k.machine.MayExit(k.now())
 	k.mu.Unlock()
@@ -146,15 +151,17 @@ func (k *Keeper) tell(in input) {
 }
 
 func (k *Keeper) seeGossip(now time.Duration) {
-	var view []custody.Sighting
+	var view []leadership.Sighting
 	for _, m := range k.cfg.Group.Members() {
-		view = append(view, sighting(m))
+		if m.Protocol >= wire.Version {
+			view = append(view, sighting(m))
+		}
 	}
 	k.machine.See(now, view)
 }
 
-func sighting(m gossip.Member) custody.Sighting {
-	return custody.Sighting{Member: custody.Member{Name: m.Name, Addr: m.Addr, PeerAddr: m.PeerAddr}, Leaving: m.Leaving}
+func sighting(m gossip.Member) leadership.Sighting {
+	return leadership.Sighting{Member: leadership.Member{Name: m.Name, Addr: m.Addr, PeerAddr: m.PeerAddr}, Leaving: m.Leaving}
 }
 
 func (k *Keeper) tick(now time.Duration) {
@@ -166,7 +173,7 @@ func (k *Keeper) tick(now time.Duration) {
 }
 
 // Joined says that the search for members is over. The channel closes once each has
-// answered or fallen silent.
+// answered or come under suspicion.
 func (k *Keeper) Joined() <-chan struct{} {
 	k.tell(func(now time.Duration) {
 		k.seeGossip(now)
@@ -184,14 +191,36 @@ func (k *Keeper) Leave() <-chan struct{} {
 	return k.mayExit
 }
 
+// GiveUp stops waiting for the directories that are away, and returns once that holds here.
+func (k *Keeper) GiveUp(ctx context.Context) error {
+	done := make(chan struct{})
+	k.tell(func(now time.Duration) {
+		k.machine.GiveUp(now)
+		close(done)
+	})
+	select {
+	case <-done:
+		return nil
+	case <-k.done:
+		return backend.ErrClosed
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// SetBystanders says how many members of an earlier protocol answer.
+func (k *Keeper) SetBystanders(n int) {
+	k.tell(func(now time.Duration) { k.machine.SetBystanders(now, n) })
+}
+
 // Directory says where partitions are believed to be.
-func (k *Keeper) Directory() *custody.Directory { return k.machine.Directory() }
+func (k *Keeper) Directory() *leadership.Directory { return k.machine.Directory() }
 
 // Roster lists the members. The caller must not change it.
-func (k *Keeper) Roster() []custody.Standing { return *k.roster.Load() }
+func (k *Keeper) Roster() []leadership.Standing { return *k.roster.Load() }
 
 // Stats counts partitions.
-func (k *Keeper) Stats() custody.Stats {
+func (k *Keeper) Stats() leadership.Stats {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return k.machine.Stats()

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ringfence/ringfence/node/internal/custody"
+	"github.com/ringfence/ringfence/node/internal/leadership"
 	"github.com/ringfence/ringfence/node/internal/peer"
 )
 
@@ -18,10 +18,10 @@ var errNoAnswer = errors.New("no answer in time")
 // through a third, so there are at most four; mostly there is one.
 type contact struct {
 	links    []*peer.Link
-	asking   *peer.Link // carried our latest custody request
+	asking   *peer.Link // carried our latest leadership request
 	dialedAt time.Duration
 	failure  error // why the last of them ended
-	silent   bool
+	suspect  bool
 }
 
 // add puts l in the place of any link that was made the same way.
@@ -48,24 +48,23 @@ func (c *contact) best(self string) (best *peer.Link) {
 	top := -1
 	for _, l := range c.links {
 		rank := 0
-		for _, merit := range [...]bool{l.Open() && !l.Doubted(), !l.Relayed, l.Dialed == (self < l.To.Name)} {
+		for _, merit := range [...]bool{l.Open() && !l.Suspected(), !l.Relayed, l.Dialed == (self < l.To.Name)} {
 			if rank *= 2; merit {
 				rank++
 			}
 		}
-		// A detour that has yet to open is no way at all.
-		if l.Asks() && (l.Open() || !l.Relayed) && rank > top {
+		// A relay that has yet to open is no way at all.
+		if (l.Open() || !l.Relayed) && rank > top {
 			best, top = l, rank
 		}
 	}
 	return best
 }
 
-// seeksDetour reports whether a new detour could help. The first release would drop the
-// direct link for it.
-func (c *contact) seeksDetour() bool {
+// seeksRelay reports whether a new relay could help.
+func (c *contact) seeksRelay() bool {
 	return !slices.ContainsFunc(c.links, func(l *peer.Link) bool {
-		return l.FirstRelease() || l.Relayed && l.Open() && !l.Doubted()
+		return l.Relayed && l.Open() && !l.Suspected()
 	})
 }
 
@@ -98,7 +97,7 @@ func (k *Keeper) contact(name string) *contact {
 }
 
 // act carries out the machine's output. roster is nil if it has not changed.
-func (k *Keeper) act(out custody.Output, roster []custody.Standing) {
+func (k *Keeper) act(out leadership.Output, roster []leadership.Standing) {
 	for _, name := range out.HangUps {
 		if c := k.contact(name); c.asking != nil {
 			c.asking.Close()
@@ -126,27 +125,27 @@ func (k *Keeper) act(out custody.Output, roster []custody.Standing) {
 		}
 		c.asking.Send(o.Request, k.replica.Feed(o.To.Name))
 	}
-	for _, d := range out.Detours {
-		if c := k.contact(d.To.Name); c.seeksDetour() {
+	for _, d := range out.Relays {
+		if c := k.contact(d.To.Name); c.seeksRelay() {
 			c.add(k.transport.DialVia(d.To, d.Via))
 		}
 	}
 }
 
-func (k *Keeper) takeRoster(roster []custody.Standing) {
+func (k *Keeper) takeRoster(roster []leadership.Standing) {
 	k.roster.Store(&roster)
 	k.rerouted = true
 	for _, s := range roster[1:] {
 		c := k.contacts[s.Name]
-		if c == nil || c.silent == s.Silent {
+		if c == nil || c.suspect == s.Suspect {
 			continue
 		}
-		if c.silent = s.Silent; c.silent {
+		if c.suspect = s.Suspect; c.suspect {
 			for _, l := range c.links {
-				l.Doubt()
+				l.Suspect()
 			}
 		}
-		k.logSilence(s, c.failure)
+		k.logSuspicion(s, c.failure)
 	}
 }
 
@@ -156,7 +155,7 @@ func (k *Keeper) reroute() {
 	next := routes{best: make(map[string]*peer.Link, len(k.contacts))}
 	for _, s := range k.Roster() {
 		c := k.contacts[s.Name]
-		if c == nil || s.Silent {
+		if c == nil || s.Suspect {
 			continue
 		}
 		next.all = append(next.all, c.links...)
@@ -189,7 +188,7 @@ func (k *Keeper) watch(now time.Duration) {
 		if !a.Relayed || c == nil {
 			continue
 		}
-		if l := c.best(k.name); l != nil && l.Relayed && !c.silent && now-c.dialedAt >= redialDirect {
+		if l := c.best(k.name); l != nil && l.Relayed && !c.suspect && now-c.dialedAt >= redialDirect {
 			c.dialedAt = now
 			c.add(k.transport.Dial(l.To))
 		}

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ringfence/ringfence/node/internal/custody"
+	"github.com/ringfence/ringfence/node/internal/leadership"
 	"github.com/ringfence/ringfence/node/internal/wire"
 )
 
@@ -40,16 +40,12 @@ func (h host) Refused(remote string, err error) {
 	}
 }
 
-func (h host) Lost(err error) {
-	h.alarms.raise("ringfence: some keys could not be moved between members", "error", err)
-}
-
-// logSilence tells of a member that fell silent or came back. One that said it was
+// logSuspicion tells of a member that came under suspicion or came back. One that said it was
 // leaving is expected to go.
-func (k *Keeper) logSilence(s custody.Standing, failure error) {
+func (k *Keeper) logSuspicion(s leadership.Standing, failure error) {
 	switch {
 	case s.Leaving:
-	case s.Silent:
+	case s.Suspect:
 		k.cfg.Logger.Warn("ringfence: a member does not answer, so the others stand in for it",
 			"member", s.Name, "addr", s.PeerAddr, "error", cmp.Or(failure, errNoAnswer))
 	default:

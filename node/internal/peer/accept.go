@@ -26,7 +26,7 @@ func (t *Transport) accept(s grpc.ServerStream) error {
 		if l.To, err = t.cfg.Accept(f.Hello); err != nil {
 			return err
 		}
-		l.Relayed = f.Hello.Relayed
+		l.Relayed, l.name = f.Hello.Relayed, f.Hello.Stream
 		l.mu.Lock()
 		l.frame(0).Hello = t.cfg.Hello(l.To.Name)
 		l.mu.Unlock()

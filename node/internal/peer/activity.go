@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/ringfence/ringfence/internal/store"
-	"github.com/ringfence/ringfence/node/internal/route"
 )
 
 // Activity is what the links to a member have been doing.
@@ -16,17 +15,17 @@ type Activity struct {
 	Relayed bool // one of them goes through a third member
 }
 
-// stirredLinks are those that may have some Activity. To look at every link on each tick
+// activeLinks are those that may have some Activity. To look at every link on each tick
 // would be a third of what an idle member of a large cluster does.
-type stirredLinks struct {
+type activeLinks struct {
 	mu    sync.Mutex
 	links []*Link
 }
 
-// stir has the next Check look at l. It comes after the change that it tells of.
-func (l *Link) stir() {
-	if !l.stirred.Load() && !l.stirred.Swap(true) {
-		s := &l.t.stirred
+// markActive has the next Check look at l. It comes after the change that it tells of.
+func (l *Link) markActive() {
+	if !l.listed.Load() && !l.listed.Swap(true) {
+		s := &l.t.listed
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.links = append(s.links, l)
@@ -36,19 +35,20 @@ func (l *Link) stir() {
 // Check ends the calls whose deadline has come, on the clock that their deadlines are on. It
 // gives the activity of each member that has any. Only a link that counts can make its member Heard.
 func (t *Transport) Check(now time.Duration, counts func(*Link) bool) map[string]Activity {
-	t.stirred.mu.Lock()
-	links := t.stirred.links
-	t.stirred.links = nil
-	t.stirred.mu.Unlock()
+	t.recalls.expire(now)
+	t.listed.mu.Lock()
+	links := t.listed.links
+	t.listed.links = nil
+	t.listed.mu.Unlock()
 	if len(links) == 0 {
 		return nil
 	}
 	members := make(map[string]Activity, len(links))
 	for _, l := range links {
-		l.stirred.Store(false)
+		l.listed.Store(false)
 		a, b := l.check(now), members[l.To.Name]
 		if a.Calling || a.Waiting || a.Relayed {
-			l.stir()
+			l.markActive()
 		}
 		members[l.To.Name] = Activity{a.Heard && counts(l) || b.Heard, a.Calling || b.Calling, a.Waiting || b.Waiting, a.Relayed || b.Relayed}
 	}
@@ -65,9 +65,7 @@ func (l *Link) check(now time.Duration) Activity {
 	calling := l.active.Load() > 0
 	for i := 0; calling && i < len(l.pending); i++ {
 		if c := l.pending[i]; c != nil && c.done != nil && c.Op != store.OpWait && now >= c.deadline {
-			l.orphan(c)
-			c.err = route.ErrNoAnswer
-			c.done <- struct{}{}
+			l.giveUp(c)
 		}
 	}
 	return Activity{

@@ -14,6 +14,7 @@ import (
 
 // answering is a link's part in the other member's calls.
 type answering struct {
+	admitted  *admitted
 	reader    wire.CallReader
 	results   []result // of the frame being answered
 	reporting atomic.Bool
@@ -30,24 +31,28 @@ type result struct {
 
 // answerCalls decides a frame's calls at one reading of the clocks, and answers them together.
 func (l *Link) answerCalls(calls []*pb.Call, cancels []uint64) {
-	if len(calls) > 0 {
+	if len(calls) > 0 && l.admitted.enter() {
 		s := l.t.cfg.Replica.Store
 		now := s.Now(true)
 		var c store.Call
 		for _, m := range calls {
-			mustCommit, err := false, l.reader.Read(m, &c)
+			var pending store.Pending
+			err := l.reader.Read(m, &c)
 			if err == nil && c.Op == store.OpWait {
 				l.wait(m.Id, &c)
 				continue
 			}
 			if err == nil {
-				mustCommit, err = s.Try(&c, now)
+				pending, err = s.Try(&c, now)
 			}
-			if !mustCommit || !l.replyWhenSafe(c.Partition, result{c.Result, m.Id, nil}) {
+			if pending.Waits() {
+				l.replyWhenSafe(m.Id, &c, pending)
+			} else {
 				l.results = append(l.results, result{c.Result, m.Id, l.redirect(c.Partition, err)})
 			}
 		}
 		l.reply(l.results...)
+		l.admitted.leave()
 		clear(l.results)
 		l.results = l.results[:0]
 	}
@@ -56,20 +61,21 @@ func (l *Link) answerCalls(calls []*pb.Call, cancels []uint64) {
 	}
 }
 
-// replyWhenSafe reports false, and does nothing, if the partition's changes are safe already.
-func (l *Link) replyWhenSafe(partition int, r result) bool {
-	return l.t.cfg.Replica.Commit(partition, func(err error) { l.reply(result{r.Result, r.id, err}) })
+func (l *Link) replyWhenSafe(id uint64, c *store.Call, pending store.Pending) {
+	r := c.Result
+	l.t.cfg.Replica.Commit(c, pending, func(err error) { l.reply(result{r, id, err}) })
 }
 
 // redirect turns the store's refusal of a partition into advice on where to go.
 func (l *Link) redirect(partition int, err error) error {
-	if err == nil || !errors.Is(err, store.ErrNotHeld) {
+	if err == nil || !errors.Is(err, store.ErrNotPrimary) {
 		return err
 	}
 	return wire.NotHere{Try: l.t.cfg.Host.NotHere(partition)}
 }
 
 func (l *Link) reply(results ...result) {
+	l.admitted.note(results)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for i := range results {
@@ -102,7 +108,7 @@ func (l *Link) wait(id uint64, c *store.Call) {
 			l.waiters = map[uint64]*store.Waiter{}
 		}
 		l.waiters[id] = w
-		l.stir()
+		l.markActive()
 	}
 }
 

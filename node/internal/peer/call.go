@@ -6,7 +6,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ringfence/ringfence/internal/backend"
 	"github.com/ringfence/ringfence/internal/store"
 	"github.com/ringfence/ringfence/node/internal/route"
 	"github.com/ringfence/ringfence/node/internal/wire"
@@ -16,7 +15,7 @@ import (
 const (
 	// maxCalls bounds the calls under way on one link.
 	maxCalls = 1 << 16
-	// maxWaits is beyond what the holder keeps, so that it is the one to say that its lines are full.
+	// maxWaits is beyond what the primary keeps, so that it is the one to say that its lines are full.
 	maxWaits = store.MaxWaiters + maxCalls
 	// The low slotBits of a call's id are its place among the pending, which spares a map.
 	slotBits = 18
@@ -25,10 +24,12 @@ const (
 
 // calling is a link's part in this member's calls.
 type calling struct {
+	writer  wire.CallWriter
 	pending []*call // nil where free
 	free    []int32
 	started uint64
 	waits   int
+	slow    int          // active calls whose answers may wait for a backup or a disk
 	active  atomic.Int64 // calls under way, waits aside
 	ended   bool
 }
@@ -36,12 +37,13 @@ type calling struct {
 // call is a Call that awaits its reply. The link's lock guards it until done is signalled.
 type call struct {
 	*store.Call
-	policy   *wire.Policy
-	id       uint64
-	err      error
-	deadline time.Duration
-	recalled bool          // a cancel has been sent
-	done     chan struct{} // nil if its caller has left
+	policy    *wire.Policy
+	id        uint64
+	err       error
+	deadline  time.Duration
+	cancelled bool          // a cancel has been sent
+	done      chan struct{} // nil if its caller has left
+	lostOn    origin        // of the call whose answer this one asks for again, or zero
 }
 
 // Call has the member run c, and writes its answer into it. Unless c is a wait, [Transport.Check]
@@ -50,9 +52,6 @@ type call struct {
 //
 // Besides the errors of the wire and of ctx, it gives those of package route.
 func (l *Link) Call(ctx context.Context, p *wire.Policy, c *store.Call, deadline time.Duration) error {
-	if l.v1 != nil && c.NeedsUpgrade() {
-		return backend.ErrUpgrade
-	}
 	pending := l.t.calls.Get().(*call)
 	pending.policy, pending.Call, pending.deadline = p, c, deadline
 	err := route.ErrNotSent
@@ -84,7 +83,7 @@ func (l *Link) start(c *call) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	wait := c.Op == store.OpWait
-	if l.ended || l.Doubted() || l.full() || wait && l.waits >= maxWaits || !wait && l.active.Load() >= maxCalls {
+	if l.ended || l.Suspected() || l.full() || wait && l.waits >= maxWaits || !wait && l.active.Load() >= maxCalls {
 		return false
 	}
 	slot := len(l.pending)
@@ -96,12 +95,14 @@ func (l *Link) start(c *call) bool {
 	l.started++
 	c.id, l.pending[slot] = l.started<<slotBits|uint64(slot), c
 	l.count(c, 1)
-	l.stir()
+	l.markActive()
 
-	f := l.heldFrame(len(c.policy.Encoded) + len(c.Key) + len(c.Class) + c.More.Bytes())
-	m := wire.Grow(&f.Calls)
-	m.Policy = append(m.Policy, c.policy.Encoded...)
-	wire.WriteCall(m, c.id, c.Call)
+	if c.lostOn != (origin{}) {
+		f := l.frame(0)
+		f.Recalls = append(f.Recalls, &pb.Recall{Id: c.id, Stream: c.lostOn.stream, Call: c.lostOn.id})
+		return true
+	}
+	l.writer.Write(wire.Grow(&l.heldFrame(wire.CallBytes(c.policy, c.Call)).Calls), c.id, c.policy, c.Call)
 	if l.unsent++; wait {
 		l.flush()
 	}
@@ -114,6 +115,9 @@ func (l *Link) count(c *call, delta int) {
 		l.waits += delta
 	} else {
 		l.active.Add(int64(delta))
+		if c.Op > store.OpStatus || c.Policy.Durable {
+			l.slow += delta
+		}
 	}
 }
 
@@ -138,9 +142,10 @@ func (l *Link) finish(c *call, err error) {
 }
 
 // pace sends the queued calls, unless many more are in flight: their answers are about to
-// come, and a frame costs as much as ten calls do. A quiet link never waits.
+// come, and a frame costs as much as ten calls do. A quiet link never waits. Slow calls do not
+// count, or a plain one would wait for their sync.
 func (l *Link) pace() {
-	if flying := int(l.active.Load()) - l.unsent; l.unsent > 0 && (flying < busyLink || 2*l.unsent >= flying) {
+	if flying := int(l.active.Load()) - l.slow - l.unsent; l.unsent > 0 && (flying < busyLink || 2*l.unsent >= flying) {
 		l.flush()
 	}
 }
@@ -152,21 +157,38 @@ func (l *Link) abandon(c *call) bool {
 	if l.find(c.id) != c {
 		return false
 	}
-	l.recall(c)
+	l.cancelWait(c)
 	l.orphan(c)
 	return true
 }
 
 // orphan leaves a copy of a call on the books, so that a grant that crosses it can be given back.
 func (l *Link) orphan(c *call) {
-	l.pending[slotOf(c.id)] = &call{Call: new(*c.Call), policy: c.policy, id: c.id, recalled: c.recalled}
+	l.pending[slotOf(c.id)] = &call{Call: detach(c.Call), policy: c.policy, id: c.id, cancelled: c.cancelled, lostOn: c.lostOn}
 }
 
-// recall has a wait answered at once.
-func (l *Link) recall(c *call) {
-	if c.Op == store.OpWait && !c.recalled {
+// detach copies a call, whose caller may be about to use its memory again.
+func detach(c *store.Call) *store.Call {
+	copied := *c
+	if c.More != nil {
+		copied.More = new(*c.More)
+	}
+	return &copied
+}
+
+// giveUp tells a caller that no answer has come, and goes on listening for one.
+func (l *Link) giveUp(c *call) {
+	l.cancelWait(c)
+	l.orphan(c)
+	c.err = route.ErrNoAnswer
+	c.done <- struct{}{}
+}
+
+// cancelWait has a wait answered at once.
+func (l *Link) cancelWait(c *call) {
+	if c.Op == store.OpWait && !c.cancelled {
 		f := l.frame(0)
-		f.Cancels, c.recalled = append(f.Cancels, c.id), true
+		f.Cancels, c.cancelled = append(f.Cancels, c.id), true
 	}
 }
 
@@ -177,7 +199,7 @@ func (l *Link) EndWaits() (idle bool) {
 	defer l.mu.Unlock()
 	for _, c := range l.pending {
 		if c != nil {
-			l.recall(c)
+			l.cancelWait(c)
 		}
 	}
 	return len(l.pending) == len(l.free)
@@ -209,13 +231,20 @@ func (l *Link) deliver(replies []*pb.Reply) error {
 	return nil
 }
 
+// failCalls ends the calls under way. Their callers may make them again elsewhere, so what they
+// turn out to have been granted here must be given back: when its answer comes, or if the stream has
+// ended, when that is asked for on another.
 func (l *Link) failCalls(err error, ended bool) {
 	l.mu.Lock()
 	l.ended = l.ended || ended
 	for _, c := range l.pending {
-		if c != nil {
-			l.recall(c)
+		switch {
+		case c == nil:
+		case ended:
+			l.t.recalls.lose(l, c)
 			l.finish(c, err)
+		case c.done != nil:
+			l.giveUp(c)
 		}
 	}
 	l.mu.Unlock()

@@ -21,6 +21,9 @@ func newCodec() codec {
 func (codec) Name() string { return "proto" }
 
 func (c codec) Marshal(v any) (mem.BufferSlice, error) {
+	if raw, ok := v.(*[]byte); ok {
+		return mem.BufferSlice{mem.SliceBuffer(*raw)}, nil
+	}
 	f, ok := v.(*pb.Frame)
 	if !ok {
 		return nil, fmt.Errorf("cannot send a %T", v)
@@ -36,6 +39,10 @@ func (c codec) Marshal(v any) (mem.BufferSlice, error) {
 }
 
 func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
+	if raw, ok := v.(*[]byte); ok {
+		*raw = data.Materialize()
+		return nil
+	}
 	f, ok := v.(*pb.Frame)
 	if !ok {
 		return fmt.Errorf("cannot receive a %T", v)
@@ -46,7 +53,7 @@ func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
 	if err := f.UnmarshalVT(b.ReadOnlyData()); err != nil {
 		return err
 	}
-	if n := len(f.Calls) + len(f.Replies) + len(f.Cancels) + len(f.Acks); n > maxFrameItems {
+	if n := len(f.Calls) + len(f.Replies) + len(f.Cancels) + len(f.Acks) + len(f.Recalls); n > maxFrameItems {
 		return fmt.Errorf("a frame of %d items is over the limit of %d", n, maxFrameItems)
 	}
 	return nil

@@ -2,26 +2,27 @@ package peer
 
 import (
 	"context"
+	"math/rand/v2"
 	"net/url"
 	"time"
 
 	"google.golang.org/grpc"
 
-	"github.com/ringfence/ringfence/node/internal/custody"
+	"github.com/ringfence/ringfence/node/internal/leadership"
 	"github.com/ringfence/ringfence/node/internal/wire/pb"
 )
 
-// Dial returns at once. A custody request that is sent meanwhile waits for the link to open.
-func (t *Transport) Dial(to custody.Member) *Link { return t.dial(to, to.PeerAddr, exchangeMethod) }
+// Dial returns at once. A leadership request that is sent meanwhile waits for the link to open.
+func (t *Transport) Dial(to leadership.Member) *Link { return t.dial(to, to.PeerAddr, exchangeMethod) }
 
 // DialVia is Dial by way of a third member.
-func (t *Transport) DialVia(to, via custody.Member) *Link {
+func (t *Transport) DialVia(to, via leadership.Member) *Link {
 	return t.dial(to, via.PeerAddr, relayMethod)
 }
 
-func (t *Transport) dial(to custody.Member, addr, method string) *Link {
+func (t *Transport) dial(to leadership.Member, addr, method string) *Link {
 	l, ctx := t.newLink(t.ctx)
-	l.To, l.Dialed, l.Relayed = to, true, method == relayMethod
+	l.To, l.Dialed, l.Relayed, l.name = to, true, method == relayMethod, rand.Uint64()
 	t.running.Go(func() {
 		l.end(ctx, t.withStream(ctx, addr, method, func(s stream) error {
 			var f pb.Frame
@@ -39,7 +40,7 @@ func (l *Link) greet(s stream, f *pb.Frame) error {
 	timer := time.AfterFunc(greetingTimeout, func() { l.cancel(errNoHello) })
 	defer timer.Stop()
 	hello := l.t.cfg.Hello(l.To.Name)
-	hello.Relayed = l.Relayed
+	hello.Relayed, hello.Stream = l.Relayed, l.name
 	_ = s.SendMsg(&pb.Frame{Hello: hello}) // RecvMsg gives the cause
 	if err := s.RecvMsg(f); err != nil {
 		return err

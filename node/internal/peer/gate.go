@@ -5,11 +5,11 @@ import (
 	"net"
 	"sync"
 
-	"github.com/ringfence/ringfence/node/internal/custody"
+	"github.com/ringfence/ringfence/node/internal/leadership"
 )
 
 // maxConnections leaves room for every member to be replacing its connection.
-const maxConnections = 2 * custody.MaxMembers
+const maxConnections = 2 * leadership.MaxMembers
 
 // gate bounds a listener's connections, and closes them when ctx ends. gRPC's Stop
 // would wait out a handshake that a client has left hanging.

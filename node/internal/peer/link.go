@@ -5,7 +5,7 @@ import (
 	"errors"
 	"sync/atomic"
 
-	"github.com/ringfence/ringfence/node/internal/custody"
+	"github.com/ringfence/ringfence/node/internal/leadership"
 	"github.com/ringfence/ringfence/node/internal/replica"
 	"github.com/ringfence/ringfence/node/internal/route"
 	"github.com/ringfence/ringfence/node/internal/wire/pb"
@@ -13,22 +13,22 @@ import (
 
 // Link is one stream between this member and another.
 type Link struct {
-	To      custody.Member
+	To      leadership.Member
 	Dialed  bool // by this member
 	Relayed bool // by a third
 
 	t      *Transport
 	cancel context.CancelCauseFunc
-	v1     *firstRelease // nil for a later one; set before open
-	open   atomic.Bool   // the other member's hello has come
+	name   uint64      // of its stream, which both ends know
+	open   atomic.Bool // the other member's hello has come
 
-	heard   atomic.Bool // an answer has come since the last Check
-	stirred atomic.Bool // it is among the transport's stirredLinks
-	doubted atomic.Bool
-	feed    atomic.Pointer[replica.Feed]
-	owed    atomic.Int32 // responses to the other member's custody requests
+	heard     atomic.Bool // an answer has come since the last Check
+	listed    atomic.Bool // it is among the transport's activeLinks
+	suspected atomic.Bool
+	feed      atomic.Pointer[replica.Feed]
+	owed      atomic.Int32 // responses to the other member's leadership requests
 
-	outbox // its mu also guards these:
+	sendQueue // its mu also guards these:
 	calling
 	survey *survey // that awaits a report
 
@@ -45,7 +45,7 @@ var errHungUp = errors.New("it did not answer in time")
 
 func (t *Transport) newLink(ctx context.Context) (*Link, context.Context) {
 	l := &Link{t: t}
-	l.wake, l.reader.Policies = make(chan struct{}, 1), t.policies
+	l.wake = make(chan struct{}, 1)
 	ctx, l.cancel = context.WithCancelCause(ctx)
 	return l, ctx
 }
@@ -56,21 +56,13 @@ func (l *Link) Close() { l.cancel(errHungUp) }
 // Open reports whether the two members have greeted each other.
 func (l *Link) Open() bool { return l.open.Load() }
 
-// FirstRelease reports whether the other member is known to be of the first release.
-func (l *Link) FirstRelease() bool { return l.Open() && l.v1 != nil }
+// Suspected reports whether the link has brought no answer since its member came under suspicion.
+func (l *Link) Suspected() bool { return l.suspected.Load() }
 
-// Asks reports whether this member may ask on the link. One of the first release answers only
-// on the streams that it accepts.
-func (l *Link) Asks() bool { return l.Dialed || !l.FirstRelease() }
-
-// Doubted reports whether the link has brought no answer since its member fell silent.
-func (l *Link) Doubted() bool { return l.doubted.Load() }
-
-// Doubt is for when the member falls silent. It fails the calls under way, and refuses more until
+// Suspect is for when the member comes under suspicion. It fails the calls under way, and refuses more until
 // an answer comes. It also dismisses the member's waiters, who must not be granted what nobody will use.
-func (l *Link) Doubt() {
-	l.doubted.Store(true)
-	// A late grant is not given back: whoever stands in never had that charge.
+func (l *Link) Suspect() {
+	l.suspected.Store(true)
 	l.failCalls(route.ErrNoAnswer, false)
 	l.dismissWaiters()
 }
@@ -79,20 +71,18 @@ func (l *Link) Doubt() {
 func (l *Link) noteAnswer() {
 	if !l.heard.Load() {
 		l.heard.Store(true)
-		l.stir()
+		l.markActive()
 	}
-	if l.doubted.Load() && l.doubted.Swap(false) {
-		l.t.cfg.Host.Mended(l)
+	if l.suspected.Load() && l.suspected.Swap(false) {
+		l.t.cfg.Host.Recovered(l)
 	}
 }
 
 // run serves a stream whose first frame, with an accepted hello, is in f. It ends with the stream.
 func (l *Link) run(ctx context.Context, s stream, f *pb.Frame) error {
-	if !f.Hello.StreamsChanges {
-		l.v1 = newFirstRelease(l.t.cfg.Host.Lost)
-	}
+	l.admitted = l.t.recalls.open(l)
 	l.open.Store(true)
-	l.stir()
+	l.markActive()
 	l.t.cfg.Host.Opened(l)
 	l.t.running.Go(func() {
 		// When a dialer's send fails, it is its receive that learns the cause.
@@ -108,5 +98,6 @@ func (l *Link) end(ctx context.Context, err error) {
 	l.cancel(err)
 	l.failCalls(route.ErrBroken, true)
 	l.dismissWaiters()
+	l.t.recalls.ended(l, l.t.now())
 	l.t.cfg.Host.Broken(l, context.Cause(ctx))
 }

@@ -5,13 +5,13 @@ import (
 	"fmt"
 
 	"github.com/ringfence/ringfence/internal/store"
-	"github.com/ringfence/ringfence/node/internal/custody"
+	"github.com/ringfence/ringfence/node/internal/leadership"
 	"github.com/ringfence/ringfence/node/internal/replica"
 	"github.com/ringfence/ringfence/node/internal/wire"
 	"github.com/ringfence/ringfence/node/internal/wire/pb"
 )
 
-// maxUnanswered bounds a member's custody requests on one link. It has more than one only
+// maxUnanswered bounds a member's leadership requests on one link. It has more than one only
 // if it has given up on the others.
 const maxUnanswered = 4
 
@@ -19,7 +19,7 @@ const maxUnanswered = 4
 func (l *Link) read(s stream, f *pb.Frame) error {
 	var long []byte // the parts of a message so far
 	for {
-		if len(f.Replies)+len(f.Acks) > 0 || f.Reading || l.v1 != nil && l.Dialed {
+		if len(f.Replies)+len(f.Acks) > 0 || f.Reading {
 			l.noteAnswer()
 		}
 		// Callers are woken first, so that they run while this goroutine decides.
@@ -30,6 +30,7 @@ func (l *Link) read(s stream, f *pb.Frame) error {
 			return err
 		}
 		l.answerCalls(f.Calls, f.Cancels)
+		l.answerRecalls(f.Recalls)
 		if f.Survey {
 			l.report()
 		}
@@ -51,17 +52,14 @@ func (l *Link) takePart(f *pb.Frame, long *[]byte) error {
 		if len(message) > 0 {
 			*long = append(*long, message...)
 			l.mu.Lock()
-			l.frame(0).Reading = true // so that the sender does not take us for silent
+			l.frame(0).Reading = true // so that the sender does not take us for suspect
 			l.mu.Unlock()
 		}
 		return nil
 	case *long != nil:
 		message, *long = append(*long, message...), nil
-	case f.MessageKind != pb.Frame_BATCH:
+	case f.MessageKind == pb.Frame_REPORT:
 		message = bytes.Clone(message) // it outlives the frame
-	}
-	if l.v1 != nil {
-		return l.takeV1Message(message)
 	}
 	return l.takeMessage(f.MessageKind, message)
 }
@@ -75,9 +73,9 @@ func (l *Link) takeMessage(kind pb.Frame_Kind, message []byte) error {
 		if err != nil {
 			return err
 		}
-		return l.takeRequest(req, nil)
+		return l.takeRequest(req)
 	case pb.Frame_RESPONSE:
-		resp, _, err := wire.ReadResponse(message)
+		resp, err := wire.ReadResponse(message)
 		if err != nil {
 			return err
 		}
@@ -89,12 +87,12 @@ func (l *Link) takeMessage(kind pb.Frame_Kind, message []byte) error {
 	return nil
 }
 
-func (l *Link) takeRequest(req custody.Request, refused []store.Rejection) error {
+func (l *Link) takeRequest(req leadership.Request) error {
 	if l.owed.Add(1) > maxUnanswered {
-		return fmt.Errorf("%w: custody requests came before the last were answered", wire.ErrMalformed)
+		return fmt.Errorf("%w: leadership requests came before the last were answered", wire.ErrMalformed)
 	}
-	l.t.cfg.Host.Requested(l.To, req, func(resp custody.Response) {
-		l.enqueue(message{kind: pb.Frame_RESPONSE, body: wire.WriteResponse(&resp, refused)})
+	l.t.cfg.Host.Requested(l.To, req, func(resp leadership.Response) {
+		l.enqueue(message{kind: pb.Frame_RESPONSE, body: wire.WriteResponse(&resp)})
 	})
 	return nil
 }
@@ -103,8 +101,11 @@ func (l *Link) takeBatch(batch []byte) error {
 	r := l.t.cfg.Replica
 	now := r.Now(false)
 	var applied replica.Applied
-	number, err := wire.ReadBatch(batch, now.Mono, func(p *replica.Parcel) { r.Apply(l.To.Name, p, now, &applied) })
-	if l.noteFilled(&applied); err != nil {
+	number, err := wire.ReadBatch(batch, func(d *store.Delta) { r.Apply(l.To.Name, d, now, &applied) })
+	if len(applied.Filled) > 0 {
+		l.t.cfg.Host.Copied(l.To.Name, applied.Filled)
+	}
+	if err != nil {
 		return err
 	}
 	ack := &pb.Ack{Batch: number, Refused: wire.WriteRejections(applied.Rejected)}
@@ -116,12 +117,6 @@ func (l *Link) takeBatch(batch []byte) error {
 	f := l.frame(rejectionBytes * len(ack.Refused))
 	f.Acks = append(f.Acks, ack)
 	return nil
-}
-
-func (l *Link) noteFilled(applied *replica.Applied) {
-	if len(applied.Filled) > 0 {
-		l.t.cfg.Host.Copied(l.To.Name, applied.Filled)
-	}
 }
 
 func (l *Link) takeAcks(acks []*pb.Ack) error {

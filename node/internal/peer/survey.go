@@ -15,7 +15,6 @@ type survey struct {
 }
 
 // Survey gives what the member's Host.Report does. The caller must not change it.
-// The member is not of the first release.
 func (l *Link) Survey(ctx context.Context) ([]byte, error) {
 	s := l.joinSurvey()
 	if s == nil {
@@ -32,13 +31,13 @@ func (l *Link) Survey(ctx context.Context) ([]byte, error) {
 func (l *Link) joinSurvey() *survey {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.ended || l.Doubted() {
+	if l.ended || l.Suspected() {
 		return nil
 	}
 	if l.survey == nil {
 		l.survey = &survey{done: make(chan struct{})}
 		l.frame(0).Survey = true
-		l.stir()
+		l.markActive()
 	}
 	return l.survey
 }

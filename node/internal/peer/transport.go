@@ -13,13 +13,13 @@ import (
 	"google.golang.org/grpc/keepalive"
 
 	"github.com/ringfence/ringfence/internal/store"
-	"github.com/ringfence/ringfence/node/internal/custody"
+	"github.com/ringfence/ringfence/node/internal/leadership"
 	"github.com/ringfence/ringfence/node/internal/replica"
 	"github.com/ringfence/ringfence/node/internal/wire"
 )
 
 const (
-	service        = "ringfence.peer.Peer"
+	service        = "ringfence.peer.v2.Peer"
 	exchangeMethod = "Exchange"
 	relayMethod    = "Relay"
 
@@ -38,30 +38,26 @@ type Host interface {
 	// for each Link that was dialed or has opened, when it has ended.
 	Opened(*Link)
 	Broken(*Link, error)
-	// Mended is called when a Link that was doubted brings an answer.
-	Mended(*Link)
+	// Recovered is called when a Link that was suspected brings an answer.
+	Recovered(*Link)
 
 	// Requested must have respond called once, from any goroutine.
-	Requested(from custody.Member, req custody.Request, respond func(custody.Response))
-	Answered(*Link, custody.Response)
+	Requested(from leadership.Member, req leadership.Request, respond func(leadership.Response))
+	Answered(*Link, leadership.Response)
 	// Copied tells of partitions that have come whole.
 	Copied(from string, partitions []int)
-	// Prompt has a custody request sent to a member.
-	Prompt(name string)
 
 	// NotHere names the member to try for a partition that a peer asked about in vain. It must not block.
 	NotHere(partition int) string
 	// Unwanted has a charge undone whose caller had left when it was granted. It must not block.
 	Unwanted(*wire.Policy, store.Call)
 	// Locate finds a member that answers this one.
-	Locate(name string) (custody.Member, bool)
+	Locate(name string) (leadership.Member, bool)
 	// Report answers a survey.
 	Report() []byte
 
 	// Refused reports a stream that was turned away, or ended for what it sent.
 	Refused(remote string, err error)
-	// Lost reports keys that could not be moved.
-	Lost(error)
 }
 
 // Config sets up a Transport.
@@ -70,24 +66,26 @@ type Config struct {
 	Host                 Host
 	Replica              *replica.Replica
 	ServerTLS, ClientTLS *tls.Config // nil: plain text
+	// Register adds other services to the server, whose messages are *[]byte. It may be nil.
+	Register func(*grpc.Server)
 }
 
 // Transport serves the streams of other members, and opens its own to them.
 type Transport struct {
-	cfg      Config
-	codec    codec
-	server   *grpc.Server
-	ctx      context.Context // ends every Link
-	cancel   context.CancelFunc
-	running  sync.WaitGroup
-	calls    sync.Pool
-	policies *wire.Policies
-	stirred  stirredLinks
+	cfg     Config
+	codec   codec
+	server  *grpc.Server
+	ctx     context.Context // ends every Link
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+	calls   sync.Pool
+	recalls recalls
+	listed  activeLinks
 }
 
 // Serve starts answering on ln, which it takes over.
 func Serve(ln net.Listener, cfg Config) *Transport {
-	t := &Transport{cfg: cfg, codec: newCodec(), policies: wire.NewPolicies()}
+	t := &Transport{cfg: cfg, codec: newCodec()}
 	t.ctx, t.cancel = context.WithCancel(context.Background())
 	t.calls.New = func() any { return &call{done: make(chan struct{}, 1)} }
 	t.server = grpc.NewServer(
@@ -108,6 +106,9 @@ func Serve(ln net.Listener, cfg Config) *Transport {
 	t.server.RegisterService(&grpc.ServiceDesc{
 		ServiceName: service, Streams: []grpc.StreamDesc{method(exchangeMethod, t.accept), method(relayMethod, t.relay)},
 	}, nil)
+	if cfg.Register != nil {
+		cfg.Register(t.server)
+	}
 	// Serve ends only with Close: it retries a failed Accept itself.
 	t.running.Go(func() { _ = t.server.Serve(newGate(t.ctx, ln)) })
 	return t

@@ -4,26 +4,25 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/internal/store"
-	"github.com/ringfence/ringfence/node/internal/custody"
+	"github.com/ringfence/ringfence/node/internal/leadership"
 	"github.com/ringfence/ringfence/node/internal/replica"
 	"github.com/ringfence/ringfence/node/internal/wire"
 	"github.com/ringfence/ringfence/node/internal/wire/pb"
 )
 
-// Send queues a custody request, whose gifts are packed from feed when their turn comes.
-func (l *Link) Send(req custody.Request, feed *replica.Feed) {
+// Send queues a leadership request, whose hand-offs are packed from feed when their turn comes.
+func (l *Link) Send(req leadership.Request, feed *replica.Feed) {
 	l.enqueue(message{kind: pb.Frame_REQUEST, request: &req, feed: feed})
 }
 
-// Carry has a feed sent on this link, which is open, in place of any other.
+// Carry has a feed sent on this link, which is open, in place of any other. So are the
+// questions about the calls that were lost on others.
 func (l *Link) Carry(feed *replica.Feed) {
-	if l.v1 != nil {
-		feed.WantWholeKeys()
-	}
 	l.feed.Store(feed)
 	feed.Attach(l)
+	l.recallLost()
 }
 
 // writer is the state of the goroutine that sends.
@@ -37,7 +36,7 @@ type writer struct {
 
 // write sends until done is closed or the stream fails.
 func (l *Link) write(s stream, done <-chan struct{}) error {
-	w := writer{Link: l, timer: time.AfterFunc(rule.Forever, l.Wake)}
+	w := writer{Link: l, timer: time.AfterFunc(spec.Forever, l.Wake)}
 	defer w.timer.Stop()
 	for {
 		for f := w.next(nil); f != nil; f = w.next(f) {
@@ -80,7 +79,7 @@ func (w *writer) nextMessage() message {
 	m := w.dequeue()
 	switch m.kind {
 	case pb.Frame_REQUEST:
-		m.body = w.encode(m.request, m.feed)
+		m.body = wire.WriteRequest(m.request, m.feed.Pack(m.request.HandOffs, w.t.now()))
 	case pb.Frame_RESPONSE:
 		w.owed.Add(-1)
 	}
@@ -90,19 +89,11 @@ func (w *writer) nextMessage() message {
 	return m
 }
 
-func (w *writer) encode(req *custody.Request, feed *replica.Feed) []byte {
-	if w.v1 != nil {
-		return w.encodeV1(req, feed)
-	}
-	gifts := feed.Pack(req.Gifts)
-	return wire.WriteRequest(req, gifts, w.t.now())
-}
-
 // cut gives a batch if one is due, and otherwise has the writer woken when one will be.
 func (w *writer) cut(feed *replica.Feed) message {
 	now := w.t.now()
 	switch due := feed.Due(w.Link, now); {
-	case due == rule.Forever:
+	case due == spec.Forever:
 		return message{}
 	case due > 0:
 		if at := now + due; w.timerAt <= now || at < w.timerAt {
@@ -110,17 +101,14 @@ func (w *writer) cut(feed *replica.Feed) message {
 			w.timerAt = at
 		}
 		return message{}
-	case w.v1 != nil:
-		w.promptV1()
-		return message{}
 	}
 	batch := w.batch[:0]
-	number := feed.Next(w.Link, now, func(p *store.Piece) { batch = wire.AppendPiece(batch, p) })
+	number := feed.Next(w.Link, now, func(p *store.Delta) { batch = wire.AppendDelta(batch, p) })
 	if number == 0 {
 		w.Wake() // to ask Due again
 		return message{}
 	}
-	if batch = wire.EndBatch(batch, number, w.t.now()); cap(batch) <= 2*partBytes {
+	if batch = wire.EndBatch(batch, number); cap(batch) <= 2*partBytes {
 		w.batch = batch
 	}
 	return message{kind: pb.Frame_BATCH, body: batch, unsent: true}

@@ -6,9 +6,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/internal/store"
-	"github.com/ringfence/ringfence/node/internal/custody"
+	"github.com/ringfence/ringfence/node/internal/leadership"
 )
 
 const (
@@ -69,9 +69,6 @@ func (f *Feed) Attach(c Carrier) {
 	f.abandon()
 }
 
-// WantWholeKeys is for a member of the first release, which takes a key only with all its slots.
-func (f *Feed) WantWholeKeys() { f.reader.WantWholeKeys() }
-
 func (f *Feed) abandon() {
 	for _, b := range f.inFlight {
 		for _, cut := range b.cuts {
@@ -83,7 +80,7 @@ func (f *Feed) abandon() {
 	f.wake() // the window has room again
 }
 
-// Due says how long c should wait before it calls Next: rule.Forever means until it is woken.
+// Due says how long c should wait before it calls Next: spec.Forever means until it is woken.
 func (f *Feed) Due(c Carrier, now time.Duration) time.Duration {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -92,9 +89,9 @@ func (f *Feed) Due(c Carrier, now time.Duration) time.Duration {
 
 func (f *Feed) due(c Carrier, now time.Duration) time.Duration {
 	if on := f.carrier.Load(); on == nil || *on != c || len(f.inFlight) >= window {
-		return rule.Forever
+		return spec.Forever
 	}
-	due := rule.Forever
+	due := spec.Forever
 	if len(f.parked) > 0 {
 		due = max(f.parkedAt+retryAfter-now, 0)
 	}
@@ -108,9 +105,9 @@ func (f *Feed) due(c Carrier, now time.Duration) time.Duration {
 	return due
 }
 
-// Next shows write the pieces of a batch, if one is due, and gives its number; 0 means that there
-// was none. A piece is good until write returns.
-func (f *Feed) Next(c Carrier, now time.Duration, write func(*store.Piece)) (number uint64) {
+// Next shows write the deltas of a batch, if one is due, and gives its number; 0 means that there
+// was none. A delta is good until write returns.
+func (f *Feed) Next(c Carrier, now time.Duration, write func(*store.Delta)) (number uint64) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.due(c, now) > 0 {
@@ -122,9 +119,9 @@ func (f *Feed) Next(c Carrier, now time.Duration, write func(*store.Piece)) (num
 		}
 		f.parked = nil
 	}
-	b := batch{f.last + 1, rule.Forever, f.spare[:0]}
-	for piece, cut := range f.reader.Take(batchBytes, &f.scratch) {
-		write(piece)
+	b := batch{f.last + 1, spec.Forever, f.spare[:0]}
+	for delta, cut := range f.reader.Take(batchBytes, now, &f.scratch) {
+		write(delta)
 		b.since, b.cuts = min(b.since, cut.Since), append(b.cuts, cut)
 	}
 	if cap(f.scratch) > batchBytes {
@@ -176,7 +173,7 @@ func (f *Feed) reject(cuts []store.Cut, rejected []store.Rejection, now time.Dur
 		if !ok {
 			continue
 		}
-		if f.reader.Refused(cut, r.Version, r.Holding); r.Holding {
+		if f.reader.Refused(cut, r.Version, r.Leading); r.Leading {
 			if len(f.parked) == 0 {
 				f.parkedAt = now
 			}
@@ -188,21 +185,20 @@ func (f *Feed) reject(cuts []store.Cut, rejected []store.Rejection, now time.Dur
 func (f *Feed) oldest() time.Duration {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	oldest := rule.Forever
+	oldest := spec.Forever
 	for _, b := range f.inFlight {
 		oldest = min(oldest, b.since)
 	}
 	return oldest
 }
 
-// Pack gives the contents of gifts, on the store's clock. It leaves out a partition that
-// has come back since, and so is no longer to be given.
-func (f *Feed) Pack(gifts []custody.Gift) (pieces []store.Piece) {
-	for _, gift := range gifts {
-		var piece store.Piece
-		if f.reader.Gift(gift.Partition, gift.Version, &piece) {
-			pieces = append(pieces, piece)
+// Pack gives the contents of hand-offs, with their instants counted from now. It leaves out a
+// partition that has come back since, and so is no longer to be handed off.
+func (f *Feed) Pack(handOffs []leadership.HandOff, now time.Duration) (deltas []store.Delta) {
+	for _, h := range handOffs {
+		if d, ok := f.reader.Pack(h.Partition, h.Version, now); ok {
+			deltas = append(deltas, d)
 		}
 	}
-	return pieces
+	return deltas
 }

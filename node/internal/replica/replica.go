@@ -1,8 +1,8 @@
-// Package replica moves keys between members, as custody directs: it streams each held
-// partition's changes to its backup, takes in those of other holders, and packs and opens gifts.
+// Package replica moves keys between members, as leadership directs: it streams each held
+// partition's changes to its backup, takes in those of other primaries, and packs and opens hand-offs.
 //
 // It does no I/O and starts no goroutine. Each stream's own goroutines drive a [Feed] and
-// [Replica.Apply], so keys never pass through the goroutine that runs custody.
+// [Replica.Apply], so keys never pass through the goroutine that runs leadership.
 package replica
 
 import (
@@ -12,12 +12,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/spec"
+	"github.com/ringfence/ringfence/internal/state"
 	"github.com/ringfence/ringfence/internal/store"
-	"github.com/ringfence/ringfence/node/internal/custody"
+	"github.com/ringfence/ringfence/node/internal/leadership"
 )
 
-// Replica is a store as custody and other members see it. It is safe for concurrent use.
+// Replica is a store as leadership and other members see it. It is safe for concurrent use.
 type Replica struct {
 	*store.Store
 	feedCount atomic.Int64
@@ -43,7 +44,7 @@ func (r *Replica) Feed(member string) *Feed {
 	return f
 }
 
-// Follow implements custody.Data.
+// Follow implements leadership.Data.
 func (r *Replica) Follow(p int, backup string) {
 	if backup == "" {
 		r.Store.Follow(p, nil)
@@ -52,30 +53,17 @@ func (r *Replica) Follow(p int, backup string) {
 	}
 }
 
-// GiveUp implements custody.Data.
-func (r *Replica) GiveUp(p int, heir string) (version uint64, size int) {
-	return r.Store.GiveUp(p, r.Feed(heir).reader)
+// BeginHandOff implements leadership.Data.
+func (r *Replica) BeginHandOff(p int, target string) (version uint64, size int) {
+	return r.Store.BeginHandOff(p, r.Feed(target).reader)
 }
 
-// Parcel is a piece that has arrived. Its records have passed record.Check.
-type Parcel struct {
-	store.Piece
-	Shift time.Duration // how far our clock is ahead of that of its records
+// Accept implements leadership.Data.
+func (r *Replica) Accept(from string, h leadership.HandOff) (merged, ok bool) {
+	return r.Store.Accept(from, h.Delta, h.At)
 }
 
-// Size implements custody.Contents.
-func (p *Parcel) Size() int { return len(p.Records) }
-
-// Accept implements custody.Data.
-func (r *Replica) Accept(from string, gift custody.Gift) (merged, ok bool) {
-	parcel, ok := gift.Contents.(*Parcel)
-	if !ok {
-		return false, false
-	}
-	return r.Store.Accept(from, &parcel.Piece, parcel.Shift)
-}
-
-// Abandon implements custody.Data.
+// Abandon implements leadership.Data.
 func (r *Replica) Abandon(member string) {
 	r.mu.Lock()
 	f := r.feeds[member]
@@ -87,7 +75,7 @@ func (r *Replica) Abandon(member string) {
 	}
 }
 
-// Forget implements custody.Data.
+// Forget implements leadership.Data.
 func (r *Replica) Forget(member string) {
 	r.Abandon(member)
 	r.mu.Lock()
@@ -98,16 +86,16 @@ func (r *Replica) Forget(member string) {
 
 // Applied is what became of a batch.
 type Applied struct {
-	Filled   []int // partitions that arrived whole, which custody must be told of
+	Filled   []int // partitions that arrived whole, which leadership must be told of
 	Rejected []store.Rejection
 }
 
-// Apply takes one piece of a holder's batch, and adds the outcome to a.
-func (r *Replica) Apply(from string, parcel *Parcel, now rule.Now, a *Applied) {
-	if rejection, ok := r.Copy(from, &parcel.Piece, parcel.Shift, now); !ok {
+// Apply takes one delta of a primary's batch, and adds the outcome to a.
+func (r *Replica) Apply(from string, d *store.Delta, now state.Now, a *Applied) {
+	if rejection, ok := r.Copy(from, d, now.Mono, now); !ok {
 		a.Rejected = append(a.Rejected, rejection)
-	} else if parcel.Whole {
-		a.Filled = append(a.Filled, parcel.Partition)
+	} else if d.Whole {
+		a.Filled = append(a.Filled, d.Partition)
 	}
 }
 
@@ -134,7 +122,7 @@ func (r *Replica) BackupLag() time.Duration {
 	for _, f := range feeds {
 		oldest = min(oldest, f.oldest())
 	}
-	if oldest == rule.Forever {
+	if oldest == spec.Forever {
 		return 0
 	}
 	return max(r.Now(false).Mono-oldest, 0)

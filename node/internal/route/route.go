@@ -1,15 +1,17 @@
-// Package route finds a call's way to the holder of its partition. It is a pure function of
-// what custody believes, what members have answered, and the time: its caller does the asking.
+// Package route finds a call's way to the primary of its partition. It is a pure function of
+// what leadership believes, what members have answered, and the time: its caller does the asking.
 package route
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"time"
 
-	"github.com/ringfence/ringfence/internal/backend"
+	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/state"
 	"github.com/ringfence/ringfence/internal/store"
-	"github.com/ringfence/ringfence/node/internal/custody"
+	"github.com/ringfence/ringfence/node/internal/leadership"
 	"github.com/ringfence/ringfence/node/internal/wire"
 )
 
@@ -23,20 +25,19 @@ var (
 	// ErrBroken means that the call may have had its effect, and the stream then ended.
 	ErrBroken = errors.New("the link broke")
 	// ErrNoAnswer means that the call may have had its effect, or may yet.
-	ErrNoAnswer = errors.New("the member fell silent, or the call timed out")
+	ErrNoAnswer = errors.New("the member came under suspicion, or the call timed out")
 )
 
-// Search is one call's way to a holder.
+// Search is one call's way to a primary.
 type Search struct {
-	Directory *custody.Directory
+	Directory *leadership.Directory
 	Call      *store.Call
 	Patience  time.Duration
-	Deadline  time.Duration // for finding the holder; time spent in its line moves it
+	Deadline  time.Duration // for finding the primary; time spent in its line moves it
 
 	standIn string // while it is the one being asked
 	tried   [4]string
 	hops    int
-	inDoubt bool // an attempt may have had its effect
 }
 
 // Start names the member to ask first, and again after each Pause.
@@ -47,11 +48,11 @@ func (s *Search) Start() string {
 		s.standIn = ""
 	}
 	s.tried[0], s.hops = d.Self(), 1
-	if !d.Holds(p) {
+	if !d.Leads(p) {
 		if s.standIn = d.StandIn(p); s.standIn != "" {
 			return s.standIn
 		}
-		s.tried[0] = d.Owner(p)
+		s.tried[0] = d.Preferred(p)
 	}
 	return s.tried[0]
 }
@@ -59,21 +60,24 @@ func (s *Search) Start() string {
 // After takes the error that asking gave. It names the member to ask next; or gives an error
 // to end with; or gives neither, and then the caller rests for Pause and starts again.
 func (s *Search) After(failure error, now time.Duration) (member string, err error) {
+	if overtaken, ok := errors.AsType[store.Overtaken](failure); ok && s.Call.More != nil && s.Call.More.Dating != store.AsIssued {
+		s.Call.More.Issued, s.Call.More.Dating = int64(state.StampAfter(overtaken.By, s.Call.More.Issued)), store.AsIssued
+		return cmp.Or(s.standIn, s.tried[s.hops-1]), nil
+	}
 	notHere, redirected := errors.AsType[wire.NotHere](failure)
-	broken := errors.Is(failure, ErrBroken)
-	lost := broken || errors.Is(failure, ErrNoAnswer)
-	s.inDoubt = s.inDoubt || lost
+	lost := errors.Is(failure, ErrBroken) || errors.Is(failure, ErrNoAnswer) || errors.Is(failure, store.ErrInDoubt)
+	if s.Call.Repeated = s.Call.Repeated || lost; lost && s.Call.Ask.Name != 0 {
+		s.Call.Ask.Name += rule.NextTry
+	}
 	switch {
 	case redirected:
 		if next, ok := s.follow(notHere.Try); ok {
 			return next, nil
 		}
-	case lost && !s.mayRepeat(broken):
-		return "", s.unavailable()
 	case s.Call.Op == store.OpWait && (lost || errors.Is(failure, store.ErrMoved)):
 		s.Deadline = now + s.Patience
-	case s.inDoubt && errors.Is(failure, backend.ErrUnavailable):
-		return "", backend.ErrInDoubt
+	case !lost && s.Call.Repeated && errors.Is(failure, store.ErrUnavailable):
+		return "", store.ErrInDoubt
 	case !lost && !errors.Is(failure, ErrNotSent):
 		return "", failure
 	}
@@ -83,19 +87,11 @@ func (s *Search) After(failure error, now time.Duration) (member string, err err
 	return "", nil
 }
 
-// mayRepeat is stricter with a Durable charge, which must not count twice. Even one that has an id
-// is not repeated past a silent holder, which may still be running and make it in a term of its own.
-func (s *Search) mayRepeat(broken bool) bool {
-	c := s.Call
-	charges := c.Ask.Cost > 0 || c.Op == store.OpSettle
-	return c.Repeatable() && (broken || !c.Policy.Durable || !charges)
-}
-
 func (s *Search) unavailable() error {
-	if s.inDoubt {
-		return backend.ErrInDoubt
+	if s.Call.Repeated {
+		return store.ErrInDoubt
 	}
-	return backend.ErrUnavailable
+	return store.ErrUnavailable
 }
 
 // follow names the member to ask after one that pointed to hint. If there is none, the

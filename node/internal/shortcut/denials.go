@@ -36,7 +36,7 @@ type denial struct {
 	result  store.Result
 }
 
-func (d *Denials) place(id store.ID) (*gate, *denial) {
+func (d *Denials) place(id store.KeyID) (*gate, *denial) {
 	i := id.Secret % denialPlaces
 	return &d.gates[i], &d.places[i]
 }
@@ -60,7 +60,7 @@ func (d *Denials) Recall(q *Question) bool {
 	return true
 }
 
-// Remember keeps the answer to a question that Recall missed, if the holder said that
+// Remember keeps the answer to a question that Recall missed, if the primary said that
 // it stands. One with NoOffence is not kept, as the same denial of an Allow could be an offence.
 func (d *Denials) Remember(q *Question, now time.Duration) {
 	v := &q.Call.Verdict
@@ -77,7 +77,7 @@ func (d *Denials) Remember(q *Question, now time.Duration) {
 }
 
 // Forget drops what is remembered of a key, under any tier.
-func (d *Denials) Forget(id store.ID) {
+func (d *Denials) Forget(id store.KeyID) {
 	g, place := d.place(id)
 	place.mu.Lock()
 	defer place.mu.Unlock()

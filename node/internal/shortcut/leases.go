@@ -1,6 +1,7 @@
 package shortcut
 
 import (
+	"math/rand/v2"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -16,13 +17,13 @@ const (
 	// A key is hot once it has had hotCalls within demandWindow. Each lease then asks for
 	// twice what was called for since the last, so leases grow and shrink with demand.
 	hotCalls = 4
-	// On the key's own holder a lease saves no network, only contention for the key's lock.
-	hotCallsAtHolder = 2000
-	demandWindow     = 2 * rule.MaxLease
-	maxDemand        = 1 << 61
+	// On the key's own primary a lease saves no network, only contention for the key's lock.
+	hotCallsAtPrimary = 2000
+	demandWindow      = 2 * rule.MaxLease
+	maxDemand         = 1 << 61
 )
 
-// Leases holds budget that holders have charged already, for this member to spend.
+// Leases holds budget that primaries have charged already, for this member to spend.
 // It is safe for concurrent use.
 type Leases struct {
 	// GiveBack has unspent budget returned. It must not block.
@@ -55,7 +56,7 @@ type lease struct {
 	_    [56]byte
 }
 
-func (l *Leases) place(id store.ID) *place { return &l.places[id.Secret%leasePlaces] }
+func (l *Leases) place(id store.KeyID) *place { return &l.places[id.Secret%leasePlaces] }
 
 // Spend admits a question from a lease, if it can.
 func (l *Leases) Spend(q *Question) bool {
@@ -77,7 +78,7 @@ func (l *Leases) Spend(q *Question) bool {
 
 // Want notes a question that Spend could not admit, and says how large a lease to ask for
 // with it. Unless that is 0, the caller must pass the outcome to Fill.
-func (l *Leases) Want(q *Question, atHolder bool) int64 {
+func (l *Leases) Want(q *Question, atPrimary bool) int64 {
 	p, cost := l.place(q.ID), q.Call.Ask.Cost
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -95,7 +96,7 @@ func (l *Leases) Want(q *Question, atHolder bool) int64 {
 		return 0
 	}
 	l.end(p)
-	if p.filling || cost == 0 || p.calls < hotCalls || atHolder && p.calls < hotCallsAtHolder {
+	if p.filling || cost == 0 || p.calls < hotCalls || atPrimary && p.calls < hotCallsAtPrimary {
 		return 0
 	}
 	want := 2 * p.demand
@@ -128,7 +129,7 @@ func (l *Leases) Fill(q *Question) {
 func (held *lease) describe(q *Question, left int64) {
 	q.Call.Result = held.result
 	v := &q.Call.Verdict
-	v.Receipt.Cost = q.Call.Ask.Cost
+	v.Admission.Cost, v.Admission.Attempt = q.Call.Ask.Cost, newShare()
 	v.Usage.Used, v.Usage.Remaining = max(v.Usage.Used-left, 0), v.Usage.Remaining+left
 	v.Usage.ResetAfter = aged(v.Usage.ResetAfter, q.At-held.at)
 }
@@ -140,17 +141,17 @@ func (l *Leases) end(p *place) {
 		return
 	}
 	l.open.Add(-1)
-	receipt := held.result.Verdict.Receipt
-	receipt.Cost = held.left.Swap(0)
-	spent := held.result.Verdict.Leased - receipt.Cost
+	rest := held.result.Verdict.Admission
+	rest.Cost, rest.Attempt = held.left.Swap(0), newShare()
+	spent := held.result.Verdict.Leased - rest.Cost
 	p.count(spent, spent)
-	if receipt.Cost > 0 {
-		l.GiveBack(held.policy, store.Call{Op: store.OpGiveBack, Key: held.key, Receipt: receipt})
+	if rest.Cost > 0 {
+		l.GiveBack(held.policy, store.Call{Op: store.OpGiveBack, Key: held.key, More: &store.More{Admission: rest}})
 	}
 }
 
 // End gives a key's lease back now.
-func (l *Leases) End(id store.ID) {
+func (l *Leases) End(id store.KeyID) {
 	p := l.place(id)
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -170,3 +171,6 @@ func (l *Leases) Expire(now time.Duration) {
 		p.mu.Unlock()
 	}
 }
+
+// newShare names one part of a lease, which is settled by itself.
+func newShare() uint64 { return rand.Uint64() | rule.FirstAttempt }

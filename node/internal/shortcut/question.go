@@ -9,15 +9,15 @@ import (
 	"bytes"
 	"time"
 
-	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/internal/store"
 	"github.com/ringfence/ringfence/node/internal/wire"
 )
 
-// Question is one Allow on its way to a holder.
+// Question is one Allow on its way to a primary.
 type Question struct {
 	Call   *store.Call // which an answer is written into
-	ID     store.ID
+	ID     store.KeyID
 	Policy *wire.Policy
 	At     time.Duration // before it was sent, so that what counts from here ends early
 
@@ -26,7 +26,7 @@ type Question struct {
 
 // subject is whom an answer in a table is for.
 type subject struct {
-	id     store.ID
+	id     store.KeyID
 	policy *wire.Policy
 }
 
@@ -36,7 +36,7 @@ func (s subject) is(q *Question) bool {
 
 // aged is what is left of d after some time.
 func aged(d, by time.Duration) time.Duration {
-	if d == rule.Forever {
+	if d == spec.Forever {
 		return d
 	}
 	return max(d-max(by, 0), 0)

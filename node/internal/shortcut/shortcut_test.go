@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/internal/store"
 	"github.com/ringfence/ringfence/node/internal/shortcut"
 	"github.com/ringfence/ringfence/node/internal/wire"
@@ -14,7 +15,7 @@ import (
 const ms = time.Millisecond
 
 func tier(quota int64) *wire.Policy {
-	p, err := rule.NewPolicy(rule.Terms{Name: "api", Limits: []rule.Limit{{Kind: rule.Fixed, N: quota, Per: time.Hour}}})
+	p, err := spec.NewPolicy(spec.PolicySpec{Name: "api", Limits: []spec.Limit{{Kind: spec.Fixed, N: quota, Per: time.Hour}}})
 	if err != nil {
 		panic(err)
 	}
@@ -22,7 +23,7 @@ func tier(quota int64) *wire.Policy {
 }
 
 func question(at time.Duration) *shortcut.Question {
-	return &shortcut.Question{Call: &store.Call{Key: "k", Ask: rule.Ask{Cost: 1}}, ID: store.ID{Secret: 1}, Policy: tier(10), At: at}
+	return &shortcut.Question{Call: &store.Call{Key: "k", Ask: rule.Ask{Cost: 1}}, ID: store.KeyID{Secret: 1}, Policy: tier(10), At: at}
 }
 
 func denied(q *shortcut.Question, stands time.Duration) *shortcut.Question {
@@ -69,7 +70,7 @@ func TestADenialThatCrossesAnUnlockIsNotRemembered(t *testing.T) {
 	}
 }
 
-// lessee is a member whose holder grants every lease that it asks for.
+// lessee is a member whose primary grants every lease that it asks for.
 type lessee struct {
 	shortcut.Leases
 	asked, returned []int64
@@ -77,11 +78,11 @@ type lessee struct {
 
 func newLessee() *lessee {
 	l := &lessee{}
-	l.GiveBack = func(_ *wire.Policy, c store.Call) { l.returned = append(l.returned, c.Receipt.Cost) }
+	l.GiveBack = func(_ *wire.Policy, c store.Call) { l.returned = append(l.returned, c.More.Admission.Cost) }
 	return l
 }
 
-// allow makes some calls at one instant, and counts those that needed no holder.
+// allow makes some calls at one instant, and counts those that needed no primary.
 func (l *lessee) allow(calls int, at time.Duration) (local int) {
 	for range calls {
 		if q := question(at); l.Spend(q) {

@@ -2,135 +2,135 @@ package wire
 
 import (
 	"bytes"
-	"slices"
+	"fmt"
 	"time"
 
 	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/spec"
+	"github.com/ringfence/ringfence/internal/state"
 	"github.com/ringfence/ringfence/internal/store"
 	"github.com/ringfence/ringfence/node/internal/wire/pb"
 	"github.com/ringfence/ringfence/ring"
 )
 
-// WriteCall fills m, which is empty but for its policy: the stream chooses how to name that.
-func WriteCall(m *pb.Call, id uint64, c *store.Call) {
-	m.Id, m.Op = id, uint32(c.Op)
-	m.Key = append(m.Key, c.Key...)
-	m.Class = append(m.Class, c.Class...)
-	m.Cost, m.Slot, m.Lease, m.Harmless = c.Ask.Cost, c.Ask.Slot, c.Ask.Lease, c.Ask.NoOffence
-	if m.Duration = int64(c.For); c.Op.Lists() {
+// maxPolicies is how many policies have a number on one stream. Past it the numbers are given out again.
+const maxPolicies = 1 << 10
+
+// CallWriter writes the calls of one stream, in their order. It sends each policy once.
+type CallWriter struct {
+	numbers map[*Policy]uint32
+	// Most calls have the policy of the call before, which saves a lookup.
+	last   *Policy
+	number uint32
+}
+
+// Write fills m, which is empty.
+func (w *CallWriter) Write(m *pb.Call, id uint64, p *Policy, c *store.Call) {
+	if p != w.last {
+		number, known := w.numbers[p]
+		if !known {
+			if len(w.numbers)%maxPolicies == 0 {
+				w.numbers = map[*Policy]uint32{}
+			}
+			number, m.Policy = uint32(len(w.numbers)), append(m.Policy, p.Encoded...)
+			w.numbers[p] = number
+		}
+		w.last, w.number = p, number
+	}
+	m.Id, m.Op, m.PolicyNumber, m.Repeated = id, uint32(c.Op), w.number, c.Repeated
+	m.Key, m.Class = append(m.Key, c.Key...), append(m.Class, c.Class...)
+	m.Cost, m.Name, m.Lease, m.NoOffence = c.Ask.Cost, c.Ask.Name, c.Ask.Lease, c.Ask.NoOffence
+	if m.Duration = int64(c.For); c.Op.OnPartition() {
 		m.Partition = uint32(c.Partition)
 	}
-	m.ReceiptCost, m.ReceiptSlot = c.Receipt.Cost, c.Receipt.Slot
-	m.ReceiptStamp, m.ReceiptBacklog = int64(c.Receipt.Stamp), int64(c.Receipt.Backlog)
-	if c.More != nil || c.Receipt.Wall != 0 {
-		writeMore(m, c)
+	more := c.More
+	if more == nil {
+		return
+	}
+	m.More = &pb.Arguments{
+		Brief: more.Brief, Own: more.Own, Issued: more.Issued, Amount: more.Amount, After: []byte(more.After),
+		Records: bytes.Clone(more.Records), Whole: more.Whole, AllTries: more.AllTries, AsIssued: more.Dating == store.AsIssued,
+	}
+	if c.HasID() {
+		m.More.Id = bytes.Clone(more.ID[:])
+	}
+	if c.Op.Corrects() {
+		m.More.Admission = more.Admission.Append(nil)
+	}
+	if more.Limits != nil {
+		m.More.Limits = writeLimits(more.Limits.Limits, 0)
 	}
 }
 
-func writeMore(m *pb.Call, c *store.Call) {
-	more := pb.CallMore{ReceiptWall: c.Receipt.Wall}
+// CallBytes is about how much a call's text adds to a frame, at most.
+func CallBytes(p *Policy, c *store.Call) int {
+	n := len(p.Encoded) + len(c.Key) + len(c.Class)
 	if c.More != nil {
-		more.Admission, more.Amount = c.More.Admission, c.More.Amount
-		more.After, more.Bundle = []byte(c.More.After), writeBundle(c.More.Bundle)
-		if c.IsOnce() {
-			more.Once = c.More.Once[:]
-		}
+		n += len(c.More.Records) + len(c.More.After)
 		if c.More.Limits != nil {
-			more.Limits = writeLimits(c.More.Limits.Limits)
+			n += (&store.OwnLimits{Limits: c.More.Limits.Limits}).Bytes()
 		}
 	}
-	m.More = slices.Grow(m.More, more.SizeVT())[:more.SizeVT()]
-	_, _ = more.MarshalToSizedBufferVT(m.More)
+	return n
 }
 
-func readMore(encoded []byte, c *store.Call) error {
-	if len(encoded) == 0 && !c.Op.TakesMore() {
-		return nil
-	}
-	var m pb.CallMore
-	if err := m.UnmarshalVTUnsafe(encoded); err != nil {
-		return rule.Invalid("call", "%v", err)
-	}
-	bundle, err := readBundle(m.Bundle)
-	if err != nil {
-		return rule.Invalid("call", "%v", err)
-	}
-	c.More, c.Receipt.Wall = &store.More{Admission: m.Admission, Amount: m.Amount, After: view(m.After), Bundle: bundle}, m.ReceiptWall
-	if n := copy(c.More.Once[:], m.Once); n != len(m.Once) || n != 0 && n != len(c.More.Once) {
-		return rule.Invalid("call", "its id is not %d bytes long", len(c.More.Once))
-	}
-	if len(m.Limits) > 0 || c.Op == store.OpSetLimits {
-		limits, err := readLimits(m.Limits)
-		if err != nil {
-			return err
-		}
-		if c.More.Limits, err = rule.NewPolicy(rule.Terms{Name: c.Policy.Name, Limits: limits}); err != nil {
-			return err
-		}
-	}
-	return c.CheckMore()
-}
-
-// CallReader reads the calls of one stream.
+// CallReader reads the calls of one stream, in their order.
 type CallReader struct {
-	Policies *Policies
-	// Most calls have the policy of the call before, which saves a lookup.
-	encoded []byte
-	policy  *rule.Policy
+	policies []numbered
 }
 
-// Read fills c, whose strings are views of m. Its errors are for the caller: they
-// wrap rule.ErrInvalid.
+type numbered struct {
+	policy *spec.Policy
+	err    error
+}
+
+// Read fills c, whose strings are views of m. Its errors are for the caller: they wrap spec.ErrInvalid.
 func (r *CallReader) Read(m *pb.Call, c *store.Call) error {
-	if r.policy == nil || !bytes.Equal(m.Policy, r.encoded) {
-		p, err := r.Policies.get(m.Policy)
-		if err != nil {
-			return err
+	n := int(m.PolicyNumber)
+	if len(m.Policy) > 0 && n <= len(r.policies) && n < maxPolicies {
+		if n == len(r.policies) {
+			r.policies = append(r.policies, numbered{})
 		}
-		r.policy, r.encoded = p, append(r.encoded[:0], m.Policy...)
+		r.policies[n].policy, r.policies[n].err = readPolicy(m.Policy)
 	}
-	return ReadCall(m, r.policy, c)
-}
-
-// ReadCall is [CallReader.Read] for a call whose policy is known already.
-func ReadCall(m *pb.Call, p *rule.Policy, c *store.Call) error {
+	if n >= len(r.policies) {
+		return spec.Invalid("call", "its policy has not been sent")
+	}
+	p := r.policies[n]
+	if p.err != nil {
+		return p.err
+	}
 	*c = store.Call{
-		Policy:    p,
-		Op:        store.Op(toByte(m.Op)),
-		Key:       view(m.Key),
-		Class:     view(m.Class),
-		Ask:       rule.Ask{Cost: m.Cost, Slot: m.Slot, Lease: m.Lease, NoOffence: m.Harmless},
-		For:       time.Duration(m.Duration),
-		Partition: int(min(m.Partition, ring.Partitions)),
-		Receipt:   readReceipt(m.ReceiptCost, m.ReceiptStamp, m.ReceiptBacklog, m.ReceiptSlot),
+		Op: store.Op(toByte(m.Op)), Repeated: m.Repeated, Policy: p.policy, Key: view(m.Key), Class: view(m.Class),
+		Ask: rule.Ask{Cost: m.Cost, Name: m.Name, Lease: m.Lease, NoOffence: m.NoOffence},
+		For: time.Duration(m.Duration), Partition: int(min(m.Partition, ring.Partitions)),
 	}
-	if err := checkCall(c); err != nil {
-		return err
+	if !c.Op.OnPartition() {
+		c.Address(c.Policy, c.Key)
 	}
-	if !c.Op.Lists() {
-		c.Address(p, c.Key)
+	if m.More != nil {
+		if err := readArguments(m.More, c); err != nil {
+			return spec.Invalid("call", "%v", err)
+		}
 	}
-	return readMore(m.More, c)
+	return c.Check()
 }
 
-func readReceipt(cost, stamp, backlog int64, slot uint64) rule.Receipt {
-	return rule.Receipt{Cost: cost, Stamp: time.Duration(stamp), Backlog: time.Duration(backlog), Slot: slot}
-}
-
-func checkCall(c *store.Call) error {
-	switch {
-	case !c.Op.Known():
-		return rule.Invalid("operation", "%d is unknown to the key's holder, which may be of an older release", c.Op)
-	case min(c.Ask.Cost, c.Ask.Lease, c.Receipt.Cost, int64(c.Receipt.Backlog), int64(c.For)) < 0:
-		return rule.Invalid("call", "it has a negative cost or duration")
-	case c.Partition >= ring.Partitions:
-		return rule.Invalid("partition", "it must be below %d", ring.Partitions)
-	case c.Op.Lists() && c.Key == "":
-		return nil
-	case c.Op == store.OpWait:
-		if err := c.Policy.CheckClass(c.Class); err != nil {
+func readArguments(m *pb.Arguments, c *store.Call) (err error) {
+	c.More = &store.More{Brief: m.Brief, Own: m.Own, Issued: max(m.Issued, 0), Amount: m.Amount, After: view(m.After), Records: m.Records, Whole: m.Whole}
+	if c.More.AllTries, c.More.Dating = m.AllTries, store.IfLatest; m.AsIssued {
+		c.More.Dating = store.AsIssued
+	}
+	if n := copy(c.More.ID[:], m.Id); n != len(m.Id) || n != 0 && n != len(c.More.ID) {
+		return fmt.Errorf("its id is not %d bytes long", len(c.More.ID))
+	}
+	if m.Limits != nil {
+		if c.More.Limits, err = spec.NewPlan(readLimits(m.Limits.Limits)); err != nil {
 			return err
 		}
 	}
-	return rule.CheckKey(c.Key)
+	if c.Op.Corrects() {
+		return c.More.Admission.Read(m.Admission)
+	}
+	return state.CheckRecords(m.Records)
 }

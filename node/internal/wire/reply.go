@@ -3,146 +3,134 @@ package wire
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
-	"github.com/ringfence/ringfence/internal/backend"
 	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/spec"
+	"github.com/ringfence/ringfence/internal/state"
 	"github.com/ringfence/ringfence/internal/store"
 	"github.com/ringfence/ringfence/node/internal/wire/pb"
 )
 
-const maxDetail = 512
+const maxCause = 512
 
-// NotHere is the answer of a member that does not hold the partition.
+// NotHere is the answer of a member that is not the partition's primary.
 type NotHere struct {
-	Try string // the member that it believes does, or ""
+	Try string // the member that it believes is, or ""
 }
 
-func (NotHere) Error() string { return store.ErrNotHeld.Error() }
+func (NotHere) Error() string { return store.ErrNotPrimary.Error() }
 
-// failures are the errors that a ReplyMore names. An earlier one may wrap a later.
+// failures are the errors that a Reply names. An earlier one may wrap a later.
 var failures = []struct {
-	err     error
-	code    pb.ReplyMore_Failure
-	outcome pb.Reply_Outcome // what a member of the first release is to make of it
+	err  error
+	code pb.Reply_Failure
 }{
-	{store.ErrFull, pb.ReplyMore_FULL, pb.Reply_INVALID},
-	{backend.ErrInDoubt, pb.ReplyMore_IN_DOUBT, pb.Reply_INVALID},
-	{store.ErrDisk, pb.ReplyMore_DISK, pb.Reply_NOT_HERE},
-	{backend.ErrUnavailable, pb.ReplyMore_UNAVAILABLE, pb.Reply_NOT_HERE},
+	{store.ErrMoved, pb.Reply_MOVED},
+	{store.ErrFull, pb.Reply_FULL},
+	{rule.ErrIDReused, pb.Reply_ID_REUSED},
+	{store.ErrExpired, pb.Reply_EXPIRED},
+	{store.ErrIncomplete, pb.Reply_INCOMPLETE},
+	{store.ErrConflict, pb.Reply_CONFLICT},
+	{store.ErrInDoubt, pb.Reply_IN_DOUBT},
+	{store.ErrDisk, pb.Reply_DISK},
+	{store.ErrAway, pb.Reply_AWAY},
+	{store.ErrUnavailable, pb.Reply_UNAVAILABLE},
 }
 
-// WriteFailure fills m, which is empty, with a NotHere, store.ErrMoved, one of the
-// failures, or bad input.
+// WriteFailure fills m, which is empty, with a NotHere, one of the failures, or bad input.
 func WriteFailure(m *pb.Reply, id uint64, err error) {
-	m.Id, m.Outcome = id, pb.Reply_INVALID
+	m.Id = id
+	if notHere, ok := errors.AsType[NotHere](err); ok {
+		m.Failure, m.Cause = pb.Reply_NOT_HERE, append(m.Cause, notHere.Try...)
+		return
+	}
+	if overtaken, ok := errors.AsType[store.Overtaken](err); ok {
+		m.Failure, m.OvertakenBy = pb.Reply_OVERTAKEN, int64(overtaken.By)
+		return
+	}
 	for _, f := range failures {
 		if errors.Is(err, f.err) {
-			m.Outcome, m.More = f.outcome, marshal(&pb.ReplyMore{Failure: f.code})
-			break
+			m.Failure = f.code
+			return
 		}
 	}
-	if notHere, ok := errors.AsType[NotHere](err); ok {
-		m.Outcome, m.Detail = pb.Reply_NOT_HERE, append(m.Detail, notHere.Try...)
-	} else if errors.Is(err, store.ErrMoved) {
-		m.Outcome = pb.Reply_MOVED
-	} else if m.Outcome == pb.Reply_INVALID {
-		cause := strings.TrimPrefix(err.Error(), rule.ErrInvalid.Error()+" ")
-		m.Detail = append(m.Detail, cause[:min(len(cause), maxDetail)]...)
+	cause := strings.TrimPrefix(err.Error(), spec.ErrInvalid.Error()+" ")
+	m.Failure, m.Cause = pb.Reply_INVALID, append(m.Cause, cause[:min(len(cause), maxCause)]...)
+}
+
+func readFailure(m *pb.Reply) error {
+	for _, f := range failures {
+		if m.Failure == f.code {
+			return f.err
+		}
 	}
+	switch m.Failure {
+	case pb.Reply_NOT_HERE:
+		return NotHere{Try: string(m.Cause[:min(len(m.Cause), maxMemberName)])}
+	case pb.Reply_OVERTAKEN:
+		return store.Overtaken{By: state.Stamp(m.OvertakenBy)}
+	case pb.Reply_INVALID:
+		return fmt.Errorf("%w %s", spec.ErrInvalid, m.Cause[:min(len(m.Cause), maxCause)])
+	}
+	return store.ErrInDoubt // a later release has a failure that this one lacks
 }
 
 // WriteReply fills m, which is empty.
 func WriteReply(m *pb.Reply, id uint64, r *store.Result) {
 	v := &r.Verdict
-	m.Id, m.Reason, m.Meter, m.Refusal = id, uint32(v.Reason), int32(v.Meter), uint32(r.Refusal)
+	m.Id, m.Reason, m.Meter, m.Changed, m.Degraded = id, uint32(v.Reason), int32(v.Meter), v.Changed, r.Degraded
 	m.Used, m.Remaining = v.Usage.Used, v.Usage.Remaining
 	m.Window, m.ResetAfter = int64(v.Usage.Window), int64(v.Usage.ResetAfter)
-	m.RetryAfter, m.Stands = int64(v.RetryAfter), int64(v.RepeatsFor)
-	m.ReceiptCost, m.ReceiptSlot = v.Receipt.Cost, v.Receipt.Slot
-	m.ReceiptStamp, m.ReceiptBacklog = int64(v.Receipt.Stamp), int64(v.Receipt.Backlog)
-	m.Leased, m.LeasedFor = v.Leased, int64(v.LeasedFor)
-	if r.Detail == nil && v.Usage.Granted == 0 && v.Receipt.Wall == 0 {
-		return
+	if m.RetryAfter, m.RepeatsFor = int64(v.RetryAfter), int64(v.RepeatsFor); v.Admission.Writer != 0 {
+		m.Admission = v.Admission.Append(m.Admission)
 	}
-	more := pb.ReplyMore{Granted: v.Usage.Granted, ReceiptWall: v.Receipt.Wall}
-	if r.Detail != nil {
-		writeDetail(m, &more, r.Detail)
+	if r.Detail != nil || v.Usage.Granted != 0 || v.Leased != 0 || r.Refusal != store.NotRefused {
+		m.Detail = &pb.Detail{Granted: v.Usage.Granted, Leased: v.Leased, LeasedFor: int64(v.LeasedFor), Refusal: uint32(r.Refusal)}
+		writeDetail(m.Detail, r.Detail)
 	}
-	m.More = slices.Grow(m.More, more.SizeVT())[:more.SizeVT()]
-	_, _ = more.MarshalToSizedBufferVT(m.More)
 }
 
-// ReadReply writes into c its answer, or gives the failure that was written.
-// If m cannot be an answer to c, the error is ErrMalformed.
+// ReadReply writes into c its answer, or gives the failure that was written. If m cannot be an
+// answer to c, the error is ErrMalformed.
 func ReadReply(m *pb.Reply, c *store.Call) error {
-	var more pb.ReplyMore
-	if err := more.UnmarshalVTUnsafe(m.More); err != nil {
-		return malformed("a reply's details: %v", err)
-	}
-	for _, f := range failures {
-		if more.Failure == f.code {
-			return f.err
-		}
-	}
-	switch m.Outcome {
-	case pb.Reply_DONE:
-	case pb.Reply_NOT_HERE:
-		return NotHere{Try: string(m.Detail[:min(len(m.Detail), maxMemberName)])}
-	case pb.Reply_MOVED:
-		return store.ErrMoved
-	case pb.Reply_INVALID:
-		return fmt.Errorf("%w %s", rule.ErrInvalid, m.Detail[:min(len(m.Detail), maxDetail)])
-	default:
-		return malformed("the outcome %d is unknown", m.Outcome)
+	if m.Failure != pb.Reply_NONE {
+		return readFailure(m)
 	}
 	c.Result = store.Result{}
-	if c.Op == store.OpAllow || c.Op == store.OpWait {
-		return readVerdict(m, &more, c)
+	if c.Degraded, c.Verdict.Changed = m.Degraded, m.Changed; c.Op.Admits() {
+		return readVerdict(m, c)
 	}
-	if c.Op != store.OpStatus && !c.Op.Lists() {
-		return nil
-	}
-	return readDetail(m, &more, c)
+	return readDetail(m.Detail, c)
 }
 
-func readVerdict(m *pb.Reply, more *pb.ReplyMore, c *store.Call) error {
-	meter, limits := m.Meter, c.Policy.Limits
-	if more.Own != nil || more.Admission != 0 {
-		own, err := readOwn(more.Own)
+func readVerdict(m *pb.Reply, c *store.Call) error {
+	v, limits := &c.Verdict, c.Policy.Limits
+	if d := m.Detail; d != nil {
+		own, err := readOwn(d.Own)
 		if err != nil {
 			return err
 		}
-		if c.Detail = (&store.Detail{Admission: more.Admission, Own: own}); own != nil {
-			meter, limits = more.OwnMeter, own.Limits
+		if v.Own = own != nil; v.Own {
+			c.Detail, limits = &store.Detail{Own: own}, own.Limits
 		}
+		c.Refusal, v.Usage.Granted = store.Refusal(toByte(d.Refusal)), d.Granted
+		v.Leased, v.LeasedFor = d.Leased, time.Duration(d.LeasedFor)
 	}
 	switch {
-	case m.Reason > uint32(rule.TooCostly) || meter < rule.NoMeter || int(meter) >= len(limits):
+	case m.Reason > uint32(rule.TooCostly) || m.Meter < rule.NoMeter || int(m.Meter) >= len(limits):
 		return malformed("a verdict has an unknown reason or limit")
-	case min(m.Used, m.Remaining, m.Window, m.ResetAfter, m.RetryAfter, m.Stands, m.ReceiptCost, m.ReceiptBacklog, m.Leased, more.Granted) < 0:
+	case min(m.Used, m.Remaining, m.Window, m.ResetAfter, m.RetryAfter, m.RepeatsFor, v.Leased, v.Usage.Granted) < 0:
 		return malformed("a verdict has a negative figure")
-	case m.Leased > c.Ask.Lease || m.LeasedFor > int64(rule.MaxLease):
+	case v.Leased > c.Ask.Lease || v.LeasedFor > rule.MaxLease:
 		return malformed("a lease is larger than was asked for")
+	case len(m.Admission) > 0 && v.Admission.Read(m.Admission) != nil:
+		return malformed("an admission cannot be read")
 	}
-	c.Refusal = store.Refusal(toByte(m.Refusal))
-	c.Verdict = rule.Verdict{
-		Own:        more.Own != nil,
-		Reason:     rule.Reason(m.Reason),
-		Meter:      int(meter),
-		Usage:      readUsage(m.Used, m.Remaining, m.Window, m.ResetAfter),
-		RetryAfter: time.Duration(m.RetryAfter),
-		RepeatsFor: time.Duration(m.Stands),
-		Receipt:    readReceipt(m.ReceiptCost, m.ReceiptStamp, m.ReceiptBacklog, m.ReceiptSlot),
-		Leased:     m.Leased,
-		LeasedFor:  time.Duration(m.LeasedFor),
-	}
-	c.Verdict.Usage.Granted, c.Verdict.Receipt.Wall = more.Granted, more.ReceiptWall
+	v.Reason, v.Meter = rule.Reason(m.Reason), int(m.Meter)
+	v.Usage.Used, v.Usage.Remaining = m.Used, m.Remaining
+	v.Usage.Window, v.Usage.ResetAfter = time.Duration(m.Window), time.Duration(m.ResetAfter)
+	v.RetryAfter, v.RepeatsFor = time.Duration(m.RetryAfter), time.Duration(m.RepeatsFor)
 	return nil
-}
-
-func readUsage(used, remaining, window, resetAfter int64) rule.Usage {
-	return rule.Usage{Used: used, Remaining: remaining, Window: time.Duration(window), ResetAfter: time.Duration(resetAfter)}
 }

@@ -1,5 +1,5 @@
-// Package wire turns calls, state and custody messages into the messages of
-// pb/ringfence_peer.proto, and back. Whatever it reads, it checks like any other input.
+// Package wire turns calls, state and leadership messages into the messages of
+// pb/ringfence_peer_v2.proto, and back. Whatever it reads, it checks like any other input.
 package wire
 
 import (
@@ -9,16 +9,16 @@ import (
 	"strings"
 	"unsafe"
 
-	"github.com/ringfence/ringfence/node/internal/custody"
+	"github.com/ringfence/ringfence/node/internal/leadership"
 	"github.com/ringfence/ringfence/node/internal/wire/pb"
 	"github.com/ringfence/ringfence/ring"
 )
 
 const (
 	// Version is the newest version of the protocol that this release speaks.
-	Version = 1
-	// oldestVersion must stay at or below the Version of the release before.
-	oldestVersion = 1
+	Version = 2
+	// oldestVersion is the first of this service. Package migrate meets the members of version 1.
+	oldestVersion = 2
 
 	maxMemberName = 64
 )
@@ -33,14 +33,14 @@ func malformed(cause string, args ...any) error {
 // Identity is who a member says it is when a stream opens.
 type Identity struct {
 	Cluster string
-	Self    custody.Member
+	Self    leadership.Member
 }
 
 // Hello opens a stream to, or from, the named member.
 func (id Identity) Hello(to string) *pb.Hello {
 	return &pb.Hello{
 		Version: Version, OldestVersion: oldestVersion,
-		Cluster: []byte(id.Cluster), From: writeMember(id.Self), To: to, StreamsChanges: true,
+		Cluster: []byte(id.Cluster), From: writeMember(id.Self), To: to,
 	}
 }
 
@@ -48,36 +48,36 @@ func (id Identity) Hello(to string) *pb.Hello {
 var ErrVersion = errors.New("no protocol version in common")
 
 // Accept checks the other side's Hello, and says who sent it.
-func (id Identity) Accept(h *pb.Hello) (custody.Member, error) {
+func (id Identity) Accept(h *pb.Hello) (leadership.Member, error) {
 	switch {
 	case h == nil:
-		return custody.Member{}, malformed("the stream did not open with a hello")
+		return leadership.Member{}, malformed("the stream did not open with a hello")
 	case h.Version < oldestVersion || h.OldestVersion > Version:
-		return custody.Member{}, fmt.Errorf("%w: one side speaks versions %d to %d, the other %d to %d",
+		return leadership.Member{}, fmt.Errorf("%w: one side speaks versions %d to %d, the other %d to %d",
 			ErrVersion, h.OldestVersion, h.Version, oldestVersion, Version)
 	case string(h.Cluster) != id.Cluster:
-		return custody.Member{}, errors.New("the two members are of different clusters")
+		return leadership.Member{}, errors.New("the two members are of different clusters")
 	case h.To != id.Self.Name:
-		return custody.Member{}, errors.New("another member has taken over this address")
+		return leadership.Member{}, errors.New("another member has taken over this address")
 	}
 	return readMember(h.From)
 }
 
-func writeMember(m custody.Member) *pb.Member {
+func writeMember(m leadership.Member) *pb.Member {
 	return &pb.Member{Name: m.Name, Addr: m.Addr, PeerAddr: m.PeerAddr}
 }
 
-func readMember(m *pb.Member) (custody.Member, error) {
+func readMember(m *pb.Member) (leadership.Member, error) {
 	name := m.GetName()
 	if name == "" || len(name) > maxMemberName || strings.ContainsFunc(name, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return custody.Member{}, malformed("a member's name must be 1 to %d printable characters", maxMemberName)
+		return leadership.Member{}, malformed("a member's name must be 1 to %d printable characters", maxMemberName)
 	}
 	for _, addr := range []string{m.Addr, m.PeerAddr} {
 		if _, err := netip.ParseAddrPort(addr); err != nil || len(addr) > 2*maxMemberName {
-			return custody.Member{}, malformed("member %s has an address that is no IP and port", name)
+			return leadership.Member{}, malformed("member %s has an address that is no IP and port", name)
 		}
 	}
-	return custody.Member{Name: name, Addr: m.Addr, PeerAddr: m.PeerAddr}, nil
+	return leadership.Member{Name: name, Addr: m.Addr, PeerAddr: m.PeerAddr}, nil
 }
 
 func readPartition(p uint32) (int, error) {

@@ -15,10 +15,14 @@ import (
 	"github.com/ringfence/ringfence/internal/poll"
 )
 
-// browser is a Chromium that can resolve no name. It is costly to start, so tests share one.
-type browser struct{ ctx context.Context }
+// browser is a Chromium that can resolve no name but siteName. It is costly to start, so tests share one.
+type browser struct {
+	ctx         context.Context
+	certificate string // the file of the one that it trusts
+}
 
 func startBrowser(t *testing.T) browser {
+	certificate, pin := siteCertificate(t)
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(program(t, "chromium")),
 		chromedp.DisableGPU,
@@ -27,7 +31,8 @@ func startBrowser(t *testing.T) browser {
 		chromedp.Flag("disable-quic", true),
 		chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("no-proxy-server", true),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
+		chromedp.Flag("host-resolver-rules", "MAP "+siteName+" "+proxyHost+", MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
+		chromedp.Flag("ignore-certificate-errors-spki-list", pin),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0),
 	)
 	ctx, cancel := chromedp.NewExecAllocator(context.Background(), options...)
@@ -35,7 +40,7 @@ func startBrowser(t *testing.T) browser {
 	ctx, cancel = chromedp.NewContext(ctx)
 	t.Cleanup(cancel)
 	check(t, chromedp.Do(ctx))
-	return browser{ctx}
+	return browser{ctx, certificate}
 }
 
 type tab struct {
@@ -43,8 +48,10 @@ type tab struct {
 	ctx context.Context
 }
 
-// open shows a page until the test ends, which fails if a script threw or anything came from elsewhere.
-func (b browser) open(t *testing.T, url string) tab {
+func (b browser) open(t *testing.T, page string) tab { return b.visit(t, "http://"+page) }
+
+// visit shows a page until the test ends, which fails if a script threw or anything came from elsewhere.
+func (b browser) visit(t *testing.T, url string) tab {
 	ctx, cancel := chromedp.NewContext(b.ctx)
 	t.Cleanup(cancel)
 	ctx, cancel = context.WithTimeout(ctx, 4*poll.Patience)
@@ -53,7 +60,7 @@ func (b browser) open(t *testing.T, url string) tab {
 	p.do(chromedp.EmulateViewport(1280, 900))
 	_, err := chromedp.Call(ctx, emulation.SetFocusEmulationEnabled, emulation.SetFocusEmulationEnabledParams{Enabled: true})
 	check(t, err)
-	p.do(chromedp.Navigate("http://" + url))
+	p.do(chromedp.Navigate(url))
 	p.run(`performance.setResourceTimingBufferSize(1e6);
 		window.faults = [];
 		for (const type of ["error", "unhandledrejection", "securitypolicyviolation"])
@@ -120,7 +127,7 @@ func (p tab) shows(selector, text string) {
 
 // answers is a script that counts the answers that the page has had from one of its routes.
 func answers(route string) string {
-	return fmt.Sprintf(`performance.getEntriesByType("resource").filter((r) => r.name.includes("v1/page/%s")).length`, route)
+	return fmt.Sprintf(`performance.getEntriesByType("resource").filter((r) => r.name.includes("v1/%s")).length`, route)
 }
 
 // refreshes waits for n more answers from a route.

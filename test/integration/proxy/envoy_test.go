@@ -5,10 +5,16 @@ package proxy_test
 import (
 	"fmt"
 	"net/http"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
+
+	commonv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
+	rlsv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/ringfence/ringfence/internal/poll"
 )
@@ -69,6 +75,31 @@ func TestEnvoy(t *testing.T) {
 	})
 }
 
+// This Envoy admits on an error, makes the headers itself, and quotes a client's header three times.
+func TestEnvoyWithAConvertedConfig(t *testing.T) {
+	theirs := write(t, filepath.Join(t.TempDir(), "theirs.yaml"), `
+domain: edge
+descriptors:
+  - {key: api_key, rate_limit: {unit: year, requests_per_unit: 2}}
+  - {key: api_key, value: blocked*, rate_limit: {unit: year, requests_per_unit: 0}}
+`)
+	ours := daemon{process: &process{t: t}}.run("convert", "envoy", "--calendar", theirs)
+	const indent, byAddress = "\n                                ", "- actions:\n                                    - remote_address: {}"
+	quote := "- actions: [{request_headers: {header_name: x-long, descriptor_key: long}}]" + indent
+	huge := strings.ReplaceAll(quote, "x-long", "x-huge")
+	p := envoy().run(t, serve(t, 1, configFile(t, ours)), "failure_mode_deny: true", "enable_x_ratelimit_headers: DRAFT_VERSION_03",
+		byAddress, strings.Repeat(quote, 3)+strings.Repeat(huge, 100)+byAddress)
+	long := strings.Repeat("x", 45_000)
+	for i, status := range []int{200, 200, 429} {
+		r := p.want(status, "/", "", "X-Api-Key: alice", "X-Long: "+long)
+		wantText(t, fmt.Sprint(r.header.Values("X-RateLimit-Remaining")), fmt.Sprint([]int{max(1-i, 0)}))
+	}
+	p.want(429, "/", "", "X-Api-Key: blocked", "X-Long: "+long)
+	p.want(429, "/", "", "X-Api-Key: blocked", "X-Huge: x")
+	p.want(429, "/", "", "X-Api-Key: blocked", "X-Huge: "+long)
+	p.want(200, "/", "", "X-Api-Key: bob", "X-Huge: x")
+}
+
 func TestEnvoyChargesNoPreflight(t *testing.T) {
 	envoy().run(t, serve(t, 1, envoyConfig(t, "100/s burst 200", "3/h"))).wantFreePreflights()
 }
@@ -98,6 +129,36 @@ func TestEnvoyWaitsForASlowAnswer(t *testing.T) {
 		p.want(200, "/", "", "X-Api-Key: alice")
 	}
 	daemons[0].wantUsed(t, "api", "alice", 2)
+}
+
+func TestEveryCallIsAnsweredWhileAMemberIsFrozen(t *testing.T) {
+	daemons := serve(t, 3, envoyConfig(t, "100/min", "100/h"))
+	settle(t, daemons)
+	var clients []rlsv3.RateLimitServiceClient
+	for range 8 {
+		conn, err := grpc.NewClient("passthrough:"+daemons[0].grpc, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
+		check(t, err)
+		defer conn.Close()
+		clients = append(clients, rlsv3.NewRateLimitServiceClient(conn))
+	}
+	daemons[2].signal(syscall.SIGSTOP)
+	const calls = 3000 // at 4,000 a second, more than come before its keys are taken over
+	answers := make(chan string, calls)
+	for i := range calls {
+		go func() {
+			entries := []*commonv3.RateLimitDescriptor_Entry{{Key: "api_key", Value: fmt.Sprint(i)}}
+			resp, err := clients[i%len(clients)].ShouldRateLimit(t.Context(),
+				&rlsv3.RateLimitRequest{Domain: "edge", Descriptors: []*commonv3.RateLimitDescriptor{{Entries: entries}}})
+			answers <- fmt.Sprint(resp.GetOverallCode(), " ", err)
+		}()
+	}
+	got := map[string]int{}
+	for range calls {
+		got[<-answers]++
+	}
+	if got["OK <nil>"] != calls {
+		t.Errorf("the answers are %v", got)
+	}
 }
 
 func TestEnvoyStopsAskingAFrozenDaemon(t *testing.T) {

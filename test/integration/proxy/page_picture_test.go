@@ -5,6 +5,7 @@ package proxy_test
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -66,6 +67,15 @@ func TestScreenshot(t *testing.T) {
 	p.shows("#locks", "scraper-7")
 	p.run("document.activeElement.blur(); scrollTo(0, 0)")
 	p.photograph(path)
+}
+
+// snapshot keeps what is on screen for a person to look at, if RINGFENCE_SNAPSHOTS names a directory.
+func (p tab) snapshot(name string) {
+	if dir := os.Getenv("RINGFENCE_SNAPSHOTS"); dir != "" {
+		picture, err := chromedp.Run(p.ctx, chromedp.CaptureScreenshot())
+		check(p.t, err)
+		check(p.t, os.WriteFile(filepath.Join(dir, name+".png"), picture, 0o644))
+	}
 }
 
 func (p tab) photograph(path string) {

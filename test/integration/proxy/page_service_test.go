@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -39,6 +40,7 @@ type service struct {
 	node              *node.Node
 	api, login, trial *limiter.Limiter
 	host, page        string
+	handler           http.Handler // of the page
 	// before, if it is set, sees each request to the page before it is served.
 	before atomic.Pointer[func(*http.Request)]
 }
@@ -47,19 +49,11 @@ func startService(t *testing.T, join ...string) *service {
 	n, err := node.Start(t.Context(), node.Config{Join: join, PeerTimeout: 3 * time.Second, Logger: slog.New(slog.DiscardHandler)})
 	check(t, err)
 	t.Cleanup(func() { n.Close() })
-	hourly := func(quota int64, p limiter.Policy) *limiter.Limiter {
-		p.Limits = []limiter.Limit{limiter.FixedWindow(quota, time.Hour)}
-		l, err := limiter.New(n, p)
-		check(t, err)
-		return l
-	}
-	s := &service{
-		t: t, node: n,
-		api:   hourly(5, limiter.Policy{Name: "api", Penalty: limiter.Penalty{Lock: time.Hour}}),
-		login: hourly(3, limiter.Policy{Name: "login"}),
-		trial: hourly(1, limiter.Policy{Name: "trial", DryRun: true}),
-	}
-	page := admin.Handler(admin.Config{Node: n, Limiters: []*limiter.Limiter{s.api, s.login, s.trial}, Token: adminToken, ReadToken: readToken})
+	s := &service{t: t, node: n}
+	s.api = s.limiter(limiter.Policy{Name: "api", Penalty: limiter.Penalty{Lock: time.Hour}}, 5)
+	s.login = s.limiter(limiter.Policy{Name: "login"}, 3)
+	s.trial = s.limiter(limiter.Policy{Name: "trial", DryRun: true}, 1)
+	s.handler = admin.Handler(admin.Config{Node: n, Limiters: []*limiter.Limiter{s.api, s.login, s.trial}, Token: adminToken, ReadToken: readToken})
 	mux := http.NewServeMux()
 	mux.Handle("/work", httplimit.Middleware(httplimit.Config{Checks: httplimit.ByHeader(s.api, "X-Api-Key")})(
 		http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})))
@@ -67,13 +61,33 @@ func startService(t *testing.T, join ...string) *service {
 		if before := s.before.Load(); before != nil {
 			(*before)(r)
 		}
-		page.ServeHTTP(w, r)
+		s.handler.ServeHTTP(w, r)
 	})
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
 	s.host = server.Listener.Addr().String()
 	s.page = s.host + prefix
 	return s
+}
+
+// limiter has a quota for each hour.
+func (s *service) limiter(p limiter.Policy, quota int64) *limiter.Limiter {
+	p.Limits = []limiter.Limit{limiter.FixedWindow(quota, time.Hour)}
+	l, err := limiter.New(s.node, p)
+	check(s.t, err)
+	return l
+}
+
+// serveStored starts a daemon that keeps its state under dir.
+func serveStored(t *testing.T, dir, policies string, join ...string) daemon {
+	config := fmt.Sprintf("cluster:\n  peer_timeout: 3s\n  state_dir: %q\n  join: [%s]\n%s", dir+"/state", strings.Join(join, ", "), policies)
+	return serve(t, 1, write(t, dir+"/ringfence.yaml", config), "RINGFENCE_ADMIN_TOKEN="+adminToken)[0]
+}
+
+// stop ends a daemon in the normal way.
+func (d daemon) stop() {
+	d.signal(syscall.SIGTERM)
+	check(d.t, d.wait())
 }
 
 // startReplica runs the service in a process of its own, so that it can be killed.

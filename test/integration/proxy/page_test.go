@@ -35,7 +35,7 @@ func TestStatusPage(t *testing.T) {
 		{"another site", anotherSite},
 		{"a double click", doubleClick},
 		{"a list that changes under the pointer", changingList},
-		{"an old list", oldList},
+		{"a list of many keys", costlyList},
 		{"late answers", lateAnswers},
 		{"the keyboard", keyboard},
 		{"each action", eachAction},
@@ -56,7 +56,6 @@ func helpCustomer(t *testing.T, p tab, key string, request func() int) {
 			t.Fatalf("request %d got %d", i+1, status)
 		}
 	}
-	p.choose("#locks-policy", "api")
 	p.click("#locks-refresh")
 	p.shows("#locks-total", "2,000 in all")
 	p.shows("#locks-range", "1–10 of 2,000")
@@ -125,7 +124,7 @@ func operateDaemons(t *testing.T, b browser) {
 		// It takes only the two ports that it had: the one after its gossip's may be anybody's.
 		port := dead.await(`msg=serving gossip=\S+ peer=\S+:(\d+) `)[1]
 		again := write(t, filepath.Join(t.TempDir(), "again.yaml"), "cluster: {peer_timeout: 3s, peer_port: "+port+"}\n"+pageConfig)
-		start(t, d.env, binary, "serve", "--config", again, "--bind", dead.gossip, "--join", d.gossip, "--http=off", "--admin=off", "--grpc=off")
+		start(t, d.env, binary, "serve", "--config", again, "--bind", dead.gossip, "--state-dir=off", "--join", d.gossip, "--http=off", "--admin=off", "--grpc=off")
 	}
 	p.shows("#backed-up", "100%")
 	p.until("!" + showing("#findings", "missing") + "&& !" + showing("#findings", "no backup"))
@@ -259,7 +258,7 @@ func wholeCluster(t *testing.T, b browser) {
 	p.until(element("#top tbody") + `.innerText.match(/heavy\s+4\s+light\s+1/)`)
 	p.shows("#events", "Locked eve under theirs")
 	p.enter("#key", "eve")
-	p.until(element("#result") + `.innerText.match(/^login\s+Refused.*theirs\s+Refused.*for 7d 1h.*trial\s+Dry run.*api\s+Passes/s)`)
+	p.until(element("#result") + `.innerText.match(/^login\s+Refused.*theirs\s+Locked.*for 7d 1h.*trial\s+Dry run.*api\s+Passes/s)`)
 
 	// A dry run's would-be denials count as allowed, and the others as denied.
 	rising := func(traffic func(), selector string) {

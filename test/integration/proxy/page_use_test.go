@@ -58,24 +58,22 @@ func changingList(t *testing.T, b browser) {
 	p.shows("#locks", "amy")
 }
 
-// The server keeps a list for minutes in a large cluster, which must not hide a new lock from an operator who looks for it.
-func oldList(t *testing.T, b browser) {
+// The page reads a large cluster's locks seldom, which must not hide a new lock from an operator who looks for it.
+func costlyList(t *testing.T, b browser) {
 	s := startService(t)
 	s.lock("ann")
-	p := b.open(t, s.page).signIn(adminToken)
-	p.shows("#locks-total", "1 in all")
+	p := b.open(t, s.page)
 	p.run(`const realFetch = fetch;
-		window.relisted = false;
 		window.fetch = async (path, request) => {
-			const answer = await (await realFetch(path, request)).json();
-			relisted ||= /locks.*fresh/.test(path);
-			return Response.json({...answer, age_ms: relisted ? answer.age_ms : 240000});
+			const response = await realFetch(path, request);
+			return response.ok && path.startsWith("v1/cluster") ? Response.json({...await response.json(), keys: 1e7}) : response;
 		}`)
-	p.shows("#locks-age", "4m ago")
-	p.want("!relisted")
+	p.signIn(adminToken).shows("#locks-total", "1 in all")
+	walks := value[int](p, answers("locks"))
 	s.lock("bob")
+	p.until(element("#locks-total") + `.innerText.match(/^1 in all, \d+s ago$/)`)
+	p.want(fmt.Sprint(answers("locks"), "===", walks))
 	p.enter("#locks-filter", "bob")
-	p.until("relisted")
 	p.shows("#locks", "bob")
 }
 
@@ -86,7 +84,7 @@ func lateAnswers(t *testing.T, b browser) {
 	s.use(s.login, "quick", 2)
 	arrived, release := make(chan struct{}, 1), make(chan struct{})
 	s.before.Store(new(func(r *http.Request) {
-		if r.URL.Query().Get("key") == "slow" {
+		if r.URL.Query().Get("key_escaped") == "slow" {
 			arrived <- struct{}{}
 			select {
 			case <-release:
@@ -104,7 +102,7 @@ func lateAnswers(t *testing.T, b browser) {
 	close(release)
 	s.use(s.api, "quick", 1)
 	p.shows("#result", "2 of 5 used")
-	p.until(`performance.getEntriesByType("resource").some((r) => r.name.includes("key=slow"))`)
+	p.refreshes("status", 1)
 	p.want(`seen.includes("1 of 5 used") && !seen.includes("4 of 5 used")`)
 
 	p.choose("#key-policy", "login")
@@ -119,6 +117,7 @@ func keyboard(t *testing.T, b browser) {
 	p := b.open(t, s.page).signIn(adminToken)
 	p.enter("#key", "bob")
 	p.shows("#result", "Locked by hand")
+	p.shows("#locks", "bob")
 	p.shows("#top", "heavy")
 	p.shows("#events", "bob")
 
@@ -133,8 +132,9 @@ func keyboard(t *testing.T, b browser) {
 	p.want(focused)
 	s.lock("al")
 	p.shows("#locks-total", "3 in all")
-	p.refreshes("key", 1)
-	p.refreshes("top", 1)
+	p.refreshes("status", 3)
+	p.click("#top-refresh")
+	p.refreshes("cluster", 2)
 	p.want(focused + " && disturbed.length === 0")
 
 	p.do(chromedp.KeyEvent("\r"))
@@ -164,7 +164,7 @@ func eachAction(t *testing.T, b browser) {
 	act("unlock")
 	p.confirm("ann")
 	want("no lock, and the same usage", func(st limiter.Status) bool { return st.LockedFor == 0 && st.Usage[0].Used == 5 })
-	p.shows("#done", "still at its limit")
+	p.shows("#done", "The key has nothing left of 5/h")
 
 	act("grant")
 	p.enter("[name=extra]", "20")
@@ -214,8 +214,7 @@ func keysStayText(t *testing.T, b browser) {
 	p.shows("#events", markup)
 
 	// A policy that no member reports can still be named.
-	p.run(`((m) => { m.selectedIndex = m.length - 1; m.dispatchEvent(new Event("change")); })(` + element("#locks-policy") + `)`)
-	p.enter("[name=policy]", policy+"\r")
+	p.typePolicy("#locks-policy", policy)
 	p.until(fmt.Sprintf("%s.selectedOptions[0].text === %q", element("#locks-policy"), policy))
 	p.want(`document.title.endsWith("Ringfence") && !document.querySelector("img, option b")`)
 }

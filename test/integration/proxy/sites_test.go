@@ -175,6 +175,11 @@ func TestForwardAuthWithACheckToken(t *testing.T) {
 	}{
 		{nginx(), []string{"proxy_cache off;", "proxy_cache off; proxy_set_header Ringfence-Token " + token + ";"}},
 		{caddy(), []string{"lb_retries 2", "lb_retries 2\nheader_up Ringfence-Token " + token}},
+		{traefik(), []string{
+			"middlewares: [ringfence]", "middlewares: [add-token, ringfence, drop-token]",
+			"    ringfence:", "    add-token: {headers: {customRequestHeaders: {Ringfence-Token: " + token + "}}}\n" +
+				`    drop-token: {headers: {customRequestHeaders: {Ringfence-Token: ""}}}` + "\n    ringfence:",
+		}},
 	} {
 		t.Run(variant.program, func(t *testing.T) {
 			daemons := serve(t, 1, configFile(t, proxiedConfig), "RINGFENCE_CHECK_TOKEN="+token)

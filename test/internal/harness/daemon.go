@@ -55,6 +55,8 @@ const Brief = "brief"
 
 // Fleet starts daemons that share a config and a secret. It is safe for concurrent use.
 type Fleet struct {
+	Cluster string // its name
+
 	binary, dir, config, secret string
 
 	mu      sync.Mutex
@@ -64,9 +66,9 @@ type Fleet struct {
 // NewFleet keeps its config and the daemons' logs in dir. A peerTimeout of 0 is the default.
 // Each of policies is one more policy, as a line of YAML.
 func NewFleet(binary, dir string, peerTimeout time.Duration, policies ...string) (*Fleet, error) {
-	f := &Fleet{binary: binary, dir: dir, config: filepath.Join(dir, "ringfence.yaml"), secret: rand.Text()}
+	f := &Fleet{Cluster: rand.Text(), binary: binary, dir: dir, config: filepath.Join(dir, "ringfence.yaml"), secret: rand.Text()}
 	text := fmt.Sprintf("policies:\n  %s: {limits: [%v]}\n  %s: {limits: [5/s]}\n  %s\ncluster:\n  name: %s\n",
-		Counted().Name, Counted().Limits[0], Brief, strings.Join(policies, "\n  "), rand.Text())
+		Counted().Name, Counted().Limits[0], Brief, strings.Join(policies, "\n  "), f.Cluster)
 	if peerTimeout > 0 {
 		text += fmt.Sprintf("  peer_timeout: %v\n", peerTimeout)
 	}

@@ -15,11 +15,11 @@ type Record []history
 type Kind uint8
 
 // The kinds, each with the promise that Judge holds the cluster to. Whatever the kind,
-// calls through other members are answered by a holder, and other members' keys lose nothing.
+// calls through other members are answered by a primary, and other members' keys lose nothing.
 const (
 	Graceful Kind = iota // every count is exact
 	Killed               // its keys lose no charge answered before SafeBefore
-	Paused               // the same when they are taken over; and the greater count stands when it is back
+	Paused               // the same when they are taken over; and every count is exact once it is back
 )
 
 // Event is what a Record was taken through. The zero value asks for exact counts.
@@ -34,7 +34,7 @@ type Event struct {
 // Findings are the figures of a Record.
 type Findings struct {
 	Calls  int
-	Unsure int   // through the victim, and not answered by a holder
+	Unsure int   // through the victim, and not answered by a primary
 	Lost   int64 // answered, and then not in the count
 	Extra  int64 // in the count, and never answered
 	// OldestLost is when the earliest charge lost in a takeover was answered.
@@ -83,39 +83,39 @@ func (r Record) Judge(e Event) (Findings, error) {
 // tally is one key's history, added up.
 type tally struct {
 	failure          error // the first through a member other than the victim
-	unsure           int
+	unsure, degraded int   // the degraded are among the unsure
 	lost, extra      int64
-	givenBack        int64
 	oldestLost       time.Time
 	forgotBase       bool
-	peak, last, most int64
 	slowest          time.Duration
 }
 
-func (h history) tally(e Event) tally {
-	t := tally{last: h.base, most: h.base + int64(len(h.calls))}
+func (h history) tally(e Event) (t tally) {
+	last := h.base
 	for i, c := range h.calls {
 		if c.through != e.Victim {
 			t.failure, t.slowest = cmp.Or(t.failure, c.err), max(t.slowest, c.answered.Sub(c.sent))
 		}
-		switch {
-		case c.err != nil:
-			t.unsure++
-			continue
-		case c.count > t.last:
-			t.extra += c.count - t.last - 1
-		case e.Kind == Paused && c.count == t.last && min(t.extra, int64(t.unsure)-t.givenBack) > 0:
-			// A member that wakes gives back what it was granted too late, maybe after others have seen it.
-			t.extra--
-			t.givenBack++
-		default:
-			t.lost += t.last + 1 - c.count
-			// A member that wakes answers from old counts until it has merged, as a side of a split does.
-			if e.Kind != Paused || c.answered.Before(e.Resumed) {
-				t.noteLoss(h, i)
+		if c.err != nil {
+			if t.unsure++; errors.Is(c.err, ErrDegraded) {
+				t.degraded++
 			}
+			continue
 		}
-		t.last, t.peak = c.count, max(t.peak, c.count)
+		missing := last + 1 - c.count
+		if last = c.count; missing <= 0 {
+			t.extra -= missing
+			continue
+		}
+		if e.Kind == Paused {
+			// A call that was sent again counts twice until its first answer has been given back.
+			givenBack := min(missing, t.extra)
+			t.extra, missing = t.extra-givenBack, missing-givenBack
+		}
+		// A member that wakes may answer from old counts until it has merged, as a side of a split does.
+		if t.lost += missing; missing > 0 && (e.Kind != Paused || c.answered.Before(e.Resumed)) {
+			t.noteLoss(h, i)
+		}
 	}
 	return t
 }
@@ -132,9 +132,9 @@ func (t *tally) noteLoss(h history, i int) {
 }
 
 func (t tally) check(e Event, held bool) error {
-	// The one call in flight on a stream that broke may be charged twice.
+	// The one call in flight when its primary died may be charged twice.
 	var twice int64
-	if e.Kind != Graceful {
+	if e.Kind == Killed && held {
 		twice = 1
 	}
 	switch {
@@ -146,11 +146,11 @@ func (t tally) check(e Event, held bool) error {
 		return errors.New("charges from before this record were lost")
 	case !t.oldestLost.IsZero() && t.oldestLost.Before(e.SafeBefore):
 		return fmt.Errorf("a charge was lost that had been safe for %v", e.SafeBefore.Sub(t.oldestLost))
-	case e.Kind == Paused && held:
-		if t.last < t.peak || t.last > t.most+twice {
-			return fmt.Errorf("the count is %d, and should be from %d to %d", t.last, t.peak, t.most+twice)
-		}
-	case t.extra > int64(t.unsure)+twice:
+	case e.Kind == Paused && t.extra-t.lost < int64(t.degraded):
+		return fmt.Errorf("%d charges have not come back", int64(t.degraded)+t.lost-t.extra)
+	case e.Kind == Paused && t.extra-t.lost > int64(t.unsure):
+		return fmt.Errorf("%d charges too many, with %d calls unanswered", t.extra-t.lost, t.unsure)
+	case e.Kind != Paused && t.extra > int64(t.unsure)+twice:
 		return fmt.Errorf("%d charges too many, with %d calls unanswered", t.extra, t.unsure)
 	}
 	return nil

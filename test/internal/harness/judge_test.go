@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"io"
 	"strings"
 	"testing"
 	"time"
@@ -11,7 +12,7 @@ type stranger struct {
 	name string
 }
 
-const failed = -1
+const failed, degraded = -1, -2
 
 // second is when the nth call of a history is answered.
 func second(n int) time.Time { return time.Unix(int64(n), 0) }
@@ -41,20 +42,22 @@ func TestJudge(t *testing.T) {
 		{"a kill costs another's key", Event{Kind: Killed, Held: others}, healthy, []int64{11, 11}, "were lost"},
 		{"a kill doubles one", killed, healthy, []int64{11, 13}, ""},
 		{"a kill doubles two", killed, healthy, []int64{11, 13, 15}, "2 charges too many"},
-		{"a pause merges", paused, healthy, []int64{11, 12, 13, 14, 15, 12, 16}, ""},
-		{"a pause keeps the lesser", paused, healthy, []int64{11, 12, 13, 14, 15, 12, 13}, "from 15"},
-		{"a pause adds both", paused, healthy, []int64{11, 12, 13, 14, 15, 12, 28}, "to 18"},
-		{"a late grant is given back", woke, victim, []int64{11, failed, 13, 13, 14}, ""},
-		{"one is given back twice", woke, victim, []int64{11, failed, 13, 13, 13}, "1 charges were lost"},
-		{"one is given back that was never granted", woke, victim, []int64{11, failed, 12, 12}, "1 charges were lost"},
+		{"a kill doubles another's key", Event{Kind: Killed, Held: others}, healthy, []int64{11, 13}, "1 charges too many"},
+		{"a pause adds both sides", paused, healthy, []int64{11, 12, 13, 14, 15, 12, 17}, ""},
+		{"a pause keeps the greater", paused, healthy, []int64{11, 12, 13, 14, 15, 12, 16}, "1 charges have not come back"},
+		{"a pause adds one side twice", paused, healthy, []int64{11, 12, 13, 14, 15, 12, 18}, "1 charges too many"},
+		{"a repeat is given back", woke, victim, []int64{11, 13, 13, 14}, ""},
+		{"a repeat stays", woke, victim, []int64{11, 13, 14}, "1 charges too many"},
+		{"a repeat is given back twice", woke, victim, []int64{11, 13, 13, 13}, "1 charges were lost"},
+		{"an unanswered call may not count", woke, victim, []int64{11, failed, 12}, ""},
+		{"a fallback's admission arrives", woke, victim, []int64{11, degraded, 12, 14}, ""},
+		{"a fallback's admission is lost", woke, victim, []int64{11, degraded, 12, 13}, "1 charges have not come back"},
 		{"a takeover loses a safe charge", paused, healthy, []int64{11, 12, 13, 11, 12, 13, 14}, "safe for 2s"},
 	} {
 		h := history{key: "key", base: 10}
 		for i, count := range tc.counts {
 			c := call{through: tc.through, sent: second(i), answered: second(i), count: count}
-			if count == failed {
-				c.err = ErrDegraded
-			}
+			c.err = map[int64]error{failed: io.EOF, degraded: ErrDegraded}[count]
 			h.calls = append(h.calls, c)
 		}
 		_, err := Record{h}.Judge(tc.event)

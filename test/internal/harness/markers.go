@@ -27,11 +27,9 @@ func (p *Pool[M]) Plant(ctx context.Context, prefix string, n int) (Markers, err
 	markers := Markers{}
 	for i, key := range Keys(prefix, n) {
 		var err error
-		want := State{Locked: i%2 == 0}
-		for calls := i%3 + 1; calls > 0 && err == nil; calls-- {
-			var count int64
-			count, err = p.Any().Charge(ctx, key)
-			want.Used = max(want.Used, count) // if two sides answered, the greater stands
+		want := State{Used: int64(i%3 + 1), Locked: i%2 == 0}
+		for calls := want.Used; calls > 0 && err == nil; calls-- {
+			_, err = p.Any().Charge(ctx, key)
 		}
 		if err == nil && want.Locked {
 			err = p.Any().Lock(ctx, key)

@@ -132,11 +132,16 @@ func (c Census) names() []string {
 
 // Owners gives a function that names the owner of a key of the policy Counted.
 func (c Census) Owners() func(key string) string {
-	var r ring.Ring
+	r := c.Ring()
+	return func(key string) string { return r.Owner(partitionOf(key)).Name() }
+}
+
+// Ring places the members.
+func (c Census) Ring() (r ring.Ring) {
 	for _, s := range c {
 		r = append(r, ring.NewMember(s.Name))
 	}
-	return func(key string) string { return r.Owner(partitionOf(key)).Name() }
+	return r
 }
 
 func partitionOf(key string) int { return ring.PartitionOf(Counted().Name, key) }

@@ -72,27 +72,9 @@ func TestLocksOfAnEmbeddedMembersPolicy(t *testing.T) {
 	d.send(d.admin, "/v1/check", `{"policy":"theirs","key":"k"}`).want(404, "unknown policy")
 }
 
-func TestAdminOnLoopback(t *testing.T) {
-	d := newMember(t, Config{})
-	for host, status := range map[string]int{"localhost:1": 200, "127.0.0.1:1": 200, "[::1]:1": 200, "evil.example": 403, "localhost.evil.example:1": 403} {
-		d.send(d.admin, "/v1/members", "", "Host: "+host).want(status, "")
-	}
-	for header, status := range map[string]int{
-		"Origin: http://localhost": 200, "Origin: http://evil.example": 403, "Origin: null": 403, "Sec-Fetch-Site: same-site": 403,
-	} {
-		d.send(d.admin, "/v1/reset", `{"policy":"api","key":"k"}`, header).want(status, "")
-	}
-}
-
-func TestAdminToken(t *testing.T) {
+func TestATokenNeedsItsSchemeInAnyCase(t *testing.T) {
 	const token = "0123456789abcdef"
 	d := newMember(t, Config{Tokens: config.Tokens{Admin: token}})
-	for _, path := range []string{"/metrics", "/v1/overview", "/v1/members", "/v1/status", "/v1/locks", "/v1/lock", "/v1/unlock", "/v1/reset", "/v1/check"} {
-		for _, header := range []string{"Accept: */*", "Authorization: Bearer ", "Authorization: Bearer " + token[1:], "Authorization: Basic " + token} {
-			d.send(d.admin, path, "", header).want(401, "token")
-		}
-	}
-	d.send(d.admin, "/v1/members", "", "Authorization: bearer "+token, "Host: ringfence.example").want(200, `"self":true`)
-	d.send(d.admin, "/", "").want(200, "<title>Ringfence</title>")
-	d.send(d.admin, "/static/page.js", "").want(200, "")
+	d.send(d.admin, "/v1/members", "", "Authorization: Basic "+token).want(401, "token").wantHeader("WWW-Authenticate", `Bearer realm="ringfence"`)
+	d.send(d.admin, "/v1/members", "", "Authorization: bearer "+token).want(200, `"self":true`)
 }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/ringfence/ringfence/cmd/node/internal/policies"
 	"github.com/ringfence/ringfence/internal/rest"
-	"github.com/ringfence/ringfence/internal/rest/body"
 	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/limiter/httplimit"
 )
@@ -42,7 +41,9 @@ func (s *decisions) auth(w http.ResponseWriter, r *http.Request) error {
 	start := time.Now()
 	d, err := limiter.AllowAll(r.Context(), proxies.ByHeader(tier.Limiter, header)(r)...)
 	s.observe("auth", time.Since(start))
-	if errors.Is(err, limiter.ErrFull) {
+	if err != nil && tier.DryRun {
+		d = limiter.Decision{Allowed: true}
+	} else if errors.Is(err, limiter.ErrFull) {
 		// A proxy hands this answer to the client, for whom an operator's advice is not meant.
 		return rest.Refuse(http.StatusServiceUnavailable, "the limiter is full")
 	} else if err != nil {
@@ -59,7 +60,7 @@ func (s *decisions) auth(w http.ResponseWriter, r *http.Request) error {
 		w.Header().Set(statusHeader, strconv.Itoa(status))
 		w.WriteHeader(http.StatusForbidden)
 	default:
-		rest.Reply(w, status, body.DecisionOf(d))
+		rest.Reply(w, status, decisionOf(d))
 	}
 	return nil
 }
@@ -110,5 +111,5 @@ func tierKey(r *http.Request, header string, proxies httplimit.Proxies) string {
 		}
 		return value
 	}
-	return proxies.ClientIP(r)
+	return proxies.ClientAddr(r).String()
 }

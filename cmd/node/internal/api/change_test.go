@@ -43,6 +43,18 @@ func TestPauseHoldsWaitersAndDeniesOthers(t *testing.T) {
 	})
 }
 
+func TestUnpauseEndsOnlyThePause(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := newDaemon(t, "")
+		d.check(about(`,"cost":7`)).want(200, "")
+		d.send(d.http, "/v1/pause", about(`,"duration":"forever"`)).want(200, "")
+		d.send(d.admin, "/v1/lock", about(`,"duration":"1s"`)).want(200, `"paused_for":"forever"`)
+		d.send(d.http, "/v1/unpause", about("")).want(200, `"locked_by_hand":true,"offences"`)
+		time.Sleep(time.Second)
+		d.check(about("")).want(200, `"remaining":9992`)
+	})
+}
+
 func TestAKeysOwnLimits(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		d := newDaemon(t, "")
@@ -112,8 +124,9 @@ func TestBadChangesNameTheFieldAndChangeNothing(t *testing.T) {
 		} {
 			d.send(d.admin, "/v1/"+c.path, about(c.fields)).want(400, c.cause)
 		}
-		d.send(d.http, "/v1/charge", about(`,"cost":1`), "Idempotency-Key: a").want(400, "Idempotency-Key")
-		d.send(d.admin, "/v1/grant", about(`,"extra":1`), "Idempotency-Key: a").want(400, "Idempotency-Key")
+		d.send(d.http, "/v1/charge", about(`,"cost":1`), `Idempotency-Key: "a`).want(400, "Idempotency-Key")
+		d.send(d.admin, "/v1/grant", about(`,"extra":1`), "Idempotency-Scope: day").want(400, "Idempotency-Scope")
+		d.send(d.http, "/v1/pause", `{"policy":"web","key":"t","duration":"1s"}`).want(404, "unknown policy")
 		d.send(d.http, "/v1/charge", `{"policy":"web","key":"t","cost":1}`).want(404, "unknown policy")
 		for _, path := range []string{"limits", "limits/clear", "used", "grant"} {
 			d.send(d.http, "/v1/"+path, about("")).want(404, "the admin listener")

@@ -10,22 +10,20 @@ import (
 	"time"
 
 	"github.com/ringfence/ringfence/cmd/node/internal/policies"
+	"github.com/ringfence/ringfence/internal/notation"
 	"github.com/ringfence/ringfence/internal/rest"
 	"github.com/ringfence/ringfence/internal/rest/body"
 	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/limiter/httplimit"
 )
 
-const (
-	// MaxWait is the longest that a check may stand in line.
-	MaxWait = time.Minute
-
-	maxIDBytes = 1000
-)
+// MaxWait is the longest that a check may stand in line.
+const MaxWait = time.Minute
 
 type decisions struct {
 	live    *policies.Live
 	observe func(route string, took time.Duration)
+	seal    seal
 
 	waiters    atomic.Int64
 	maxWaiters int64
@@ -36,9 +34,9 @@ func (s *decisions) check(w http.ResponseWriter, r *http.Request) error {
 	if err := rest.Decode(w, r, &req); err != nil {
 		return err
 	}
-	id := r.Header.Get(rest.IDHeader)
-	if len(id) > maxIDBytes {
-		return rest.BadRequest("%s is over the limit of %d bytes", rest.IDHeader, maxIDBytes)
+	id, err := rest.IDOf(r)
+	if err != nil {
+		return err
 	}
 	set, decide := s.live.Current(), s.checkOne
 	if req.Checks != nil {
@@ -48,13 +46,13 @@ func (s *decisions) check(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	answer := body.CheckAnswer{Decision: body.DecisionOf(d)}
+	answer := body.CheckAnswer{Decision: decisionOf(d)}
 	if req.Ticket || d.NeedsRelease() {
-		answer.Ticket = d.Ticket()
+		answer.Ticket = s.seal.close(d.Ticket())
 	}
 	if req.Checks != nil {
 		for _, each := range d.Checks() {
-			answer.Checks = append(answer.Checks, body.PolicyDecision{Policy: each.Policy, Decision: body.DecisionOf(each)})
+			answer.Checks = append(answer.Checks, body.PolicyDecision{Policy: each.Policy, Decision: decisionOf(each)})
 		}
 	}
 	set.Headers.Write(w.Header(), d)
@@ -72,14 +70,23 @@ func resolve(set *policies.Set, t body.TierTarget) (policies.Tier, string, error
 	return tier, key, err
 }
 
-func once(c limiter.Check, id string) limiter.Check {
-	if id == "" {
-		return c
+func decisionOf(d limiter.Decision) body.Decision {
+	answer := body.Decision{
+		Allowed:      d.Allowed,
+		Reason:       d.Reason.String(),
+		Remaining:    d.Remaining,
+		Quota:        d.Quota,
+		RetryAfterMS: body.Milliseconds(d.RetryAfter),
+		ResetAfterMS: body.Milliseconds(d.ResetAfter),
+		Degraded:     d.Degraded,
 	}
-	return c.Once(id)
+	if d.RetryAfter == limiter.Forever {
+		answer.RetryAfter = notation.Duration(d.RetryAfter)
+	}
+	return answer
 }
 
-func (s *decisions) checkOne(ctx context.Context, set *policies.Set, req *body.CheckRequest, id string) (limiter.Decision, error) {
+func (s *decisions) checkOne(ctx context.Context, set *policies.Set, req *body.CheckRequest, id rest.ID) (limiter.Decision, error) {
 	one := req.One()
 	tier, key, err := resolve(set, one.TierTarget)
 	if err != nil {
@@ -92,7 +99,7 @@ func (s *decisions) checkOne(ctx context.Context, set *policies.Set, req *body.C
 	if req.Class != "" && tier.Policy().Weights[req.Class] == 0 {
 		return limiter.Decision{}, rest.BadRequest("unknown class %.128q: it is not in the weights of policy %q", req.Class, req.Policy)
 	}
-	c := once(tier.Check(key, one.Cost.Or(1)), id)
+	c := rest.Identify(tier.Check(key, one.Cost.Or(1)), id)
 	if waitMS == 0 {
 		return s.allow(ctx, c)
 	}
@@ -109,7 +116,7 @@ func (s *decisions) checkOne(ctx context.Context, set *policies.Set, req *body.C
 	return d, err
 }
 
-func (s *decisions) checkAll(ctx context.Context, set *policies.Set, req *body.CheckRequest, id string) (limiter.Decision, error) {
+func (s *decisions) checkAll(ctx context.Context, set *policies.Set, req *body.CheckRequest, id rest.ID) (limiter.Decision, error) {
 	switch {
 	case req.One() != body.Check{}:
 		return limiter.Decision{}, rest.BadRequest(`"checks" takes the place of "policy", "key", "cost" and "tier"`)
@@ -127,11 +134,11 @@ func (s *decisions) checkAll(ctx context.Context, set *policies.Set, req *body.C
 		}
 		// A key that is listed twice is charged twice, so its second check must not pass for a retry of the first.
 		ownID, name := id, [2]string{c.Policy, key}
-		if id != "" && earlier[name] > 0 {
-			ownID += "\n" + strconv.Itoa(earlier[name])
+		if id.Text != "" && earlier[name] > 0 {
+			ownID.Text += "\n" + strconv.Itoa(earlier[name])
 		}
 		earlier[name]++
-		checks = append(checks, once(tier.Check(key, c.Cost.Or(1)), ownID))
+		checks = append(checks, rest.Identify(tier.Check(key, c.Cost.Or(1)), ownID))
 	}
 	return s.allow(ctx, checks...)
 }

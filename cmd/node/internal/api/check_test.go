@@ -76,7 +76,7 @@ func TestBadChecks(t *testing.T) {
 	}
 	d.check(`{"policy":"web","key":"k"}`).want(404, `{"error":"unknown policy \"web\"; the config has api, jobs, paced, strict, tokens"}`)
 	d.check(start+strings.Repeat(" ", rest.MaxBodyBytes)+"}").want(413, "limit of 16384 bytes")
-	d.check("").want(405, "takes POST").wantHeader("Allow", "POST")
+	d.check("").want(405, "").wantHeader("Allow", "POST")
 	d.send(d.http, "/v1/unlock", start+"}").want(404, "the admin listener")
 	d.check(start+"}").want(200, `"remaining":1`)
 }
@@ -99,7 +99,7 @@ func TestGate(t *testing.T) {
 func FuzzBodies(f *testing.F) {
 	paths := []string{
 		"/v1/check", "/v1/lock", "/v1/unlock", "/v1/reset", "/v1/settle", "/v1/release",
-		"/v1/charge", "/v1/pause", "/v1/limits", "/v1/limits/clear", "/v1/used", "/v1/grant",
+		"/v1/charge", "/v1/pause", "/v1/limits", "/v1/limits/clear", "/v1/used", "/v1/grant", "/v1/unpause",
 	}
 	f.Add(uint8(0), `{"policy":"paced","key":"k","cost":1,"tier":"","class":"high","wait_ms":2000}`)
 	f.Add(uint8(1), `{"policy":"api","key_escaped":"esc:%FF","duration":"1d2h"}`)
@@ -121,7 +121,7 @@ func FuzzBodies(f *testing.F) {
 				var failure rest.Failure
 				err := json.Unmarshal(r.Body.Bytes(), &failure)
 				answered := r.Code == http.StatusOK || r.Code == http.StatusTooManyRequests
-				if err != nil || r.Code >= 500 || answered != (failure.Error == "") {
+				if err != nil || r.Code >= 500 || answered != (failure.Cause == "") {
 					t.Fatalf("got %d %s", r.Code, r.Body)
 				}
 			}

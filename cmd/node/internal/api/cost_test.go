@@ -3,7 +3,6 @@ package api
 import (
 	"io"
 	"net/http"
-	"net/http/httptest"
 	"strings"
 	"testing"
 )
@@ -18,7 +17,7 @@ func (discard) WriteHeader(int)             {}
 func BenchmarkCheck(b *testing.B) {
 	const text = `{"policy":"tokens","key":"customer-12345","cost":0}`
 	d, w, sent := newMember(b, Config{}), discard{http.Header{}}, strings.NewReader(text)
-	r := httptest.NewRequest(http.MethodPost, "/v1/check", sent)
+	r := request(http.MethodPost, "/v1/check", text)
 	r.Body = io.NopCloser(sent)
 	b.ReportAllocs()
 	for b.Loop() {

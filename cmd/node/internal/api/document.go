@@ -13,8 +13,8 @@ import (
 func (h *Handlers) documentRoute() rest.Route {
 	document := sync.OnceValues(func() ([]byte, error) {
 		return openapi.Document(
-			openapi.Listener{Name: "http", Description: "For services and proxies.", Routes: slices.Concat(h.Decisions.Routes(), probes())},
-			openapi.Listener{Name: "admin", Description: "For operators.", Routes: slices.Concat(h.Admin.Routes(), probes())},
+			openapi.Listener{Name: "http", Description: "For services and proxies.", Routes: slices.Concat(h.Decisions.Routes, probes())},
+			openapi.Listener{Name: "admin", Description: "For operators.", Routes: slices.Concat(h.Admin.Routes, probes())},
 		).MarshalJSON()
 	})
 	return rest.Route{

@@ -16,7 +16,7 @@ import (
 )
 
 const testConfig = `
-trusted_proxies: [10.0.0.1]
+trusted_proxies: [127.0.0.1]
 policies:
   api:
     limits: [2/min]
@@ -42,7 +42,7 @@ func startNode(t testing.TB) *node.Node {
 type daemon struct {
 	testing.TB
 	backend     limiter.Backend
-	http, admin rest.Table
+	http, admin rest.Router
 }
 
 // newDaemon decides on a Local, which works on a test's own clock. Its node is never asked.
@@ -74,27 +74,33 @@ type response struct {
 	*httptest.ResponseRecorder
 }
 
-// send makes a request from the trusted proxy: a POST if it has a body. Headers are
-// "Name: value", and the header "Peer" sets where it comes from.
-func (d daemon) send(h http.Handler, target, body string, headers ...string) response {
-	method := http.MethodGet
-	if body != "" {
-		method = http.MethodPost
-	}
+// request makes one from the trusted proxy, on this machine. Headers are "Name: value", and
+// "Peer" and "Proto" stand for where it comes from and how.
+func request(method, target, body string, headers ...string) *http.Request {
 	r := httptest.NewRequest(method, "http://localhost"+target, strings.NewReader(body))
-	r.RemoteAddr = "10.0.0.1:1"
+	r.RemoteAddr = "127.0.0.1:1"
 	for _, header := range headers {
 		switch name, value, _ := strings.Cut(header, ": "); name {
 		case "Peer":
 			r.RemoteAddr = value + ":1"
+		case "Proto":
+			r.ProtoMajor, r.ProtoMinor, _ = http.ParseHTTPVersion(value)
 		case "Host":
 			r.Host = value
 		default:
 			r.Header.Add(name, value)
 		}
 	}
-	w := httptest.NewRecorder()
-	h.ServeHTTP(w, r)
+	return r
+}
+
+// send makes a request, which is a POST if it has a body.
+func (d daemon) send(h http.Handler, target, body string, headers ...string) response {
+	method, w := http.MethodGet, httptest.NewRecorder()
+	if body != "" {
+		method = http.MethodPost
+	}
+	h.ServeHTTP(w, request(method, target, body, headers...))
 	return response{d.TB, w}
 }
 

@@ -26,7 +26,11 @@ func probes() []rest.Route {
 type Gate struct {
 	next    atomic.Pointer[http.Handler]
 	leaving atomic.Bool
+	cause   atomic.Pointer[error]
 }
+
+// Delay says why the gate is not open yet.
+func (g *Gate) Delay(cause error) { g.cause.Store(&cause) }
 
 // Open makes the daemon ready, with next for its other routes.
 func (g *Gate) Open(next http.Handler) { g.next.Store(&next) }
@@ -39,13 +43,17 @@ func (g *Gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case r.URL.Path == healthPath:
 	case next == nil:
-		rest.Fail(w, rest.Refuse(http.StatusServiceUnavailable, "the daemon is still joining its cluster"))
+		joining := rest.Refuse(http.StatusServiceUnavailable, "the daemon is still joining its cluster")
+		if cause := g.cause.Load(); cause != nil {
+			joining.Cause += ": " + (*cause).Error()
+		}
+		joining.ServeHTTP(w, r)
 		return
 	case r.URL.Path != readyPath:
 		(*next).ServeHTTP(w, r)
 		return
 	case g.leaving.Load():
-		rest.Fail(w, rest.Refuse(http.StatusServiceUnavailable, "the daemon is leaving its cluster"))
+		rest.Refuse(http.StatusServiceUnavailable, "the daemon is leaving its cluster").ServeHTTP(w, r)
 		return
 	}
 	_, _ = io.WriteString(w, "ok\n")

@@ -3,6 +3,7 @@ package api
 import (
 	"errors"
 	"net/http"
+	"sync/atomic"
 
 	"github.com/ringfence/ringfence/cmd/node/internal/policies"
 	"github.com/ringfence/ringfence/internal/rest"
@@ -20,6 +21,23 @@ func pick(set *policies.Set, policy, tier, key string) (policies.Tier, error) {
 		return t, rest.Refuse(http.StatusNotFound, "%v", err)
 	}
 	return t, rest.BadRequest("%v", err)
+}
+
+// adminPolicies gives the policies in force, which it converts once for each config.
+func adminPolicies(live *policies.Live) func() []admin.Policy {
+	type converted struct {
+		from *policies.Set
+		to   []admin.Policy
+	}
+	var latest atomic.Pointer[converted]
+	return func() []admin.Policy {
+		c, set := latest.Load(), live.Current()
+		if c == nil || c.from != set {
+			c = &converted{set, policiesOf(set)}
+			latest.Store(c)
+		}
+		return c.to
+	}
 }
 
 // policiesOf gives set in package admin's terms. Pick cannot fail on the set's own names.

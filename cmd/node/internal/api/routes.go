@@ -12,20 +12,14 @@ import (
 func (s *decisions) routes() []rest.Route {
 	answer := reflect.TypeFor[body.CheckAnswer]()
 	return []rest.Route{
-		{
-			Method: http.MethodPost, Path: "/v1/check", Need: rest.Write, Serve: s.check,
-			Summary:    "Charge one key or several, if every limit has room.",
-			Parameters: reflect.TypeFor[checkHeaders](), Body: reflect.TypeFor[body.CheckRequest](), Answer: answer, Denial: answer,
-		},
-		rest.Post("/v1/settle", "State the true cost of an admission. The same figures again change nothing.", s.settle),
-		rest.Post("/v1/release", "Give an admission's concurrent slots back. It is safe to repeat.", s.release),
-		rest.Post("/v1/charge", "Record a cost that is already spent, even past the quota.", s.charge).Unrepeatable(),
-		rest.Post("/v1/pause", "Admit nothing for a time. Waiters keep their places, and a longer pause is not shortened.", s.pause),
+		rest.Route{
+			Method: http.MethodPost, Path: "/v1/check", Need: rest.Check, Serve: s.check,
+			Summary: "Charge one key or several, if every limit has room.",
+			Body:    reflect.TypeFor[body.CheckRequest](), Answer: answer, Denial: answer,
+		}.Idempotent(),
+		rest.Post("/v1/settle", "State the true cost of an admission. The same figures again change nothing.", s.settle).Needs(rest.Check),
+		rest.Post("/v1/release", "Give an admission's concurrent slots back. It is safe to repeat.", s.release).Needs(rest.Check),
 	}
-}
-
-type checkHeaders struct {
-	ID string `header:"Idempotency-Key" maxLength:"1000" doc:"A later check of the same key with the same value gets the first's admission, free."`
 }
 
 // authParameters describes what auth reads, which it does by hand to withstand a client's own query.
@@ -37,7 +31,7 @@ type authParameters struct {
 
 func (s *decisions) authRoute() rest.Route {
 	return rest.Route{
-		Path: "/v1/auth/{policy...}", Need: rest.Write, Serve: s.auth, TokenHeader: "Ringfence-Token",
+		Path: "/v1/auth/{policy...}", Need: rest.Check, Serve: s.auth, TokenHeader: "Ringfence-Token",
 		Summary:    "Tell a proxy whether to pass a request on. It takes any method.",
 		Parameters: reflect.TypeFor[authParameters](), Denial: reflect.TypeFor[body.Decision](),
 		Bare: map[int]string{http.StatusOK: "Allowed.", http.StatusForbidden: "Denied, with deny=403."},

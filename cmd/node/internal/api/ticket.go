@@ -9,15 +9,20 @@ import (
 	"github.com/ringfence/ringfence/limiter"
 )
 
-func (s *decisions) resume(ticket string) (limiter.Decision, error) {
+func (s *decisions) resume(r *http.Request, ticket string) (limiter.Decision, error) {
 	if ticket == "" {
 		return limiter.Decision{}, body.Required("ticket")
+	}
+	ticket, genuine := s.seal.open(ticket)
+	// Whoever may refund gains nothing by a forgery, and so can settle what an embedded member issued.
+	if !genuine && !rest.RightOf(r).Has(rest.Write) {
+		return limiter.Decision{}, rest.BadRequest("ticket: it was altered or cut short, or was not made by a daemon with this admin token")
 	}
 	return limiter.Resume(s.live.Current().Backend, ticket)
 }
 
 func (s *decisions) settle(r *http.Request, req body.SettleRequest) (rest.None, error) {
-	d, err := s.resume(req.Ticket)
+	d, err := s.resume(r, req.Ticket)
 	if err != nil {
 		return rest.None{}, err
 	}
@@ -30,7 +35,7 @@ func (s *decisions) settle(r *http.Request, req body.SettleRequest) (rest.None, 
 }
 
 func (s *decisions) release(r *http.Request, req body.ReleaseRequest) (rest.None, error) {
-	d, err := s.resume(req.Ticket)
+	d, err := s.resume(r, req.Ticket)
 	if err != nil {
 		return rest.None{}, err
 	}

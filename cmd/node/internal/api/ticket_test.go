@@ -86,8 +86,8 @@ func TestAnIdempotencyKeyChargesOnce(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				d := newDaemon(t, "")
-				for range 3 {
-					d.send(d.http, "/v1/check", c.body, "Idempotency-Key: a").want(200, "")
+				for _, id := range []string{`order:17`, `order:17`, `"order:17"`} {
+					d.send(d.http, "/v1/check", c.body, "Idempotency-Key: "+id).want(200, "")
 				}
 				d.wantUsed("tokens", "t", c.used)
 				d.send(d.http, "/v1/check", c.body, "Idempotency-Key: b").want(200, "")

@@ -25,8 +25,10 @@ const (
 	exitError  = 2
 )
 
-// errDenied ends a check that has already printed its denial.
-var errDenied = errors.New("denied")
+var (
+	errDenied   = errors.New("denied")   // ends a check that has already printed its denial
+	errReported = errors.New("reported") // ends a command that has already printed its error
+)
 
 type commands struct {
 	Demo     demoCommand     `cmd:"" help:"Watch three nodes share a limit through a restart and a crash."`
@@ -46,10 +48,12 @@ type commands struct {
 	Grant   grantCommand   `cmd:"" group:"ask" help:"Add to a key's quota until the window ends."`
 	Charge  chargeCommand  `cmd:"" group:"ask" help:"Record a cost that is already spent, or refund one."`
 	Pause   pauseCommand   `cmd:"" group:"ask" help:"Admit nothing for a key for a time. Waiters keep their places."`
+	Unpause unpauseCommand `cmd:"" group:"ask" help:"End a key's pause, and touch nothing else."`
 	Keys    keysCommand    `cmd:"" group:"ask" help:"List the keys of a policy, with their usage."`
 	Top     topCommand     `cmd:"" group:"ask" help:"List the keys that have used most."`
 	Export  exportCommand  `cmd:"" group:"ask" help:"Write the whole cluster's state to standard output."`
 	Import  importCommand  `cmd:"" group:"ask" help:"Merge an export into the cluster. Twice is the same as once."`
+	Away    awayCommand    `cmd:"" group:"ask" help:"Count the partitions whose state is away or lost, or stop waiting for them."`
 	Members membersCommand `cmd:"" group:"ask" help:"List the cluster's members and their shares of the ring."`
 }
 
@@ -89,11 +93,16 @@ func Run(args []string, stdout, stderr io.Writer) int {
 		return 0
 	case errors.Is(err, errDenied):
 		return exitDenied
+	case !errors.Is(err, errReported):
+		report(stderr, err)
 	}
+	return exitError
+}
+
+func report(stderr io.Writer, err error) {
 	for line := range strings.SplitSeq(err.Error(), "\n") {
 		fmt.Fprintln(stderr, "ringfence:", notation.Printable(strings.TrimPrefix(line, "ringfence: ")))
 	}
-	return exitError
 }
 
 // withHelp points to the help of the command that was misused.

@@ -28,11 +28,22 @@ type request struct {
 	query     url.Values
 	body      io.Reader
 	mediaType string
+	id        string // its Idempotency-Key
 }
 
 func post[T any](path string, body T) request {
 	data, _ := json.Marshal(body) // Strings and integers cannot fail.
 	return request{path: path, body: bytes.NewReader(data), mediaType: "application/json"}
+}
+
+// once is the flag of a command whose effect adds up.
+type once struct {
+	ID string `name:"id" placeholder:"ID" help:"Makes the command safe to repeat: for 10 minutes, the same ID counts once."`
+}
+
+func (o once) identify(req request) request {
+	req.id = o.ID
+	return req
 }
 
 // ask calls a route, and prints its answer as JSON or through show.
@@ -90,6 +101,9 @@ func (d daemon) send(ctx context.Context, req request) (*http.Response, error) {
 	if req.body != nil {
 		r.Header.Set("Content-Type", req.mediaType)
 	}
+	if req.id != "" {
+		r.Header.Set(rest.IDHeader, req.id)
+	}
 	if token != "" {
 		r.Header.Set("Authorization", "Bearer "+token)
 	}
@@ -123,10 +137,10 @@ func answerIn[T any](resp *http.Response, warnings io.Writer) (answer T, err err
 	}
 	err = json.Unmarshal(data, &common)
 	switch {
-	case err == nil && common.Error != "" && resp.StatusCode == http.StatusUnauthorized:
-		return answer, fmt.Errorf("%s: set RINGFENCE_ADMIN_TOKEN or RINGFENCE_ADMIN_TOKEN_FILE", common.Error)
-	case err == nil && common.Error != "":
-		return answer, errors.New(common.Error)
+	case err == nil && common.Cause != "" && resp.StatusCode == http.StatusUnauthorized:
+		return answer, fmt.Errorf("%s: set RINGFENCE_ADMIN_TOKEN or RINGFENCE_ADMIN_TOKEN_FILE", common.Cause)
+	case err == nil && common.Cause != "":
+		return answer, errors.New(common.Cause)
 	case err != nil && resp.StatusCode == http.StatusBadRequest && resp.TLS == nil:
 		return answer, fmt.Errorf("%s answered %q; if it serves TLS, start its address with https://", resp.Request.URL.Host, resp.Status)
 	case err != nil || resp.StatusCode != http.StatusOK && common.Reason == "":

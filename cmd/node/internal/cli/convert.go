@@ -10,11 +10,12 @@ import (
 )
 
 type convertCommand struct {
-	Envoy convertEnvoyCommand `cmd:"" help:"Print our config for that of envoyproxy/ratelimit, and name what cannot be carried over."`
+	Envoy convertEnvoyCommand `cmd:"" help:"Print our config for that of envoyproxy/ratelimit, or name the line that cannot be carried over."`
 }
 
 type convertEnvoyCommand struct {
-	Files []string `arg:"" name:"file" help:"Its YAML files."`
+	Files    []string `arg:"" name:"file" help:"Its YAML files."`
+	Calendar bool     `help:"Take a month and a year as those of the calendar, in place of 30 and 365 days."`
 }
 
 func (c convertEnvoyCommand) Run(in invocation) error {
@@ -30,7 +31,7 @@ func (c convertEnvoyCommand) Run(in invocation) error {
 		}
 		files = append(files, file)
 	}
-	text, notes, err := convert.Envoy(files)
+	text, notes, err := convert.Envoy(files, c.Calendar)
 	if err != nil {
 		return err
 	}

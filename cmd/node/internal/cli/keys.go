@@ -58,7 +58,7 @@ func showKeys(t *table, page body.Keys) {
 			t.row(s.Shown(), "-", "-", "-", "-", locked)
 		}
 		for _, u := range s.Usage {
-			t.row(s.Shown(), u.Limit, fmt.Sprint(u.Used), fmt.Sprint(u.Remaining), orDash(u.Previous), locked)
+			t.row(s.Shown(), u.Limit, fmt.Sprint(u.Used), remaining(u), orDash(u.Previous), locked)
 		}
 	}
 }

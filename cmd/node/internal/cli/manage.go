@@ -1,6 +1,9 @@
 package cli
 
 import (
+	"strconv"
+	"time"
+
 	"github.com/ringfence/ringfence/internal/rest"
 	"github.com/ringfence/ringfence/internal/rest/body"
 )
@@ -49,10 +52,12 @@ type grantCommand struct {
 	One   oneKey   `embed:""`
 	Extra int64    `arg:"" help:"What to add to the quota."`
 	Which oneLimit `embed:""`
+	Once  once     `embed:""`
 }
 
 func (c grantCommand) Run(in invocation) error {
-	return c.One.askStatus(in, post("/v1/grant", body.GrantRequest{LimitTarget: c.Which.of(c.One), Extra: new(rest.Whole(c.Extra))}))
+	req := body.GrantRequest{LimitTarget: c.Which.of(c.One), Extra: new(rest.Whole(c.Extra))}
+	return c.One.askStatus(in, c.Once.identify(post("/v1/grant", req)))
 }
 
 type chargeCommand struct {
@@ -60,6 +65,7 @@ type chargeCommand struct {
 	Cost   int64  `arg:"" help:"What was spent."`
 	Refund bool   `help:"Give the cost back, down to zero."`
 	Tier   string `placeholder:"T" help:"The tier to apply, in place of the key's own."`
+	Once   once   `embed:""`
 }
 
 func (c chargeCommand) Run(in invocation) error {
@@ -67,7 +73,7 @@ func (c chargeCommand) Run(in invocation) error {
 	if c.Refund {
 		cost = min(cost, -cost)
 	}
-	return c.One.askStatus(in, post("/v1/charge", body.ChargeRequest{TierTarget: c.One.inTier(c.Tier), Cost: &cost}))
+	return c.One.askStatus(in, c.Once.identify(post("/v1/charge", body.ChargeRequest{TierTarget: c.One.inTier(c.Tier), Cost: &cost})))
 }
 
 type pauseCommand struct {
@@ -77,4 +83,32 @@ type pauseCommand struct {
 
 func (c pauseCommand) Run(in invocation) error {
 	return c.One.askStatus(in, post("/v1/pause", body.PauseRequest{TierTarget: c.One.inTier(""), Duration: body.Duration(c.Duration)}))
+}
+
+type unpauseCommand struct {
+	One oneKey `embed:""`
+}
+
+func (c unpauseCommand) Run(in invocation) error {
+	return c.One.askStatus(in, post("/v1/unpause", c.One.target()))
+}
+
+type awayCommand struct {
+	GiveUp bool   `help:"Stop waiting for members and state directories that have not come back. Keys that only they had start from zero."`
+	Daemon daemon `embed:""`
+}
+
+func (c awayCommand) Run(in invocation) error {
+	req := request{path: "/v1/away"}
+	if c.GiveUp {
+		req = post("/v1/away/give-up", rest.None{})
+	}
+	_, err := ask(in, c.Daemon, req, func(t *table, a body.Away) {
+		t.row("partitions away", strconv.Itoa(a.Away))
+		t.row("partitions lost", strconv.Itoa(a.Lost))
+		if a.LostAt != nil {
+			t.row("last lost at", a.LostAt.Format(time.RFC3339))
+		}
+	})
+	return err
 }

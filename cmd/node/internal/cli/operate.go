@@ -48,11 +48,12 @@ type checkCommand struct {
 	One  oneKey `embed:""`
 	Cost int64  `default:"1" placeholder:"N" help:"What to charge; 0 only asks. Default 1."`
 	Tier string `placeholder:"T" help:"The tier to apply, in place of the key's own."`
+	Once once   `embed:""`
 }
 
 func (c checkCommand) Run(in invocation) error {
 	req := post("/v1/check", body.Check{TierTarget: c.One.inTier(c.Tier), Cost: new(rest.Whole(c.Cost))})
-	d, err := ask(in, c.One.Daemon, req, showDecision)
+	d, err := ask(in, c.One.Daemon, c.Once.identify(req), showDecision)
 	if err == nil && !d.Allowed {
 		return errDenied
 	}
@@ -77,7 +78,7 @@ func showDecision(t *table, d body.Decision) {
 	}
 	t.row(line)
 	if d.Degraded {
-		t.row("No member answered, so the policy's fallback decided.")
+		t.row("This was decided without the key's state: no member answered, or that state has just been lost.")
 	}
 }
 
@@ -140,7 +141,7 @@ func showStatus(t *table, s body.Status) {
 		t.row("LIMIT", "USED", "REMAINING", "RESETS IN")
 	}
 	for _, u := range s.Usage {
-		t.row(u.Limit, fmt.Sprint(u.Used), fmt.Sprint(u.Remaining), u.ResetAfter)
+		t.row(u.Limit, fmt.Sprint(u.Used), remaining(u), u.ResetAfter)
 	}
 	for _, u := range s.Usage {
 		if u.Granted != 0 {
@@ -150,6 +151,16 @@ func showStatus(t *table, s body.Status) {
 			t.row(fmt.Sprintf("%s ended its last window with %d used.", u.Limit, u.Previous))
 		}
 	}
+	if s.Degraded {
+		t.row("The key's state has just been lost, so these figures may be low.")
+	}
+}
+
+func remaining(u body.Usage) string {
+	if u.Displaced {
+		return "only counted"
+	}
+	return fmt.Sprint(u.Remaining)
 }
 
 type locksCommand struct {

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"fmt"
 	"log/slog"
 	"os"
@@ -18,17 +17,18 @@ type serveCommand struct {
 	Bind      string   `env:"RINGFENCE_BIND" placeholder:"ADDR" help:"Gossip address; members also use the next port. Default 127.0.0.1:7946."`
 	Advertise string   `env:"RINGFENCE_ADVERTISE" placeholder:"ADDR" help:"Where others reach --bind, if elsewhere."`
 	Join      []string `env:"RINGFENCE_JOIN" placeholder:"ADDR" help:"Addresses or DNS names of other members."`
-	StateDir  string   `env:"RINGFENCE_STATE_DIR" placeholder:"DIR" help:"A directory of this member's own, in which its keys outlast a stop. Without one, they are in memory only."`
+	StateDir  string   `env:"RINGFENCE_STATE_DIR" placeholder:"DIR" help:"A directory of this member's own, in which its keys outlast a stop. Default $$STATE_DIRECTORY, or ringfence/PORT under the XDG state home. With off, or port 0, they are in memory only."`
 	Zone      string   `env:"RINGFENCE_ZONE" placeholder:"NAME" help:"What this member can fail with, such as an availability zone. Backups go to another."`
 	HTTP      string   `env:"RINGFENCE_HTTP" placeholder:"ADDR" help:"Address for checks and forward auth, or off. Default 127.0.0.1:8080."`
 	GRPC      string   `env:"RINGFENCE_GRPC" placeholder:"ADDR" help:"Address for Envoy, or off. Default 127.0.0.1:8081."`
 	Admin     string   `env:"RINGFENCE_ADMIN" placeholder:"ADDR" help:"Address for operators, metrics and the status page, or off. Default ${admin}."`
+	Insecure  bool     `env:"RINGFENCE_INSECURE" help:"Allow --http and --grpc beyond loopback with no check token or client certificates."`
 }
 
 func (serveCommand) Help() string {
 	return `Flags beat the environment, which beats the file. Port 0 picks a free port, and the log line "serving" gives every address.
 
-Secrets come from RINGFENCE_SECRETS and RINGFENCE_ADMIN_TOKEN, or from the files named by RINGFENCE_SECRETS_FILE and RINGFENCE_ADMIN_TOKEN_FILE.
+Secrets come from RINGFENCE_SECRETS, RINGFENCE_ADMIN_TOKEN, RINGFENCE_READ_TOKEN and RINGFENCE_CHECK_TOKEN, or from the files that these name with _FILE added.
 
 SIGHUP or a change to the file reloads it. SIGTERM hands the node's keys over and exits.`
 }
@@ -41,12 +41,22 @@ func (c serveCommand) Run(in invocation) error {
 	reload := make(chan os.Signal, 1)
 	signal.Notify(reload, syscall.SIGHUP)
 	defer signal.Stop(reload)
-	return server.Run(in.ctx, server.Options{
+	// The daemon outlives whoever reads its log, and never waits for them.
+	signal.Ignore(syscall.SIGPIPE)
+	stderr := newBacklog(in.stderr)
+	defer stderr.flush()
+	err := server.Run(in.ctx, server.Options{
 		File:     c.Config,
 		Override: func(p *config.Process) { _ = c.override(p) },
 		Reload:   reload,
-		Log:      slog.New(slog.NewTextHandler(in.stderr, nil)),
+		Log:      slog.New(slog.NewTextHandler(stderr, nil)),
+		NodeLog:  slog.New(slog.NewTextHandler(in.stderr, nil)),
 	})
+	if err != nil {
+		report(stderr, err)
+		return errReported
+	}
+	return nil
 }
 
 func (c serveCommand) override(p *config.Process) error {
@@ -57,12 +67,13 @@ func (c serveCommand) override(p *config.Process) error {
 		}
 		var err error
 		if *into, err = check(given); err != nil {
-			failure = fmt.Errorf("--%s or RINGFENCE_%s: %w", flag, strings.ToUpper(flag), err)
+			failure = fmt.Errorf("--%s or RINGFENCE_%s: %w", flag, strings.ToUpper(strings.ReplaceAll(flag, "-", "_")), err)
 		}
 	}
 	set(&p.Cluster.Bind, "bind", c.Bind, config.BindAddress)
 	set(&p.Cluster.Advertise, "advertise", c.Advertise, config.MemberAddress)
-	p.Cluster.StateDir = cmp.Or(c.StateDir, p.Cluster.StateDir)
+	set(&p.Cluster.StateDir, "state-dir", c.StateDir, config.StateDir)
+	p.Insecure = p.Insecure || c.Insecure
 	set(&p.Cluster.Zone, "zone", c.Zone, config.Zone)
 	set(&p.HTTP, "http", c.HTTP, config.ListenAddress)
 	set(&p.GRPC, "grpc", c.GRPC, config.ListenAddress)

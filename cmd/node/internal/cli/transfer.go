@@ -61,8 +61,8 @@ func (t *tail) verdict(copyErr error) error {
 	lines := bytes.TrimSpace(*t)
 	_ = json.Unmarshal(lines[bytes.LastIndexByte(lines, '\n')+1:], &last) // A cut line sets neither field.
 	switch {
-	case last.Error != "":
-		return errors.New(last.Error)
+	case last.Cause != "":
+		return errors.New(last.Cause)
 	case copyErr == nil && !last.End:
 		return errors.New("its last line is missing")
 	}

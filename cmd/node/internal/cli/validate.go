@@ -66,8 +66,14 @@ func (t *table) field(name, value string) {
 
 func showEnvoyOptions(t *table, rule config.EnvoyRule) {
 	t.field("  tier", rule.Tier)
-	if rule.ChargeAlways {
-		t.row("  charge", "always")
+	if rule.Charge != config.ChargeStated {
+		t.row("  charge", nameOf(config.Charges(), rule.Charge))
+	}
+	if rule.QuotaMode {
+		t.row("  quota_mode", "true")
+	}
+	if rule.AsRatelimit {
+		t.row("  as_ratelimit", "true")
 	}
 	if rule.AllowOverride {
 		t.row("  allow_override", "true")

@@ -18,7 +18,7 @@ import (
 	"github.com/ringfence/ringfence/limiter/httplimit"
 )
 
-// Off is the address of a listener that is not opened.
+// Off is the address of a listener that is not opened, and the StateDir of a daemon that keeps none.
 const Off = "off"
 
 // DefaultAdmin is where the admin listener is unless told otherwise.
@@ -38,6 +38,7 @@ type Process struct {
 	AdminTokenFile    string
 	ReadTokenFile     string
 	CheckTokenFile    string
+	Insecure          bool // HTTP and GRPC may be beyond loopback with no check token
 	ShutdownDelay     time.Duration
 }
 
@@ -171,6 +172,7 @@ func (p Process) Settings() []Setting {
 		{"admin_token_file", p.AdminTokenFile},
 		{"read_token_file", p.ReadTokenFile},
 		{"check_token_file", p.CheckTokenFile},
+		{"insecure", ifSet(p.Insecure)},
 		{"shutdown_delay", ifSet(p.ShutdownDelay)},
 	}, p.TLS.HTTP.settings("http"), p.TLS.GRPC.settings("grpc"), p.TLS.Admin.settings("admin"))
 }

@@ -53,6 +53,7 @@ tls:
   cert_file: cert.pem
   key_file: key.pem
   client_ca_file: ca.pem
+insecure: true
 shutdown_delay: 2s
 trusted_proxies: [10.1.2.3/8, "::1"]
 headers: IETF
@@ -92,7 +93,7 @@ func TestEveryField(t *testing.T) {
 				PeerPort: 7100, PeerTimeout: time.Second, MaxKeys: 50, SecretsFile: filepath.Join("conf", "secrets"), Insecure: true,
 				Zone: "eu-west-1a", MinMembers: 2, StateDir: filepath.Join("conf", "state"),
 			},
-			HTTP: "[::1]:0", GRPC: Off, Admin: "localhost:1", AdminTokenFile: filepath.Join("conf", "token"), ShutdownDelay: 2 * time.Second,
+			HTTP: "[::1]:0", GRPC: Off, Admin: "localhost:1", AdminTokenFile: filepath.Join("conf", "token"), Insecure: true, ShutdownDelay: 2 * time.Second,
 			ReadTokenFile: filepath.Join("conf", "read"), CheckTokenFile: filepath.Join("conf", "check"),
 			TLS: ListenerTLS{HTTP: shared, GRPC: shared, Admin: own},
 		},
@@ -131,10 +132,39 @@ func TestAFileAsPeopleSaveIt(t *testing.T) {
 		"no last newline": strings.TrimSpace(clean),
 		"markers":         "%YAML 1.2\n---\n" + clean + "...\n",
 		"letter case":     strings.NewReplacer("limits", "Limits", "trusted_proxies", "Trusted-Proxies", "deny", "DENY", "1h", "1H", "burst", "Burst").Replace(clean),
+		"no spaces":       strings.NewReplacer("lock: ", "lock:", "domain: ", "domain:").Replace(clean),
 		"spaces":          strings.NewReplacer("10/s", "10 / s", "10s", "10 s", "limits:", "limits :").Replace(clean),
 	} {
 		t.Run(name, func(t *testing.T) {
 			if d := diff(mustParse(t, clean), mustParse(t, text)); d != "" {
+				t.Error(d)
+			}
+		})
+	}
+}
+
+func TestAFileMayBeJSON(t *testing.T) {
+	got := mustParse(t, "{\n\t"+`"policies": {"\ud83d\ude00 \\ud83d\\ude00": {"limits": ["1\/s"]}}}`)
+	if d := diff(mustParse(t, `policies: {'😀 \ud83d\ude00': {limits: [1/s]}}`), got); d != "" {
+		t.Error(d)
+	}
+}
+
+// Stricter parsers refuse these or read them otherwise, and people have them stored.
+func TestLooseYAMLKeepsItsMeaning(t *testing.T) {
+	const plain = "policies:\n  api:\n    limits: [1/s]\n"
+	for name, text := range map[string]string{
+		"no space after a colon":    "policies:\n  api: {limits:[1/s]}\n",
+		"no space before a comment": "policies:\n  api:\n    limits: [1/s]#x\n",
+		"an anchor beyond ASCII":    "policies:\n  api:\n    <<: &größe {limits: &制限 [2/s]}\n    limits: &é [1/s]\n",
+		"an alias beyond ASCII":     "policies:\n  api:\n    <<: {limits: &制限 [1/s]}\n    limits: *制限\n",
+		"U+2028 in a comment":       "# one\u2028two\n" + plain,
+		"a setting after U+2028":    plain + "# not in force:\u2028http: off\n",
+		"a setting after U+0085":    plain + "# not in force:\u0085http: off\n",
+		"a control in a comment":    plain + "# \x1b[0m\n",
+	} {
+		t.Run(name, func(t *testing.T) {
+			if d := diff(mustParse(t, plain), mustParse(t, text)); d != "" {
 				t.Error(d)
 			}
 		})
@@ -255,7 +285,6 @@ func TestWarningsGivePlaceAndCause(t *testing.T) {
 		{tiered + "    keys: {10.0.0.0/33: a}\n", `5:12: keys: "10.0.0.0/33" is not a network`},
 		{tiered + "    keys: {10.0.0.0 / 8: a}\n", `5:12: keys: "10.0.0.0 / 8" is not a network`},
 		{tiered + "    keys: {10.0.0.0/8: a, 10.1.0.0/8: b}\n", `5:27: keys: "10.1.0.0/8" is the network 10.0.0.0/8, whose tier is set on line 5`},
-		{tiered + "    keys: {\"2001:db8::1\": a}\n", `5:12: keys: "2001:db8::1" matches no client in forward auth`},
 		{tiered + "    keys: &k {10.0.0.0/33: a}\n  web: {limits: [], tiers: {a: {}}, keys: *k}\n", "5:15: keys: "},
 		{"policies:\n  api:\n    limits: [1/s, 5/day calendar Local]\n    tiers: {a: {}}\n", `3:19: limits: "5/day calendar Local" turns in the zone of whichever member`},
 		{tiered + "  web: {limits: [1/day], tiers: {a: {limits: [1/s, 5/day local]}}}\n", `5:52: limits: "5/day calendar Local" turns`},

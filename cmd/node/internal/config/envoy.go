@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -15,11 +16,13 @@ const (
 // EnvoyRule says which policy counts the descriptors of one shape.
 type EnvoyRule struct {
 	Domain     string
-	Descriptor []Entry
+	Descriptor []Entry // none: those with a limit of their own that no other rule lets them use
 	Policy     string
 	Tier       string // "": the key's own
 
-	ChargeAlways  bool // hits are already spent, and are recorded even past the quota
+	Charge        Charge
+	QuotaMode     bool // it denies only if every such descriptor of the request is over its limit
+	AsRatelimit   bool // it answers as envoyproxy/ratelimit does, where that differs
 	AllowOverride bool // a descriptor's own limit replaces the policy's
 	WholeKey      bool // the key is the whole descriptor, even with only one value open
 
@@ -30,32 +33,69 @@ type EnvoyRule struct {
 	at, policyAt, tierAt, replacesAt position
 }
 
+// Charge says which hits a rule records even though they are denied.
+type Charge uint8
+
+// The values of the field "charge".
+const (
+	ChargeStated Charge = iota // those whose number Envoy states, which may be spent already
+	ChargeAlways
+	ChargeIfAllowed
+)
+
+// Charges gives the values of the field "charge".
+func Charges() map[string]Charge {
+	return map[string]Charge{"stated": ChargeStated, "always": ChargeAlways, "if_allowed": ChargeIfAllowed}
+}
+
 // Covers reports whether r matches every descriptor that other does.
 func (r *EnvoyRule) Covers(other *EnvoyRule) bool {
 	return r.Domain == other.Domain && slices.EqualFunc(r.Descriptor, other.Descriptor, Entry.Covers)
 }
 
-// Entry matches one entry of a descriptor. With no Value it matches any, and with a
-// final * in Value, any that starts with the rest.
+// Entry matches one entry of a descriptor. With no Value it matches any, and a * in
+// Value stands for any text.
 type Entry struct {
 	Name, Value string
 	Shared      bool // all the values that it matches count as one
 }
 
 // Open reports whether e matches more than one value.
-func (e Entry) Open() bool { return e.Value == "" || strings.HasSuffix(e.Value, "*") }
+func (e Entry) Open() bool { return e.Value == "" || strings.Contains(e.Value, "*") }
 
 // Matches reports whether e matches an entry of a request.
 func (e Entry) Matches(name, value string) bool {
-	if e.Open() {
-		return e.Name == name && strings.HasPrefix(value, strings.TrimSuffix(e.Value, "*"))
+	if e.Name != name {
+		return false
 	}
-	return e.Name == name && e.Value == value
+	part, rest, more := strings.Cut(e.pattern(), "*")
+	if !more {
+		return part == value
+	}
+	value, found := strings.CutPrefix(value, part)
+	for found {
+		if part, rest, more = strings.Cut(rest, "*"); !more {
+			return strings.HasSuffix(value, part)
+		}
+		_, value, found = strings.Cut(value, part)
+	}
+	return false
 }
 
-// Covers reports whether e matches everything that other does.
-func (e Entry) Covers(other Entry) bool {
-	return (e.Open() || !other.Open()) && e.Matches(other.Name, strings.TrimSuffix(other.Value, "*"))
+func (e Entry) pattern() string { return cmp.Or(e.Value, "*") }
+
+// Covers reports whether e matches everything that other does. A * of other's can only fall within one of e's.
+func (e Entry) Covers(other Entry) bool { return e.Matches(other.Name, other.pattern()) }
+
+// Overlaps reports whether some entry of a request matches both.
+func (e Entry) Overlaps(other Entry) bool {
+	if !e.Open() || !other.Open() {
+		return e.Covers(other) || other.Covers(e)
+	}
+	// Between its first * and its last, each can take in the whole middle of the other.
+	ours, theirs := strings.Split(e.pattern(), "*"), strings.Split(other.pattern(), "*")
+	agree := func(has func(s, part string) bool, a, b string) bool { return has(a, b) || has(b, a) }
+	return e.Name == other.Name && agree(strings.HasPrefix, ours[0], theirs[0]) && agree(strings.HasSuffix, ours[len(ours)-1], theirs[len(theirs)-1])
 }
 
 func (e Entry) String() string {
@@ -91,14 +131,16 @@ func (r *Rules) readEnvoy(v *value) error {
 func readEnvoyRule(v *value) (EnvoyRule, error) {
 	rule := EnvoyRule{at: v.position}
 	var shared []Entry
-	var sharedAt position
+	var sharedAt, chargeAt position
 	name := text(maxNameBytes)
 	err := fields{
 		"domain":         one(&rule.Domain, name),
 		"descriptor":     many(&rule.Descriptor, maxEntries, parseEntry),
 		"policy":         placed(&rule.policyAt, one(&rule.Policy, name)),
 		"tier":           placed(&rule.tierAt, one(&rule.Tier, name)),
-		"charge":         one(&rule.ChargeAlways, choice(map[string]bool{"always": true, "if_allowed": false})),
+		"charge":         placed(&chargeAt, one(&rule.Charge, choice(Charges()))),
+		"quota_mode":     one(&rule.QuotaMode, truth),
+		"as_ratelimit":   one(&rule.AsRatelimit, truth),
 		"allow_override": one(&rule.AllowOverride, truth),
 		"whole_key":      one(&rule.WholeKey, truth),
 		"shared":         placed(&sharedAt, many(&shared, maxEntries, parseEntry)),
@@ -108,8 +150,15 @@ func readEnvoyRule(v *value) (EnvoyRule, error) {
 	if err != nil {
 		return rule, err
 	}
-	if rule.Domain == "" || len(rule.Descriptor) == 0 || rule.Policy == "" {
+	rule.AllowOverride = rule.AllowOverride || rule.AsRatelimit
+	if chargeAt == (position{}) && (rule.AsRatelimit || rule.QuotaMode) {
+		rule.Charge = ChargeAlways
+	}
+	switch {
+	case rule.Domain == "" || len(rule.Descriptor) == 0 && !rule.AllowOverride || rule.Policy == "":
 		return rule, errors.New("a rule needs a domain, a descriptor and a policy")
+	case rule.QuotaMode && rule.Charge != ChargeAlways:
+		return rule, chargeAt.errorf("a rule in quota_mode charges always")
 	}
 	for _, s := range shared {
 		if !rule.share(s) {

@@ -30,6 +30,8 @@ func TestARuleThatCanNeverMatchIsWarnedOf(t *testing.T) {
 		{"path=/api/v1/*", "path=/api/*", false},
 		{"path=/api/*", "path", false},
 		{"path=*", "path", true},
+		{"path=/a/*/z", "path=/a/b*c/z", true},
+		{"path=/a/*/z", "path=/a/*", false},
 	} {
 		c, err := parseEnvoyRules("descriptor: ["+tc.first+"]", "descriptor: ["+tc.second+"]")
 		if err != nil {
@@ -44,12 +46,14 @@ func TestARuleThatCanNeverMatchIsWarnedOf(t *testing.T) {
 
 func TestBadEnvoyOptions(t *testing.T) {
 	for rule, want := range map[string]string{
-		"descriptor: [a], charge: never":          "none of always, if_allowed",
-		"descriptor: [a=1], shared: [a]":          "no entry of the descriptor that matches several",
-		"descriptor: [a=x*], shared: [a=y*]":      "no entry of the descriptor that matches several",
-		"descriptor: [a], replaces: [b]":          "not the name of another rule",
-		`descriptor: [a], replaces: [""]`:         "not the name of another rule",
-		"descriptor: [a], name: b, replaces: [b]": "not the name of another rule",
+		"descriptor: [a], charge: never":                    "none of always, if_allowed, stated",
+		"descriptor: [a], quota_mode: true, charge: stated": "charges always",
+		"whole_key: true":                                   "a rule needs",
+		"descriptor: [a=1], shared: [a]":                    "no entry of the descriptor that matches several",
+		"descriptor: [a=x*], shared: [a=y*]":                "no entry of the descriptor that matches several",
+		"descriptor: [a], replaces: [b]":                    "not the name of another rule",
+		`descriptor: [a], replaces: [""]`:                   "not the name of another rule",
+		"descriptor: [a], name: b, replaces: [b]":           "not the name of another rule",
 	} {
 		if _, err := parseEnvoyRules(rule); err == nil || !strings.Contains(err.Error(), want) || !strings.HasPrefix(err.Error(), "f.yaml:3:") {
 			t.Errorf("%s: got %v, want %q", rule, err, want)

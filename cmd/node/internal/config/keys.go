@@ -7,9 +7,6 @@ import (
 	"strings"
 )
 
-// subscriberBits is the part of an IPv6 address by which forward auth tells clients apart.
-const subscriberBits = 64
-
 // readKeys reads the tier of each access key, address and network.
 func (r *Rules) readKeys(p *Policy) reader {
 	first := map[netip.Prefix]position{}
@@ -56,10 +53,6 @@ func (r *Rules) networkOfKey(key *value) (netip.Prefix, bool) {
 	}
 	if ip := prefix.Addr(); ip.Is4In6() {
 		prefix = netip.PrefixFrom(ip.Unmap(), prefix.Bits()-96)
-	}
-	if prefix.Bits() > subscriberBits {
-		r.warnf(key.position, "keys: %q matches no client in forward auth, which knows an IPv6 client only by its /64; write %s",
-			key.text, netip.PrefixFrom(prefix.Addr(), subscriberBits).Masked())
 	}
 	return prefix, true
 }

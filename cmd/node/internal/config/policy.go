@@ -106,7 +106,7 @@ func (r *Rules) warnOfLocalZones(d draft) {
 	for i, l := range d.Limits {
 		if l.Zone() == "Local" {
 			r.warnf(d.sources[limitField(i)].position,
-				"limits: %q turns in the zone of whichever member holds the key; name the zone, such as UTC or Europe/Paris", l)
+				"limits: %q turns in the zone of whichever member is the key's primary; name the zone, such as UTC or Europe/Paris", l)
 		}
 	}
 }

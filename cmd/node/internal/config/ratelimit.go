@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -14,18 +13,20 @@ import (
 // RatelimitFile is a config file of envoyproxy/ratelimit.
 type RatelimitFile struct {
 	Domain      string
+	At          Warning // where the domain is, with no Cause
 	Descriptors []RatelimitDescriptor
-	// Dropped names the settings that Descriptors has no place for.
+	// Dropped names the settings that are left out, which change no answer.
 	Dropped []Warning
 }
 
 // RatelimitDescriptor is one node of such a file's tree.
 type RatelimitDescriptor struct {
-	Entry                  // Shared is share_threshold
-	Limit  *RatelimitLimit // nil if it has none
-	Shadow bool
-	Nested []RatelimitDescriptor
-	At     Warning // where it is, with no Cause
+	Entry                     // Shared is share_threshold
+	Limit     *RatelimitLimit // nil if it has none
+	Shadow    bool
+	QuotaMode bool
+	Nested    []RatelimitDescriptor
+	At        Warning // where it is, with no Cause
 }
 
 // RatelimitLimit is a descriptor's rate_limit.
@@ -41,9 +42,11 @@ type RatelimitLimit struct {
 func ParseRatelimit(path string, data []byte) (*RatelimitFile, error) {
 	r := &ratelimitReader{path: path}
 	root, err := readTree(data)
+	var at position
 	if err == nil {
-		err = r.read(root, fields{"domain": verbatim(&r.Domain), "descriptors": r.descriptors(&r.Descriptors)})
+		err = r.read(root, fields{"domain": placed(&at, verbatim(&r.Domain)), "descriptors": r.descriptors(&r.Descriptors)})
 	}
+	r.At = Warning{File: path, Line: at.line, Column: at.column}
 	if err == nil && r.Domain == "" {
 		err = root.errorf("the file has no domain")
 	}
@@ -95,12 +98,12 @@ func optional(read reader) reader {
 	}
 }
 
-// flag reads a truth, and if that is true, notes what of it is lost.
-func (r *ratelimitReader) flag(into *bool, lost string) reader {
+func (r *ratelimitReader) metricFlag(name string) reader {
 	return optional(func(v *value) error {
-		err := one(into, truth)(v)
-		if *into {
-			r.drop(v.position, lost)
+		var set bool
+		err := one(&set, truth)(v)
+		if set {
+			r.drop(v.position, name+" is left out: metrics are by policy, never by value")
 		}
 		return err
 	})
@@ -121,33 +124,30 @@ func (r *ratelimitReader) descriptors(into *[]RatelimitDescriptor) reader {
 
 func (r *ratelimitReader) descriptor(v *value) (RatelimitDescriptor, error) {
 	d := RatelimitDescriptor{At: Warning{File: r.path, Line: v.line, Column: v.column}}
-	var quotaMode bool
 	err := r.read(v, fields{
 		"key":             verbatim(&d.Name),
 		"value":           verbatim(&d.Value),
 		"descriptors":     r.descriptors(&d.Nested),
 		"shadow_mode":     optional(one(&d.Shadow, truth)),
 		"share_threshold": optional(one(&d.Shared, truth)),
-		"quota_mode":      r.flag(&quotaMode, "quota_mode becomes a dry run: requests pass, but Envoy gets no metadata on those over the limit"),
-		"detailed_metric": r.flag(new(bool), "detailed_metric is left out: metrics are by policy, never by value"),
-		"value_to_metric": r.flag(new(bool), "value_to_metric is left out: metrics are by policy, never by value"),
-		"metadata": func(v *value) error {
-			r.drop(v.position, "metadata is left out: Envoy gets no dynamic metadata")
-			return nil
-		},
+		"quota_mode":      optional(one(&d.QuotaMode, truth)),
+		"detailed_metric": r.metricFlag("detailed_metric"),
+		"value_to_metric": r.metricFlag("value_to_metric"),
+		"metadata": optional(func(*value) error {
+			return errors.New("no dynamic metadata is sent to Envoy; if no route or filter reads this, remove it")
+		}),
 		"rate_limit": optional(func(v *value) (err error) {
 			d.Limit, err = r.limit(v)
 			return err
 		}),
 	})
-	d.Shadow = d.Shadow || quotaMode
 	switch {
 	case err != nil:
 		return d, err
 	case d.Name == "":
 		return d, errors.New("a descriptor needs a key")
-	case d.Shared && !strings.HasSuffix(cmp.Or(d.Value, d.Name), "*"):
-		return d, errors.New("share_threshold needs a value that ends in *")
+	case d.Shared && !strings.Contains(d.Name+d.Value, "*"):
+		return d, errors.New("share_threshold needs a value with a *")
 	}
 	return d, nil
 }

@@ -11,26 +11,14 @@ import (
 )
 
 const (
-	secretsVariable  = "RINGFENCE_SECRETS"
-	singularVariable = "RINGFENCE_SECRET"
-	minSecretBytes   = 16
+	secretsVariable = "RINGFENCE_SECRETS"
+	minSecretBytes  = 16
 )
 
 // Secrets reads the cluster's secrets from the environment or, failing that, from
 // file, which may be "".
 func Secrets(file string) ([]string, error) {
 	return readSecrets(secretsVariable, file)
-}
-
-// Secrets reads c's secrets. Manifests of the first release name the variable in the singular,
-// which is the last resort. That release's daemon ignored it, so an insecure one still does:
-// it could otherwise not talk to the members that it is replacing.
-func (c Cluster) Secrets() ([]string, error) {
-	secrets, err := Secrets(c.SecretsFile)
-	if err != nil || len(secrets) > 0 || c.Insecure || os.Getenv(singularVariable) == "" {
-		return secrets, err
-	}
-	return readSecrets(singularVariable, "")
 }
 
 // AdminToken is like Secrets, for the admin listener's bearer token. It is "" if

@@ -98,18 +98,3 @@ func TestTokens(t *testing.T) {
 		}
 	}
 }
-
-func TestSingularVariableIsTheLastResort(t *testing.T) {
-	const singular, plural = "the-singular-secret", "the-plural-secret"
-	expect := func(c Cluster, want ...string) {
-		t.Helper()
-		if got, err := c.Secrets(); err != nil || !slices.Equal(got, want) {
-			t.Errorf("%+v: got %q, %v; want %q", c, got, err, want)
-		}
-	}
-	t.Setenv("RINGFENCE_SECRET", singular)
-	expect(Cluster{}, singular)
-	expect(Cluster{Insecure: true})
-	t.Setenv("RINGFENCE_SECRETS", plural)
-	expect(Cluster{}, plural)
-}

@@ -8,33 +8,41 @@ package convert
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/ringfence/ringfence/cmd/node/internal/config"
+	"github.com/ringfence/ringfence/limiter"
 )
 
 type node = config.RatelimitDescriptor
 
-// Envoy gives our config for files, and what it could not carry over. The files of one domain are merged.
-func Envoy(files []*config.RatelimitFile) (string, []config.Warning, error) {
-	c := &conversion{}
-	var domains []string
+// Envoy gives our config for files, and notes on what it left out, which changes no answer. The files
+// of one domain are merged. With calendar, months and years may become those of the calendar.
+func Envoy(files []*config.RatelimitFile, calendar bool) (string, []config.Warning, error) {
+	c := &conversion{calendar: calendar}
+	var domains []*config.RatelimitFile // the first file of each
 	trees := map[string][]node{}
 	for _, f := range files {
-		if !slices.Contains(domains, f.Domain) {
-			domains = append(domains, f.Domain)
+		if _, known := trees[f.Domain]; !known {
+			domains = append(domains, f)
 		}
 		trees[f.Domain] = append(trees[f.Domain], f.Descriptors...)
 		c.notes = append(c.notes, f.Dropped...)
 	}
-	for _, domain := range domains {
-		tree, err := c.inMatchOrder(trees[domain])
+	for _, f := range domains {
+		if hasSpacesAround(f.Domain) {
+			return "", nil, errorAt(node{At: f.At}, "a rule cannot have spaces around its domain")
+		}
+		tree, err := c.inMatchOrder(nil, trees[f.Domain])
 		if err != nil {
 			return "", nil, err
 		}
-		c.flatten(domain, nil, tree)
+		c.flatten(f.Domain, nil, tree)
+		// A descriptor's own limit applies even where the tree has no place for the descriptor.
+		c.rules = append(c.rules, rule{config.EnvoyRule{Domain: f.Domain, AsRatelimit: true}, node{At: f.At}})
 	}
 	if err := c.linkReplacements(); err != nil {
 		return "", nil, err
@@ -44,16 +52,19 @@ func Envoy(files []*config.RatelimitFile) (string, []config.Warning, error) {
 		return cmp.Or(cmp.Compare(a.File, b.File), a.Line-b.Line, a.Column-b.Column, cmp.Compare(a.Cause, b.Cause))
 	})
 	c.notes = slices.Compact(c.notes) // an alias repeats its notes
-	text := write(policies, c.rules, c.notes)
-	if _, err := config.Parse("the result", []byte(text)); err != nil {
-		return "", nil, fmt.Errorf("the daemon would refuse %w", err)
+	text, sources := write(policies, c.rules, c.notes)
+	_, err := config.Parse("the result", []byte(text))
+	if e, ok := errors.AsType[*config.Error](err); ok {
+		source := sources[min(e.Line, len(sources))-1]
+		return "", nil, errorAt(node{At: cmp.Or(source, c.rules[len(c.rules)-1].from.At)}, "the daemon would refuse what this becomes: %s", e.Cause)
 	}
-	return text, c.notes, nil
+	return text, c.notes, err
 }
 
 type conversion struct {
-	rules []rule
-	notes []config.Warning
+	calendar bool
+	rules    []rule
+	notes    []config.Warning
 }
 
 // rule is one of ours, and the node that it comes from.
@@ -71,8 +82,8 @@ func errorAt(n node, format string, args ...any) error {
 	return &config.Error{File: n.At.File, Line: n.At.Line, Column: n.At.Column, Cause: fmt.Sprintf(format, args...)}
 }
 
-// inMatchOrder sorts every level of a tree, and leaves out the nodes that can have no rule.
-func (c *conversion) inMatchOrder(level []node) ([]node, error) {
+// inMatchOrder sorts every level of a tree, which is reached by way of path, and leaves out the nodes that never match.
+func (c *conversion) inMatchOrder(path []config.Entry, level []node) ([]node, error) {
 	seen := map[[2]string]node{}
 	for _, n := range level {
 		if first, ok := seen[[2]string{n.Name, n.Value}]; ok {
@@ -82,15 +93,16 @@ func (c *conversion) inMatchOrder(level []node) ([]node, error) {
 	}
 	var kept []node
 	for _, n := range slices.SortedStableFunc(slices.Values(level), func(a, b node) int { return breadth(a) - breadth(b) }) {
-		if cause := whyNoRule(n, kept); cause != "" {
-			c.note(n, "%.64q is left out, with all that is under it: %s", n.Entry, cause)
+		if i := slices.IndexFunc(kept, func(e node) bool { return e.Covers(n.Entry) }); i >= 0 {
+			c.note(n, "%.64q is left out, with all that is under it: it never matches, as the wildcard at %s:%d comes first",
+				n.Entry, kept[i].At.File, kept[i].At.Line)
 			continue
 		}
-		if strings.Contains(strings.TrimSuffix(n.Value, "*"), "*") {
-			c.note(n, "in %.64q only a final * is a wildcard; any other matches itself", n.Entry)
+		if cause := c.whyNoRule(n, path, level); cause != "" {
+			return nil, errorAt(n, "%.64q cannot be carried over: %s", n.Entry, cause)
 		}
 		var err error
-		if n.Nested, err = c.inMatchOrder(n.Nested); err != nil {
+		if n.Nested, err = c.inMatchOrder(append(slices.Clip(path), n.Entry), n.Nested); err != nil {
 			return nil, err
 		}
 		kept = append(kept, n)
@@ -109,30 +121,39 @@ func breadth(n node) int {
 	return 2
 }
 
-func whyNoRule(n node, earlier []node) string {
+// whyNoRule says why no rule of ours would give the answers that n does, or is "".
+func (c *conversion) whyNoRule(n node, path []config.Entry, level []node) string {
+	limit := cmp.Or(n.Limit, &config.RatelimitLimit{})
 	switch {
-	case n.Value == "" && strings.HasSuffix(n.Name, "*"):
-		return "a rule cannot have a wildcard in a key"
-	case strings.Contains(n.Name, "="):
-		return "a rule cannot have = in a key"
-	case n.Name != strings.TrimSpace(n.Name) || n.Value != strings.TrimSpace(n.Value):
-		return "a rule cannot have spaces around a key or a value"
+	case strings.ContainsAny(n.Name, "*="):
+		return "a rule cannot have * or = in a key"
+	case slices.ContainsFunc(append([]string{n.Name, n.Value, limit.Name}, limit.Replaces...), hasSpacesAround):
+		return "a rule cannot have spaces around a key, a value or a name"
+	case slices.ContainsFunc(path, func(e config.Entry) bool { return e.Name == n.Name && e.Value == n.Value && e.Shared != n.Shared }):
+		return "it is also above this, and only one of the two has share_threshold"
+	case !c.calendar && (limit.Unit == limiter.Month || limit.Unit == limiter.Year):
+		return "ratelimit's month is 30 days and its year 365, counted from 1970; to take those of the calendar, add --calendar"
 	}
-	if i := slices.IndexFunc(earlier, func(e node) bool { return e.Covers(n.Entry) }); i >= 0 {
-		return fmt.Sprintf("it never matches, as the wildcard at %s:%d comes first", earlier[i].At.File, earlier[i].At.Line)
+	// ratelimit looks up key_value, so the value of the key "user" can match the key "user_id".
+	for _, other := range level {
+		rest, longer := strings.CutPrefix(n.Name, other.Name+"_")
+		joined := config.Entry{Name: other.Name, Value: rest + "_" + cmp.Or(n.Value, "*")}
+		if longer && other.Value != "" && n.Open() && other.Overlaps(joined) {
+			return fmt.Sprintf("ratelimit joins a key and its value with _, and so can take it for %.64q at %s:%d", other.Entry, other.At.File, other.At.Line)
+		}
 	}
 	return ""
 }
+
+func hasSpacesAround(s string) bool { return s != strings.TrimSpace(s) }
 
 // flatten adds the rules for one level of a tree, which is reached by way of path.
 func (c *conversion) flatten(domain string, path []config.Entry, level []node) {
 	for i, n := range level {
 		here, start := append(slices.Clip(path), n.Entry), len(c.rules)
-		if slices.Contains(path, config.Entry{Name: n.Name, Value: n.Value, Shared: !n.Shared}) {
-			c.note(n, "%.64q is also above this, and only one has share_threshold: it will apply to both", n.Entry)
-		}
 		add := func(descriptor []config.Entry, from node) {
-			r := rule{config.EnvoyRule{Domain: domain, Descriptor: descriptor}, from}
+			r := rule{config.EnvoyRule{Domain: domain, Descriptor: descriptor, AsRatelimit: from.Limit != nil}, from}
+			r.QuotaMode = r.limited() && from.QuotaMode
 			if !slices.ContainsFunc(c.rules[start:], func(earlier rule) bool { return earlier.Covers(&r.EnvoyRule) }) {
 				c.rules = append(c.rules, r)
 			}
@@ -142,8 +163,8 @@ func (c *conversion) flatten(domain string, path []config.Entry, level []node) {
 		}
 		c.flatten(domain, here, n.Nested)
 		for _, later := range level[i+1:] {
-			if later.Covers(n.Entry) {
-				eachLimitedShape(later, here, func(shape []config.Entry) { add(shape, node{}) })
+			if later.Overlaps(n.Entry) {
+				eachLimitedShape(later, here, func(shape []config.Entry) { add(shape, node{At: n.At}) })
 			}
 		}
 	}
@@ -162,7 +183,7 @@ func eachLimitedShape(n node, path []config.Entry, do func([]config.Entry)) {
 // linkReplacements copies names and what they replace, but for names that no rule has.
 func (c *conversion) linkReplacements() error {
 	for i, r := range c.rules {
-		if r.from.Limit != nil {
+		if r.limited() { // ratelimit replaces nothing that is unlimited
 			c.rules[i].Name = r.from.Limit.Name
 		}
 	}
@@ -172,7 +193,7 @@ func (c *conversion) linkReplacements() error {
 		}
 		for _, name := range r.from.Limit.Replaces {
 			switch {
-			case name == r.Name:
+			case name == r.from.Limit.Name:
 				return errorAt(r.from, "the limit %.64q replaces itself", name)
 			case slices.ContainsFunc(c.rules, func(other rule) bool { return other.Domain == r.Domain && other.Name == name }):
 				c.rules[i].Replaces = append(c.rules[i].Replaces, name)

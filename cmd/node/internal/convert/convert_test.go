@@ -3,6 +3,7 @@ package convert
 import (
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -20,7 +21,7 @@ func convertText(texts ...string) (string, []config.Warning, error) {
 		}
 		files = append(files, file)
 	}
-	return Envoy(files)
+	return Envoy(files, false)
 }
 
 // inDomain is a file with one of descriptors on each line from the third.
@@ -64,15 +65,17 @@ type branch struct {
 	nested     []branch
 }
 
+var wildcards = map[string]*regexp.Regexp{
+	"*": regexp.MustCompile(""), "x*": regexp.MustCompile("^x"), "xy*": regexp.MustCompile("^xy"),
+	"*z": regexp.MustCompile("z$"), "x*z": regexp.MustCompile("^x.*z$"), "*y*": regexp.MustCompile("y"),
+}
+
 // quotaByWalking is the model of ratelimit's lookup.
 func quotaByWalking(level []branch, descriptor []config.Entry) int64 {
 	e := descriptor[0]
 	for _, fits := range []func(value string) bool{
 		func(value string) bool { return value == e.Value },
-		func(value string) bool {
-			prefix, wild := strings.CutSuffix(value, "*")
-			return wild && strings.HasPrefix(e.Value, prefix)
-		},
+		func(value string) bool { return wildcards[value] != nil && wildcards[value].MatchString(e.Value) },
 		func(value string) bool { return value == "" },
 	} {
 		for _, b := range level {
@@ -90,7 +93,7 @@ func quotaByWalking(level []branch, descriptor []config.Entry) int64 {
 
 func randomLevel(r *rand.Rand, depth int) (level []branch, text string) {
 	var items []string
-	values := []string{"", "x", "xy", "z", "x*", "xy*", "*"}
+	values := []string{"", "x", "xy", "z", "x*", "xy*", "*", "*z", "x*z", "*y*"}
 	for _, i := range r.Perm(2 * len(values))[:r.IntN(2*depth+1)] {
 		b := branch{key: []string{"a", "b"}[i%2], value: values[i/2]}
 		item := fmt.Sprintf("key: %s, value: %q", b.key, b.value)
@@ -146,7 +149,7 @@ func TestRulesSharePoliciesWhenThereAreTooMany(t *testing.T) {
 		descriptors = append(descriptors, fmt.Sprint("key: k", i, hourly))
 	}
 	cfg := parsed(t, inDomain(descriptors...))
-	if len(cfg.Policies) != 1 || len(cfg.Envoy) != len(descriptors) || !cfg.Envoy[0].WholeKey {
+	if len(cfg.Policies) != 2 || len(cfg.Envoy) != len(descriptors)+1 || !cfg.Envoy[0].WholeKey {
 		t.Errorf("got %d policies and %d rules, the first %+v", len(cfg.Policies), len(cfg.Envoy), cfg.Envoy[0])
 	}
 }
@@ -158,25 +161,47 @@ func TestLimitsThatLookAlikeCountApart(t *testing.T) {
 	}
 }
 
-func TestWhatIsNotCarriedOverIsNamedByLine(t *testing.T) {
+func TestWhatChangesNoAnswerIsLeftOutAndNamedByLine(t *testing.T) {
 	for descriptor, want := range map[string]string{
-		"key: k, detailed_metric: true":                                                "detailed_metric is left out",
-		"key: k, value_to_metric: true":                                                "value_to_metric is left out",
-		"key: k, quota_mode: true" + hourly:                                            "quota_mode becomes a dry run",
-		"key: k, rate_limit: {unit: day, shadow_mode: true}":                           "shadow_mode is at a level where ratelimit ignores it",
-		"key: k, rate_limit: {unit: month}":                                            "30 days",
-		"key: k, rate_limit: {unit: YEAR}":                                             "365 days",
-		"key: k, rate_limit: {unit: day, replaces: [{name: old}]}":                     `replaces "old", which is left out`,
-		"key: k, value: /a/*/b":                                                        "only a final * is a wildcard",
-		"key: k, value: x*, share_threshold: true, descriptors: [{key: k, value: x*}]": "it will apply to both",
-		"key: k*":                 "a wildcard in a key",
-		"key: k=v":                "= in a key",
-		"key: k, value: ' v'":     "spaces around",
-		"key: path, value: /a/b*": "the wildcard at a.yaml:3 comes first",
+		"key: k, detailed_metric: true":                            "detailed_metric is left out",
+		"key: k, value_to_metric: true":                            "value_to_metric is left out",
+		"key: k, rate_limit: {unit: day, shadow_mode: true}":       "shadow_mode is at a level where ratelimit ignores it",
+		"key: k, rate_limit: {unit: day, replaces: [{name: old}]}": `replaces "old", which is left out`,
+		"key: path, value: /a/b*":                                  "the wildcard at a.yaml:3 comes first",
 	} {
 		text, notes, err := convertText(inDomain("key: path, value: /a*", descriptor))
 		if err != nil || len(notes) != 1 || notes[0].Line != 4 || !strings.Contains(notes[0].Cause, want) || !strings.Contains(text, want) {
 			t.Errorf("%s gave %v, %v; want %q on line 4", descriptor, notes, err, want)
+		}
+	}
+}
+
+func TestWhatWouldChangeAnAnswerIsRefusedByLine(t *testing.T) {
+	var many []string
+	for i := range 1024 {
+		many = append(many, fmt.Sprint("key: k", i, hourly))
+	}
+	for _, c := range []struct {
+		text string
+		line int
+		want string
+	}{
+		{inDomain("key: k, rate_limit: {unit: month}"), 3, "--calendar"},
+		{inDomain("key: k, rate_limit: {unit: YEAR}"), 3, "--calendar"},
+		{inDomain("key: k, metadata: {backend: a}"), 3, "dynamic metadata"},
+		{inDomain("key: k, value: x*, share_threshold: true, descriptors: [{key: k, value: x*}]"), 3, "only one of the two"},
+		{inDomain("key: k*"), 3, "* or = in a key"},
+		{inDomain("key: k=v"), 3, "* or = in a key"},
+		{inDomain("key: k, value: ' v'"), 3, "spaces around"},
+		{inDomain("key: k, rate_limit: {unit: day, name: 'n '}"), 3, "spaces around"},
+		{"\ndomain: 'd '", 2, "spaces around"},
+		{inDomain("key: user, value: '*'", "key: user_id"), 4, `take it for "user=*" at a.yaml:3`},
+		{inDomain("key: j", "key: k, rate_limit: {unit: day, name: "+strings.Repeat("n", 200)+"}"), 4, "over the limit of 128"},
+		{inDomain(append(many, "key: last"+hourly)...), 1027, "over the limit of 1024"},
+	} {
+		_, _, err := convertText(c.text)
+		if err == nil || !strings.HasPrefix(err.Error(), fmt.Sprintf("a.yaml:%d:", c.line)) || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%.100q gave %v, want %q on line %d", c.text, err, c.want, c.line)
 		}
 	}
 }
@@ -188,7 +213,7 @@ func TestWhatRatelimitRefusesIsRefused(t *testing.T) {
 		inDomain("value: v"):              "a.yaml:3:4: descriptors: a descriptor needs a key",
 		inDomain("key: k", "key: k"):      `a.yaml:4:4: "k" is a duplicate: it is also at a.yaml:3`,
 		inDomain("key: k, ratelimit: {}"): `unknown field "ratelimit"`,
-		inDomain("key: k, value: v, share_threshold: true"):                         "ends in *",
+		inDomain("key: k, value: v, share_threshold: true"):                         "a value with a *",
 		inDomain("key: k, rate_limit: {unit: days}"):                                `"days"`,
 		inDomain("key: k, rate_limit: {unit: day, unlimited: true}"):                "has no unit",
 		inDomain("key: k, rate_limit: {unit: day, requests_per_unit: -1}"):          "not a whole number",

@@ -35,11 +35,11 @@ func (c *conversion) assignPolicies() (policies []policy) {
 	shared := map[owner]string{}
 	for i := range c.rules {
 		r := &c.rules[i]
-		p, o := policy{name: "unlimited"}, owner{}
-		// Exempt rules share a policy, and must count apart under a descriptor's own limit.
-		r.WholeKey = slices.ContainsFunc(r.Descriptor, config.Entry.Open)
+		p, o := policy{name: r.Domain + ".unlimited"}, owner{domain: r.Domain}
+		// A domain's exempt rules share a policy, and must count apart under a descriptor's own limit.
+		r.WholeKey = r.AsRatelimit && slices.ContainsFunc(r.Descriptor, config.Entry.Open)
 		if r.limited() {
-			p = policy{limit: c.limitOf(r.from), dryRun: r.from.Shadow}
+			p = policy{limit: limitOf(r.from.Limit), dryRun: r.from.Shadow}
 			o, r.WholeKey = owner{r.Domain, p}, crowded
 			if p.name = r.Domain + "." + pathName(r.Descriptor); crowded {
 				p.name = fmt.Sprintf("%s.%d_per_%s", r.Domain, r.from.Limit.Quota, r.from.Limit.Unit)
@@ -56,17 +56,13 @@ func (c *conversion) assignPolicies() (policies []policy) {
 func (r *rule) limited() bool { return r.from.Limit != nil && !r.from.Limit.Unlimited }
 
 // limitOf follows the calendar in UTC, since ratelimit counts its windows from the start of 1970.
-func (c *conversion) limitOf(n node) limiter.Limit {
-	switch n.Limit.Unit {
-	case limiter.Week:
+func limitOf(l *config.RatelimitLimit) limiter.Limit {
+	limit := limiter.Calendar(int64(l.Quota), l.Unit, nil)
+	if l.Unit == limiter.Week {
 		thursday := time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC)
-		return limiter.Calendar(int64(n.Limit.Quota), limiter.Week, nil).From(thursday)
-	case limiter.Month:
-		c.note(n, "the month is that of the calendar, where ratelimit's is 30 days")
-	case limiter.Year:
-		c.note(n, "the year is that of the calendar, where ratelimit's is 365 days")
+		return limit.From(thursday)
 	}
-	return limiter.Calendar(int64(n.Limit.Quota), n.Limit.Unit, nil)
+	return limit
 }
 
 // pathName is like the name of a limit in ratelimit's metrics.

@@ -3,39 +3,41 @@ package convert
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/ringfence/ringfence/cmd/node/internal/config"
 	"github.com/ringfence/ringfence/internal/notation"
-	"github.com/ringfence/ringfence/limiter"
 )
 
-// write gives the file's text, with one line for each policy and rule, and the notes as comments.
-func write(policies []policy, rules []rule, notes []config.Warning) string {
+// write gives the file's text, with one line for each policy and rule and the notes as comments,
+// and for each line the place that it comes from, if any.
+func write(policies []policy, rules []rule, notes []config.Warning) (text string, sources []config.Warning) {
 	var b strings.Builder
+	line := func(source config.Warning, text string) {
+		b.WriteString(text + "\n")
+		sources = append(sources, source)
+	}
+	var nowhere config.Warning
 	for _, note := range notes {
-		fmt.Fprintf(&b, "# %s\n", notation.Printable(note.String()))
+		line(nowhere, "# "+notation.Printable(note.String()))
 	}
-	if len(rules) == 0 {
-		return b.String() + "policies: {}\n"
-	}
-	b.WriteString("policies:\n")
+	line(nowhere, "headers: none  # Envoy makes its own, with enable_x_ratelimit_headers")
+	line(nowhere, "policies:")
 	for _, p := range policies {
-		limit, dryRun := "", ""
-		if p.limit != (limiter.Limit{}) {
-			limit = p.limit.String()
-		}
+		dryRun := ""
 		if p.dryRun {
 			dryRun = ", dry_run: true"
 		}
-		fmt.Fprintf(&b, "  %s: {limits: [%s]%s}\n", scalar(p.name), limit, dryRun)
+		first := rules[slices.IndexFunc(rules, func(r rule) bool { return r.Policy == p.name })]
+		line(first.from.At, fmt.Sprintf("  %s: {limits: [%s]%s}", scalar(p.name), p.limit, dryRun))
 	}
-	b.WriteString("envoy:  # the first match wins\n")
+	line(nowhere, "envoy:  # the first match wins")
 	for _, r := range rules {
-		fmt.Fprintf(&b, "  - {%s}\n", strings.Join(r.fields(), ", "))
+		line(r.from.At, "  - {"+strings.Join(r.fields(), ", ")+"}")
 	}
-	return b.String()
+	return b.String(), sources
 }
 
 func (r *rule) fields() []string {
@@ -45,7 +47,10 @@ func (r *rule) fields() []string {
 			shared = append(shared, e.String())
 		}
 	}
-	fields := []string{"domain: " + scalar(r.Domain), "descriptor: " + list(entries), "policy: " + scalar(r.Policy)}
+	fields := []string{"domain: " + scalar(r.Domain), "policy: " + scalar(r.Policy)}
+	if len(entries) > 0 {
+		fields = slices.Insert(fields, 1, "descriptor: "+list(entries))
+	}
 	if len(shared) > 0 {
 		fields = append(fields, "shared: "+list(shared))
 	}
@@ -58,8 +63,13 @@ func (r *rule) fields() []string {
 	if len(r.Replaces) > 0 {
 		fields = append(fields, "replaces: "+list(r.Replaces))
 	}
-	// In ratelimit, a descriptor's own limit always applies.
-	return append(fields, "allow_override: true")
+	if r.QuotaMode {
+		fields = append(fields, "quota_mode: true")
+	}
+	if r.AsRatelimit {
+		fields = append(fields, "as_ratelimit: true")
+	}
+	return fields
 }
 
 func list(items []string) string {

@@ -31,7 +31,7 @@ func (m member) self() node.Member {
 	return members[slices.IndexFunc(members, func(m node.Member) bool { return m.Self })]
 }
 
-// kill stops a node with no hand-over.
+// kill stops a node with no hand-off.
 func (m member) kill() {
 	ended, cancel := context.WithCancel(context.Background())
 	cancel()
@@ -75,7 +75,7 @@ func (c *cluster) stop() {
 	}
 }
 
-// settle waits until every key is with its owner, and has a backup.
+// settle waits until every key is with its preferred primary, and has a backup.
 func (c *cluster) settle(ctx context.Context) error {
 	return await(ctx, "the nodes to settle", func() bool {
 		backedUp := 0
@@ -90,8 +90,8 @@ func (c *cluster) settle(ctx context.Context) error {
 	})
 }
 
-// owner gives the index of the member that holds a key once the cluster has settled.
-func (c *cluster) owner(policy, key string) int {
+// primary gives the index of the member that decides for a key once the cluster has settled.
+func (c *cluster) primary(policy, key string) int {
 	var r ring.Ring
 	for _, m := range c.members {
 		r = append(r, ring.NewMember(m.self().Name))

@@ -85,7 +85,7 @@ func (s *show) crash(ctx context.Context) error {
 	if err := s.settle(ctx); err != nil {
 		return err
 	}
-	victim := s.remove(s.owner(api(quota).Name, "dave"))
+	victim := s.remove(s.primary(api(quota).Name, "dave"))
 	victim.kill()
 	s.say("4. %s, which holds dave's count, crashes. Its backup takes over.", victim.letter)
 	if err := s.spend(ctx, "dave", api(quota), "dave", quota-spentEarly, 2); err != nil {

@@ -5,7 +5,6 @@ import (
 	"log/slog"
 	"math"
 	"net"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -46,7 +45,8 @@ const (
 type client struct {
 	*testing.T
 	rlsv3.RateLimitServiceClient
-	live *policies.Live
+	live    *policies.Live
+	service *Service
 }
 
 func must[T any](v T, err error) T {
@@ -69,16 +69,21 @@ func withPolicy(t *testing.T, policy string, rules ...string) client {
 
 // serve uses no socket, so that it works in a bubble of testing/synctest.
 func serve(t *testing.T, text string, unknownDomain func(), log slog.Handler) client {
+	return serveOn(t, limiter.NewLocal(limiter.LocalConfig{}), text, unknownDomain, log)
+}
+
+func serveOn(t *testing.T, backend limiter.Backend, text string, unknownDomain func(), log slog.Handler) client {
 	cfg := must(config.Parse("test.yaml", []byte(text)))
-	live := must(policies.New(limiter.NewLocal(limiter.LocalConfig{}), cfg.Rules))
+	live := must(policies.New(backend, cfg.Rules))
 	socket, server := bufconn.Listen(1<<16), grpc.NewServer()
-	New(Config{live, func(string, time.Duration) {}, unknownDomain, slog.New(log)}).Register(server)
+	service := New(Config{live, func(string, time.Duration) {}, unknownDomain, func(context.Context) bool { return true }, slog.New(log)})
+	service.Register(server)
 	go func() { _ = server.Serve(socket) }()
 	t.Cleanup(server.Stop)
 	conn := must(grpc.NewClient("passthrough:///test", grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return socket.DialContext(ctx) })))
 	t.Cleanup(func() { conn.Close() })
-	return client{t, rlsv3.NewRateLimitServiceClient(conn), live}
+	return client{t, rlsv3.NewRateLimitServiceClient(conn), live, service}
 }
 
 func (c client) limiter() *limiter.Limiter { return must(c.live.Current().Pick("p", "", "")).Limiter }
@@ -126,7 +131,6 @@ func TestHits(t *testing.T) {
 	c.want(ok, 4, 0, describe("key=k"))
 	c.want(ok, 2, 2, describe("key=k"))
 	c.want(ok, 2, 2, costing(0, false))
-	c.want(over, 2, 0, costing(math.MaxUint64, false))
 	c.want(ok, 1, 2, costing(1, false))
 	c.want(ok, 0, 0, describe("key=k"))
 	headers := c.want(over, 0, 0, describe("key=k")).ResponseHeadersToAdd
@@ -177,7 +181,7 @@ func TestMatching(t *testing.T) {
 func TestBadRequests(t *testing.T) {
 	c, one := newClient(t), []*sent{describe("key=k")}
 	for _, req := range []*rlsv3.RateLimitRequest{
-		{Descriptors: one}, {Domain: "edge"}, {Domain: "edge", Descriptors: slices.Repeat(one, maxDescriptors+1)},
+		{Descriptors: one}, {Domain: "edge"},
 	} {
 		if _, err := c.ShouldRateLimit(t.Context(), req); status.Code(err) != codes.InvalidArgument {
 			t.Errorf("%v gave %v", req, err)

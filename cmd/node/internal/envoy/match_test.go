@@ -17,19 +17,33 @@ import (
 	"github.com/ringfence/ringfence/cmd/node/internal/config"
 )
 
-func TestAFinalStarMatchesAPrefix(t *testing.T) {
-	c := withPolicy(t, "limits: [5/h]", "descriptor: [path=/api/*]", "descriptor: [path=/files/*], shared: [path]", "descriptor: [path=/a*z]")
+func TestAStarMatchesAnyText(t *testing.T) {
+	c := withPolicy(t, "limits: [5/h]", "descriptor: [path=/api/*]", "descriptor: [path=/files/*], shared: [path]",
+		"descriptor: [path=/v*/*/export], shared: [path]", "descriptor: [path=/ab*ba]")
 	c.want(ok, 4, 1, describe("path=/api/users"))
 	c.want(ok, 4, 1, describe("path=/api/"))
 	c.wantUsed("/api/users", 1)
 	c.want(ok, 4, 1, describe("path=/files/a"))
 	c.want(ok, 3, 1, describe("path=/files/b"))
-	c.want(ok, 4, 1, describe("path=/a*z"))
-	for _, entry := range []string{"path=/api", "path=/v1/api/users", "path=/abz", "other=/api/users"} {
+	c.wantUsed("path=%2Ffiles%2F*", 2)
+	c.want(ok, 4, 1, describe("path=/v1/a/b/export"))
+	c.want(ok, 3, 1, describe("path=/v//export"))
+	c.want(ok, 4, 1, describe("path=/abba"))
+	for _, entry := range []string{"path=/api", "path=/v1/api/users", "path=/v1/export", "path=/v1/a/export/", "path=/aba", "other=/api/users"} {
 		if st := c.ask(1, describe(entry)).Statuses[0]; st.CurrentLimit != nil {
 			t.Errorf("%s matched: %v", entry, st)
 		}
 	}
+}
+
+func TestAnIPv6ClientCountsAsItsSubnet(t *testing.T) {
+	c := withPolicy(t, `limits: [5/h], tiers: {big: {limits: [50/h]}}, keys: {"2001:DB8:7::15": big}`, "descriptor: [remote_address]", "descriptor: [key]")
+	c.want(ok, 4, 1, describe("remote_address=2001:db8:7::1"))
+	c.want(ok, 3, 1, describe("remote_address=2001:db8:7::2"))
+	c.want(ok, 47, 1, describe("remote_address=2001:db8:7::15"))
+	c.wantUsed("2001:db8:7::/64", 3)
+	c.want(ok, 4, 1, describe("remote_address=2001:db8:8::1"))
+	c.want(ok, 4, 1, describe("key=2001:db8:7::1"))
 }
 
 func TestTheFirstMatchStandsAndAWarningNamesBothLines(t *testing.T) {
@@ -100,14 +114,13 @@ func TestAnUnknownDomainIsAllowedCountedAndLogged(t *testing.T) {
 }
 
 func TestAValueThatIsNotUTF8IsLimited(t *testing.T) {
-	cfg := newClient(t).live
-	s := New(Config{cfg, func(string, time.Duration) {}, nil, nil})
+	s := newClient(t).service
 	message := must(proto.Marshal(&rlsv3.RateLimitRequest{Domain: "edge", HitsAddend: 5, Descriptors: []*sent{describe("key=caf?")}}))
 	for i, step := range []struct {
 		last byte
 		want rlsv3.RateLimitResponse_Code
 	}{{0xe9, ok}, {0xe9, over}, {0xe8, ok}} {
-		if got := must(s.shouldRateLimit(t.Context(), bytes.Replace(message, []byte("?"), []byte{step.last}, 1))).OverallCode; got != step.want {
+		if got := must(s.shouldRateLimit(t.Context(), must(readRequest(bytes.Replace(message, []byte("?"), []byte{step.last}, 1))))).OverallCode; got != step.want {
 			t.Errorf("request %d got %v, want %v", i, got, step.want)
 		}
 	}

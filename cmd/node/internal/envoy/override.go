@@ -7,30 +7,32 @@ import (
 
 	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
 
+	"github.com/ringfence/ringfence/cmd/node/internal/policies"
 	"github.com/ringfence/ringfence/limiter"
 )
 
 const day = 24 * time.Hour
 
-// applyTo gives l with o in place of its limits. An override that is absent or makes no
-// sense leaves l as it is, since an error would let the request through.
-func (o override) applyTo(l *limiter.Limiter, backend limiter.Backend) *limiter.Limiter {
+// isSet is false for an override that makes no sense, since an error would let the request through.
+func (o override) isSet() bool {
+	_, length := o.period()
+	return length > 0 && time.Duration(o.multiplier) <= math.MaxInt64/length
+}
+
+// applyTo gives t with o in place of its limits, or t itself if the limiter refuses o.
+func (o override) applyTo(t policies.Tier, backend limiter.Backend, asRatelimit bool) policies.Tier {
 	unit, length := o.period()
-	times := time.Duration(max(o.multiplier, 1))
-	if length == 0 || times > math.MaxInt64/length {
-		return l
-	}
-	p := l.Policy()
+	times, p := time.Duration(max(o.multiplier, 1)), t.Policy()
 	limit := limiter.FixedWindow(int64(o.quota), times*length)
 	// The windows are of the policy's kind, so that usage carries over where the periods agree.
-	if times == 1 && (length > day || slices.ContainsFunc(p.Limits, isCalendar)) {
+	if times == 1 && (asRatelimit || length > day || slices.ContainsFunc(p.Limits, isCalendar)) {
 		limit = limiter.Calendar(int64(o.quota), unit, nil)
 	}
-	p.Limits = []limiter.Limit{limit}
+	p.Limits, p.DryRun = []limiter.Limit{limit}, p.DryRun && !asRatelimit
 	if overridden, err := limiter.New(backend, p); err == nil {
-		return overridden
+		t.Limiter, t.DryRun = overridden, p.DryRun
 	}
-	return l
+	return t
 }
 
 func isCalendar(l limiter.Limit) bool { return l.Algorithm() == limiter.AlgorithmCalendar }

@@ -9,10 +9,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 )
 
-const (
-	maxDescriptors = 64
-	maxEntries     = 64
-)
+const maxEntries = 32
 
 // request is a RateLimitRequest. The generated type cannot stand in for it: that refuses
 // a string that is not UTF-8, Envoy copies any bytes from a client's header into one, and a
@@ -46,6 +43,10 @@ func (r *request) cost(d *descriptor) int64 {
 	return int64(max(r.hits, 1))
 }
 
+// statesHits reports whether Envoy was told what d costs. That is how it reports the cost of a
+// response, and nothing in the message tells such a report from a request.
+func (r *request) statesHits(d *descriptor) bool { return d.hasHits || r.hits > 1 }
+
 func readRequest(message []byte) (*request, error) {
 	r := &request{}
 	err := eachField(message, func(f field) error {
@@ -54,7 +55,7 @@ func readRequest(message []byte) (*request, error) {
 			r.domain = string(f.bytes)
 		case bytesAt(2):
 			if len(r.descriptors) == maxDescriptors {
-				return fmt.Errorf("the descriptors are over the limit of %d", maxDescriptors)
+				return fmt.Errorf("%w: its descriptors are over the limit of %d", errTooLarge, maxDescriptors)
 			}
 			r.descriptors = append(r.descriptors, descriptor{})
 			return eachField(f.bytes, r.descriptors[len(r.descriptors)-1].read)

@@ -1,9 +1,9 @@
 package envoy
 
 import (
-	"maps"
 	"net/http"
 	"slices"
+	"strings"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	rlsv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
@@ -13,21 +13,54 @@ import (
 )
 
 func respond(style httplimit.HeaderStyle, claims []claim) *rlsv3.RateLimitResponse {
-	resp := &rlsv3.RateLimitResponse{}
-	tightest := claims[0].decision
-	for _, v := range claims {
-		resp.Statuses = append(resp.Statuses, statusOf(v.decision))
-		if tighter(v.decision, tightest) {
-			tightest = v.decision
-		}
+	tightest := verdict(claims)
+	resp := &rlsv3.RateLimitResponse{OverallCode: codeOf(tightest)}
+	for i := range claims {
+		resp.Statuses = append(resp.Statuses, claims[i].status())
 	}
-	resp.OverallCode = codeOf(tightest)
-	headers := http.Header{}
-	style.Write(headers, tightest)
-	for _, name := range slices.Sorted(maps.Keys(headers)) {
-		resp.ResponseHeadersToAdd = append(resp.ResponseHeadersToAdd, &corev3.HeaderValue{Key: name, Value: headers.Get(name)})
+	if style != httplimit.HeadersNone || !tightest.Allowed { // Otherwise there are none, and their map is spared.
+		resp.ResponseHeadersToAdd = headersOf(style, tightest)
 	}
 	return resp
+}
+
+// headersOf gives them in order of name, and makes them in one array.
+func headersOf(style httplimit.HeaderStyle, d limiter.Decision) []*corev3.HeaderValue {
+	headers := http.Header{}
+	style.Write(headers, d)
+	values, list := make([]corev3.HeaderValue, len(headers)), make([]*corev3.HeaderValue, 0, len(headers))
+	for name, value := range headers {
+		h := &values[len(list)]
+		h.Key, h.Value = name, value[0]
+		list = append(list, h)
+	}
+	slices.SortFunc(list, func(a, b *corev3.HeaderValue) int { return strings.Compare(a.Key, b.Key) })
+	return list
+}
+
+// verdict is the decision that answers the request: the tightest. The claims in quota mode are
+// alternatives, so of them only the loosest counts.
+func verdict(claims []claim) limiter.Decision {
+	none := uncounted()
+	tightest := &none
+	var loosest *limiter.Decision
+	for i := range claims {
+		c, d := &claims[i], &claims[i].decision
+		if c.tier.DryRun {
+			d = &none
+		}
+		switch {
+		case c.rule == nil:
+		case !c.rule.QuotaMode && tighter(*d, *tightest):
+			tightest = d
+		case c.rule.QuotaMode && (loosest == nil || tighter(*loosest, *d)):
+			loosest = d
+		}
+	}
+	if loosest != nil && tighter(*loosest, *tightest) {
+		return *loosest
+	}
+	return *tightest
 }
 
 // tighter puts the longest denial first, then the quota with least remaining, then any cap.

@@ -3,15 +3,19 @@ package envoy
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
+	"slices"
+	"sync/atomic"
 	"time"
 
 	rlsv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/types/known/emptypb"
 
+	"github.com/ringfence/ringfence/cmd/node/internal/config"
 	"github.com/ringfence/ringfence/cmd/node/internal/policies"
 )
 
@@ -21,17 +25,20 @@ type Config struct {
 	Observe func(route string, took time.Duration)
 	// UnknownDomain counts a request whose domain no rule has.
 	UnknownDomain func()
-	Log           *slog.Logger
+	// MayRefund reports whether a call's negative hits count.
+	MayRefund func(call context.Context) bool
+	Log       *slog.Logger
 }
 
 // Service answers Envoy from the rules in force.
 type Service struct {
 	cfg      Config
-	warnings *domainWarnings
+	warnings *warnings
+	weight   atomic.Int64 // of the large calls under way
 }
 
 // New makes a Service, which needs no closing.
-func New(cfg Config) *Service { return &Service{cfg, newDomainWarnings(cfg.Log)} }
+func New(cfg Config) *Service { return &Service{cfg: cfg, warnings: newWarnings(cfg.Log)} }
 
 // Register serves s on server.
 func (s *Service) Register(server grpc.ServiceRegistrar) {
@@ -41,35 +48,35 @@ func (s *Service) Register(server grpc.ServiceRegistrar) {
 	server.RegisterService(&service, s)
 }
 
-// handle takes the message as an Empty, which keeps all its bytes unread for [readRequest].
-func (s *Service) handle(_ any, ctx context.Context, receive func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) {
-	message := &emptypb.Empty{}
-	if err := receive(message); err != nil {
-		return nil, err
+// handle takes no interceptor, as there is no generated message to give one.
+func (s *Service) handle(_ any, ctx context.Context, _ func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
+	weight := scale{shared: &s.weight}
+	defer weight.release()
+	req, err := receive(ctx, &weight)
+	switch {
+	case err == nil:
+		return s.shouldRateLimit(ctx, req)
+	case errors.Is(err, errTooLarge):
+		s.warnings.warn(ctx, "size", "a request from Envoy is denied unread", slog.Any("cause", err))
+		return &rlsv3.RateLimitResponse{OverallCode: rlsv3.RateLimitResponse_OVER_LIMIT}, nil
+	case ctx.Err() != nil:
+		return nil, status.FromContextError(ctx.Err()).Err()
 	}
-	answer := func(ctx context.Context, _ any) (any, error) {
-		return s.shouldRateLimit(ctx, message.ProtoReflect().GetUnknown())
-	}
-	if intercept == nil {
-		return answer(ctx, message)
-	}
-	return intercept(ctx, message, &grpc.UnaryServerInfo{Server: s, FullMethod: rlsv3.RateLimitService_ShouldRateLimit_FullMethodName}, answer)
+	return nil, status.Error(codes.InvalidArgument, err.Error())
 }
 
-func (s *Service) shouldRateLimit(ctx context.Context, message []byte) (*rlsv3.RateLimitResponse, error) {
-	req, err := readRequest(message)
-	if err != nil {
-		return nil, status.Error(codes.InvalidArgument, err.Error())
-	}
+func (s *Service) shouldRateLimit(ctx context.Context, req *request) (*rlsv3.RateLimitResponse, error) {
 	defer func(start time.Time) { s.cfg.Observe("envoy", time.Since(start)) }(time.Now())
 
 	set := s.cfg.Live.Current()
-	if !hasDomain(set.Envoy, req.domain) {
+	if !slices.ContainsFunc(set.Envoy, func(r config.EnvoyRule) bool { return r.Domain == req.domain }) {
 		s.cfg.UnknownDomain()
-		s.warnings.warn(ctx, req.domain)
+		domain := fmt.Sprintf("%.128s", req.domain)
+		s.warnings.warn(ctx, "domain "+domain, "Envoy asks about a domain that no rule has, so its requests are not limited", slog.String("domain", domain))
 	}
 	claims, err := claimsOf(set, req)
 	if err == nil {
+		s.dropForbiddenRefunds(ctx, claims)
 		err = decide(ctx, set.Backend, claims)
 	}
 	switch {
@@ -79,4 +86,14 @@ func (s *Service) shouldRateLimit(ctx context.Context, message []byte) (*rlsv3.R
 		return nil, status.FromContextError(ctx.Err()).Err()
 	}
 	return nil, status.Error(codes.Unavailable, err.Error())
+}
+
+// dropForbiddenRefunds does not fail the call, since Envoy would then admit it whatever its other descriptors say.
+func (s *Service) dropForbiddenRefunds(ctx context.Context, claims []claim) {
+	for i := range claims {
+		if c := &claims[i]; c.refund && c.cost > 0 && !s.cfg.MayRefund(ctx) {
+			c.cost = 0
+			s.warnings.warn(ctx, "refund", "Envoy's negative hits are ignored, since a refund needs the admin token", slog.String("policy", c.rule.Policy))
+		}
+	}
 }

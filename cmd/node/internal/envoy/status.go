@@ -11,8 +11,48 @@ import (
 	"github.com/ringfence/ringfence/limiter"
 )
 
+// status tells nothing of a dry run, since Envoy can make headers of it. ratelimit does tell.
+func (c *claim) status() *rlsv3.RateLimitResponse_DescriptorStatus {
+	switch {
+	case c.rule != nil && c.rule.AsRatelimit:
+		return c.ratelimitsStatus()
+	case c.tier.DryRun:
+		return statusOf(uncounted())
+	}
+	st := statusOf(c.decision)
+	if st.CurrentLimit != nil {
+		st.CurrentLimit.Name = c.decision.Limit.String()
+	}
+	return st
+}
+
+func (c *claim) ratelimitsStatus() *rlsv3.RateLimitResponse_DescriptorStatus {
+	st, limit := statusOf(c.decision), c.decision.Limit
+	if st.CurrentLimit == nil {
+		if c.decision.Allowed {
+			st.LimitRemaining = math.MaxUint32
+		}
+		return st
+	}
+	st.CurrentLimit.Name = c.rule.Name
+	if limit.Unit() == limiter.Week {
+		st.CurrentLimit.Unit = rlsv3.RateLimitResponse_RateLimit_WEEK
+	}
+	if reset := st.DurationUntilReset; reset.Nanos > 0 {
+		reset.Seconds, reset.Nanos = reset.Seconds+1, 0
+	}
+	return st
+}
+
+// statusOf leaves the limit unnamed, since to word one is costly and ratelimit has its own names.
 func statusOf(d limiter.Decision) *rlsv3.RateLimitResponse_DescriptorStatus {
-	st := &rlsv3.RateLimitResponse_DescriptorStatus{Code: codeOf(d)}
+	parts := new(struct { // one allocation for the three messages
+		status rlsv3.RateLimitResponse_DescriptorStatus
+		limit  rlsv3.RateLimitResponse_RateLimit
+		reset  durationpb.Duration
+	})
+	st := &parts.status
+	st.Code = codeOf(d)
 	locked := !d.Allowed && d.Reason == limiter.Locked
 	waits := locked || !d.Allowed && d.RetryAfter != limiter.Forever
 	if !hasLimit(d) && !waits {
@@ -22,13 +62,15 @@ func statusOf(d limiter.Decision) *rlsv3.RateLimitResponse_DescriptorStatus {
 	if waits {
 		reset = max(reset, d.RetryAfter)
 	}
-	st.DurationUntilReset = durationpb.New(reset)
+	st.DurationUntilReset = &parts.reset
+	parts.reset.Seconds, parts.reset.Nanos = int64(reset/time.Second), int32(reset%time.Second)
 	if !locked {
 		st.LimitRemaining = saturate(d.Remaining)
 	}
 	if hasLimit(d) {
 		n, unit := rateOf(d)
-		st.CurrentLimit = &rlsv3.RateLimitResponse_RateLimit{Name: d.Limit.String(), RequestsPerUnit: saturate(n), Unit: unit}
+		st.CurrentLimit = &parts.limit
+		parts.limit.RequestsPerUnit, parts.limit.Unit = saturate(n), unit
 	}
 	return st
 }

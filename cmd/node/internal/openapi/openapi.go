@@ -4,6 +4,7 @@ package openapi
 
 import (
 	"cmp"
+	"maps"
 	"net/http"
 	"reflect"
 	"slices"
@@ -68,7 +69,9 @@ func (d document) operation(route rest.Route) *huma.Operation {
 		Parameters:  d.parameters(route.Parameters),
 		Responses:   d.responses(route),
 	}
-	if route.Body != nil {
+	if route.Body == reflect.TypeFor[rest.None]() {
+		op.RequestBody = &huma.RequestBody{Content: asJSON(&huma.Schema{Type: huma.TypeObject, Nullable: true, AdditionalProperties: false})}
+	} else if route.Body != nil {
 		op.RequestBody = &huma.RequestBody{Required: true, Content: asJSON(d.request(route.Body))}
 	} else if route.Takes != "" {
 		// No route reads Content-Type, and every tool can send a file as plain bytes.
@@ -110,27 +113,28 @@ func (d document) responses(route rest.Route) map[string]*huma.Response {
 	}
 	switch {
 	case route.Answer != nil:
-		add(http.StatusOK, "Done.", asJSON(d.schema(route.Answer)))
+		add(http.StatusOK, "Done.", asJSON(d.answer(route.Answer)))
 	case route.Gives != "":
 		add(http.StatusOK, "Done.", map[string]*huma.MediaType{route.Gives: {}})
 	}
-	failure := d.schema(reflect.TypeFor[rest.Failure]())
+	failure := d.answer(reflect.TypeFor[rest.Failure]())
 	add(http.StatusServiceUnavailable, "The cluster does not answer, or the daemon is joining or stopping.", asJSON(failure))
 	if route.Need != rest.Public {
 		add(http.StatusBadRequest, "Bad input. The error names the field.", asJSON(failure))
 		add(http.StatusUnauthorized, "The token is missing or wrong.", asJSON(failure))
-		add(http.StatusForbidden, "The token is read-only, or the origin or host is foreign.", asJSON(failure))
+		add(http.StatusForbidden, "The token does not allow this, or the origin or host is foreign.", asJSON(failure))
 		add(http.StatusNotFound, "The policy is unknown, or the route is on the other listener.", asJSON(failure))
-		add(http.StatusNotImplemented, "A member of the last release cannot make this call. Finish the upgrade.", asJSON(failure))
 	}
-	if route.Need == rest.Write {
+	if route.Need.Has(rest.Check) {
+		add(http.StatusGone, "The ticket is too old to be settled again.", asJSON(failure))
+		add(http.StatusUnprocessableEntity, "The Idempotency-Key was used before with another cost.", asJSON(failure))
 		add(http.StatusInsufficientStorage, "The key is new, and the store is full of keys that it may not forget.", asJSON(failure))
 	}
 	if route.Body != nil {
 		add(http.StatusRequestEntityTooLarge, "The body is too large.", asJSON(failure))
 	}
 	if route.Denial != nil {
-		denial := d.schema(route.Denial)
+		denial := d.answer(route.Denial)
 		add(http.StatusTooManyRequests, "Denied.", asJSON(denial))
 		add(http.StatusServiceUnavailable, "Denied by the policy's fallback, or no decision could be made.",
 			asJSON(&huma.Schema{AnyOf: []*huma.Schema{denial, failure}}))
@@ -141,28 +145,39 @@ func (d document) responses(route rest.Route) map[string]*huma.Response {
 	return responses
 }
 
-func (d document) schema(t reflect.Type) *huma.Schema {
-	return d.Components.Schemas.Schema(t, true, "")
+// answer is the schema of an answer, which allows what a later release may add.
+func (d document) answer(t reflect.Type) *huma.Schema {
+	return d.edit(d.Components.Schemas.Schema(t, true, ""), func(s *huma.Schema) {
+		if s.AdditionalProperties == false {
+			s.AdditionalProperties = nil
+		}
+		s.Enum = nil
+	})
 }
 
 // request is the schema of a body, in which null stands for a field that is left out.
 func (d document) request(t reflect.Type) *huma.Schema {
-	ref := d.schema(t)
-	d.allowNulls(ref)
-	return ref
+	return d.edit(d.Components.Schemas.Schema(t, true, ""), func(s *huma.Schema) {
+		for name, field := range s.Properties {
+			field.Nullable = !slices.Contains(s.Required, name)
+		}
+	})
 }
 
-func (d document) allowNulls(s *huma.Schema) {
+// edit changes root and every schema within it, and gives root.
+func (d document) edit(root *huma.Schema, change func(*huma.Schema)) *huma.Schema {
+	s := root
 	if s.Ref != "" {
 		s = d.Components.Schemas.SchemaFromRef(s.Ref)
 	}
-	if s.Items != nil {
-		d.allowNulls(s.Items)
+	change(s)
+	values, _ := s.AdditionalProperties.(*huma.Schema) // of a map
+	for _, inner := range append(slices.Collect(maps.Values(s.Properties)), s.Items, values) {
+		if inner != nil {
+			d.edit(inner, change)
+		}
 	}
-	for name, field := range s.Properties {
-		field.Nullable = !slices.Contains(s.Required, name)
-		d.allowNulls(field)
-	}
+	return root
 }
 
 func asJSON(s *huma.Schema) map[string]*huma.MediaType {

@@ -46,12 +46,13 @@ func (l *Live) Current() *Set { return l.current.Load() }
 func (l *Live) Replace(rules config.Rules) error {
 	s := &Set{Rules: rules, Backend: l.backend, byName: map[string]policy{}}
 	for _, p := range rules.Policies {
-		tiers := map[string]*limiter.Limiter{}
+		tiers := map[string]Tier{}
 		for _, t := range append([]config.Tier{{Policy: p.Policy}}, p.Tiers...) {
-			var err error
-			if tiers[t.Name], err = limiter.New(l.backend, t.Policy); err != nil {
+			made, err := limiter.New(l.backend, t.Policy)
+			if err != nil {
 				return err
 			}
+			tiers[t.Name] = Tier{made, t.Name, t.Policy.DryRun, t.Policy.Penalty.Lock > 0}
 		}
 		s.byName[p.Name] = policy{tiers, assignmentsOf(p)}
 	}
@@ -74,7 +75,7 @@ type Set struct {
 }
 
 type policy struct {
-	tiers map[string]*limiter.Limiter // "" is the policy itself
+	tiers map[string]Tier // "" is the policy itself
 	keys  assignments
 }
 
@@ -82,6 +83,8 @@ type policy struct {
 type Tier struct {
 	*limiter.Limiter
 	Name string // "" for the policy itself
+
+	DryRun, Penalizes bool // of its policy, which is costly to copy
 }
 
 // ListedTier names the tier that a policy gives to key itself, leaving networks aside.
@@ -96,9 +99,9 @@ func (s *Set) Pick(name, tier, key string) (Tier, error) {
 	if tier == "" {
 		tier = p.keys.tier(key)
 	}
-	l, ok := p.tiers[tier]
+	t, ok := p.tiers[tier]
 	if !ok {
 		return Tier{}, fmt.Errorf("%w %.128q; policy %q has %s", ErrUnknownTier, tier, name, notation.Choices(maps.Keys(p.tiers)))
 	}
-	return Tier{Limiter: l, Name: tier}, nil
+	return t, nil
 }

@@ -9,11 +9,11 @@ import (
 const (
 	// Envoy passes on 60 KiB of a client's headers by default, and nginx 32 KiB.
 	maxHeaderBytes = 64 << 10
-	// A message has room for two descriptors that each quote such headers whole.
-	maxMessageBytes   = 128 << 10
+	// This is for the health service. Envoy's service reads and weighs its own messages.
+	maxMessageBytes   = 4 << 10
 	maxMetadataBytes  = 8 << 10
 	maxHandshakeBytes = 16 << 10
-	maxStreams        = 128 // of one gRPC connection
+	maxStreams        = 1024 // of one gRPC connection
 
 	// This is longer than nginx, Traefik and Caddy keep an idle connection, so that they close it first.
 	idleTimeout = 3 * time.Minute
@@ -58,5 +58,5 @@ func adminBounds() bounds {
 }
 
 func grpcBounds() bounds {
-	return bounds{connections: 1024, grace: time.Second, readTimeout: 10 * time.Second, calls: 384, healthCalls: 32, watches: 1024}
+	return bounds{connections: 1024, grace: time.Second, readTimeout: 10 * time.Second, calls: 3072, healthCalls: 32, watches: 1024}
 }

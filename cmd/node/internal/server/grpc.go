@@ -2,8 +2,6 @@ package server
 
 import (
 	"context"
-	"crypto/sha256"
-	"crypto/subtle"
 	"net"
 	"strings"
 	"time"
@@ -28,19 +26,17 @@ const (
 	streamWorkers = 64
 
 	maxServiceNameBytes = 256
+	slotMetadataBytes   = 2 << 10
 )
 
-// serveGRPC is like serveHTTP. If token is not "", every call but health's must carry it.
+// serveGRPC is like serveHTTP. Every call but health's must satisfy access.
 // leave makes the health checks fail.
-func (l listener) serveGRPC(register func(grpc.ServiceRegistrar), token string, failed chan<- error) (leave func(), stop func(drain time.Duration)) {
+func (l listener) serveGRPC(register func(grpc.ServiceRegistrar), access grpcAccess, failed chan<- error) (leave func(), stop func(drain time.Duration)) {
 	if l.socket == nil {
 		return func() {}, func(time.Duration) {}
 	}
 	b := l.socket.bounds
-	streams := &streams{timeout: b.readTimeout, calls: budget{most: b.calls}, healthCalls: budget{most: b.healthCalls}}
-	if token != "" {
-		streams.token = new(sha256.Sum256([]byte(token)))
-	}
+	streams := &streams{access: access, timeout: b.readTimeout, calls: slots{most: b.calls}, healthCalls: slots{most: b.healthCalls}}
 	s := grpc.NewServer(
 		grpc.InTapHandle(streams.admit),
 		grpc.MaxRecvMsgSize(maxMessageBytes),
@@ -82,52 +78,52 @@ func (c grpcConn) Read(p []byte) (int, error) {
 
 // streams judges each stream by its headers, before it costs a goroutine or a buffer.
 type streams struct {
-	token              *[sha256.Size]byte // a digest, which hides the token's length too
+	access             grpcAccess
 	timeout            time.Duration
-	calls, healthCalls budget
+	calls, healthCalls slots
 }
 
 func (s *streams) admit(ctx context.Context, info *tap.Info) (context.Context, error) {
 	slots := &s.calls
 	if strings.HasPrefix(info.FullMethodName, "/grpc.health.v1.Health/") {
 		slots = &s.healthCalls
-	} else if !s.authorized(info.Header["authorization"]) {
+	} else if !s.access.mayCall(info.Header["authorization"]) {
 		return ctx, status.Error(codes.Unauthenticated, "the check token is missing or wrong")
 	}
-	if !slots.take(1) {
+	ctx, held, cancel := s.limitTime(ctx, info.FullMethodName)
+	if !slots.take(slotsFor(info), held.Done()) {
+		cancel()
 		return ctx, status.Errorf(codes.ResourceExhausted, "the listener is at its limit of %d calls at once", slots.most)
 	}
-	if info.FullMethodName == healthv1.Health_Watch_FullMethodName {
-		return s.admitWatch(ctx), nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, s.timeout)
-	context.AfterFunc(ctx, func() { cancel(); slots.give(1) })
 	return ctx, nil
 }
 
-func (s *streams) authorized(values []string) bool {
-	if s.token == nil || len(values) != 1 {
-		return s.token == nil
+// slotsFor counts a call as several if its metadata is far larger than Envoy's.
+func slotsFor(info *tap.Info) int64 {
+	size := 0
+	for name, values := range info.Header {
+		for _, value := range values {
+			size += len(name) + len(value)
+		}
 	}
-	scheme, given, _ := strings.Cut(values[0], " ")
-	got := sha256.Sum256([]byte(strings.TrimSpace(given)))
-	return strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare(got[:], s.token[:]) == 1
+	return int64(1 + size/slotMetadataBytes)
 }
 
 // watchBegunKey leads to a func() that lifts a watch's deadline, and frees its slot.
 type watchBegunKey struct{}
 
-// admitWatch treats a watch as a call until its message has come.
-func (s *streams) admitWatch(ctx context.Context) context.Context {
-	ctx, cancel := context.WithCancel(ctx)
+// limitTime gives a stream its deadline. The stream needs its slots until held ends, which for a
+// watch is when its message has come. gRPC ends ctx with the stream, so cancel need not be called.
+func (s *streams) limitTime(ctx context.Context, method string) (limited, held context.Context, cancel context.CancelFunc) {
+	if method != healthv1.Health_Watch_FullMethodName {
+		ctx, cancel = context.WithTimeout(ctx, s.timeout)
+		return ctx, ctx, cancel
+	}
+	ctx, cancel = context.WithCancel(ctx)
 	deadline := time.AfterFunc(s.timeout, cancel)
-	release := func() { deadline.Stop(); s.healthCalls.give(1) }
-	unreleased := context.AfterFunc(ctx, release)
-	return context.WithValue(ctx, watchBegunKey{}, func() {
-		if unreleased() {
-			release()
-		}
-	})
+	held, begun := context.WithCancel(ctx)
+	context.AfterFunc(held, func() { deadline.Stop() })
+	return context.WithValue(ctx, watchBegunKey{}, (func())(begun)), held, cancel
 }
 
 // boundedHealth is the health service, with a bound on its watches.

@@ -62,6 +62,20 @@ func TestCallsAreBoundedOverAllConnections(t *testing.T) {
 	wantCode(t, "one call more", ask(t.Context(), other, "d"), codes.ResourceExhausted)
 	hangUp()
 	poll.Until(t, "a call is served", func() bool { return ask(t.Context(), other, "d") == nil })
+	heavy := metadata.AppendToOutgoingContext(t.Context(), "padding", strings.Repeat("a", 2*slotMetadataBytes))
+	wantCode(t, "a call that weighs three", ask(heavy, other, "d"), codes.ResourceExhausted)
+}
+
+// At 4,000 calls a second, fewer wait if one member of three holds its keys up for two seconds.
+func TestThousandsOfCallsMayWaitAtOnce(t *testing.T) {
+	l := startGRPC(t, config.TLS{}, "", patient(grpcBounds()))
+	for range 3 {
+		conn := dialGRPC(t, l.addr(), nil)
+		for range 1000 {
+			silentCall(t.Context(), t, conn, shouldRateLimit)
+		}
+		wantCode(t, "a call behind those that wait", ask(t.Context(), conn, "d"), codes.OK)
+	}
 }
 
 func TestACallThatSendsNoMessageIsEnded(t *testing.T) {
@@ -87,13 +101,13 @@ func TestACallThatSendsNoMessageIsEnded(t *testing.T) {
 	wantCode(t, "the watch that had begun", err, codes.Unavailable)
 }
 
-func TestMessagesAndWatchesAreBounded(t *testing.T) {
+func TestHealthMessagesAndWatchesAreBounded(t *testing.T) {
 	b := patient(grpcBounds())
 	b.watches = 1
 	conn := dialGRPC(t, startGRPC(t, config.TLS{}, "", b).addr(), nil)
-	wantCode(t, "a large message", ask(t.Context(), conn, strings.Repeat("d", maxMessageBytes-10)), codes.OK)
-	wantCode(t, "a larger", ask(t.Context(), conn, strings.Repeat("d", maxMessageBytes)), codes.ResourceExhausted)
-	_, err := watchHealth(t, conn, strings.Repeat("s", maxServiceNameBytes+1))
+	_, err := watchHealth(t, conn, strings.Repeat("s", maxMessageBytes))
+	wantCode(t, "a large message", err, codes.ResourceExhausted)
+	_, err = watchHealth(t, conn, strings.Repeat("s", maxServiceNameBytes+1))
 	wantCode(t, "a watch of a long name", err, codes.InvalidArgument)
 	_, err = watchHealth(t, conn, "")
 	wantCode(t, "the first watch", err, codes.OK)

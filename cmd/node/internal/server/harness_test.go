@@ -145,7 +145,7 @@ func (admitAll) ShouldRateLimit(context.Context, *rlsv3.RateLimitRequest) (*rlsv
 func startGRPC(t *testing.T, files config.TLS, token string, b bounds) listener {
 	l := open(t, files, "h2", b)
 	register := func(s grpc.ServiceRegistrar) { rlsv3.RegisterRateLimitServiceServer(s, admitAll{}) }
-	_, stop := l.serveGRPC(register, token, make(chan error, 1))
+	_, stop := l.serveGRPC(register, newGRPCAccess(config.Tokens{Check: token}), make(chan error, 1))
 	t.Cleanup(func() { stop(0) })
 	return l
 }

@@ -79,10 +79,6 @@ func (l listener) addr() string {
 	return l.socket.Addr().String()
 }
 
-func (l listener) beyondLoopback() bool {
-	return l.socket != nil && !l.socket.Addr().(*net.TCPAddr).IP.IsLoopback()
-}
-
 func (l listener) close() {
 	if l.socket != nil {
 		_ = l.socket.Close()

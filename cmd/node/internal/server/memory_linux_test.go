@@ -86,8 +86,10 @@ func (d *daemon) fillCalls(peers []*rawGRPC) {
 	var calls sync.WaitGroup
 	for _, p := range peers {
 		calls.Go(func() {
-			for _, method := range []string{shouldRateLimit, shouldRateLimit, healthv1.Health_Check_FullMethodName} {
-				if !p.sendMostOfAMessage(method) && method == shouldRateLimit {
+			p.sendMostOfAMessage(healthv1.Health_Check_FullMethodName, maxMessageBytes)
+			// Large messages come first, and use up what they share. The rest are the largest that need none of it.
+			for _, size := range []int{128 << 10, 4 << 10, 4 << 10, 4 << 10, 4 << 10, 4 << 10, 4 << 10, 4 << 10} {
+				if !p.sendMostOfAMessage(shouldRateLimit, size) && size == 4<<10 {
 					refused.Add(1)
 				}
 			}
@@ -232,7 +234,7 @@ func (p *rawGRPC) call(method string) (stream uint32) {
 	encoder := hpack.NewEncoder(&block)
 	for _, f := range [][2]string{
 		{":method", "POST"}, {":scheme", "https"}, {":authority", "localhost"}, {":path", method},
-		{"content-type", "application/grpc"}, {"padding", strings.Repeat("a", maxMetadataBytes-1000)},
+		{"content-type", "application/grpc"}, {"padding", strings.Repeat("a", slotMetadataBytes-200)},
 	} {
 		_ = encoder.WriteField(hpack.HeaderField{Name: f[0], Value: f[1], Sensitive: true})
 	}
@@ -255,18 +257,35 @@ func (p *rawGRPC) await(stream uint32, want http2.FrameType) bool {
 }
 
 // sendMostOfAMessage reports whether the call was admitted.
-func (p *rawGRPC) sendMostOfAMessage(method string) bool {
+func (p *rawGRPC) sendMostOfAMessage(method string, size int) bool {
+	const window = 64<<10 - 5
 	stream := p.call(method)
-	_ = p.WriteData(stream, false, binary.BigEndian.AppendUint32([]byte{0}, maxMessageBytes))
-	if !p.await(stream, http2.FrameWindowUpdate) {
+	_ = p.WriteData(stream, false, binary.BigEndian.AppendUint32([]byte{0}, uint32(size)))
+	if size > window && !p.await(stream, http2.FrameWindowUpdate) || size <= window && p.isRefused(stream) {
 		return false
 	}
 	p.open = append(p.open, stream)
 	piece := make([]byte, 16<<10)
-	for left := maxMessageBytes - 1; left > 0; left -= len(piece) {
+	for left := size - 1; left > 0; left -= len(piece) {
 		_ = p.WriteData(stream, false, piece[:min(left, len(piece))])
 	}
 	return true
+}
+
+// isRefused reports whether the daemon refused a stream by its headers. It would do so before
+// it acknowledges new settings.
+func (p *rawGRPC) isRefused(stream uint32) (ended bool) {
+	_ = p.WriteSettings()
+	for {
+		frame, err := p.ReadFrame()
+		if err != nil {
+			return true
+		}
+		h := frame.Header()
+		if ended = ended || h.StreamID == stream && h.Flags.Has(http2.FlagHeadersEndStream); h.Type == http2.FrameSettings {
+			return ended
+		}
+	}
 }
 
 func (p *rawGRPC) cancelCalls() {

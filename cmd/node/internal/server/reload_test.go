@@ -70,7 +70,7 @@ func watch(t *testing.T, test func(*watched)) {
 		w.path = filepath.Join(w.dir, "r.yaml")
 		w.swapLink(original)
 		w.must(os.Symlink("data/r.yaml", w.path))
-		r := &reloader{Options: Options{w.path, func(p *config.Process) { p.Admin = config.Off }, w.hangUp, slog.New(slog.NewTextHandler(w, nil))}}
+		r := &reloader{Options: Options{File: w.path, Override: func(p *config.Process) { p.Admin = config.Off }, Reload: w.hangUp, Log: slog.New(slog.NewTextHandler(w, nil))}}
 		cfg, err := r.load()
 		w.must(err)
 		w.live, err = policies.New(limiter.NewLocal(limiter.LocalConfig{}), cfg.Rules)

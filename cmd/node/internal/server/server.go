@@ -2,6 +2,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/ringfence/ringfence/cmd/node/internal/api"
 	"github.com/ringfence/ringfence/cmd/node/internal/config"
@@ -25,15 +28,18 @@ const (
 	adminDrain    = 250 * time.Millisecond
 )
 
+const welcomePoll = 250 * time.Millisecond
+
 // Options is what Run takes from the command line and the process.
 type Options struct {
 	File     string                // "": config.Default
 	Override func(*config.Process) // applies flags and the environment, over the file
 	Reload   <-chan os.Signal
-	Log      *slog.Logger
+	// Log must never block. NodeLog may, since the node queues its own lines and counts those that it drops.
+	Log, NodeLog *slog.Logger
 }
 
-// Run serves until ctx ends, and then drains its requests and hands its keys over.
+// Run serves until ctx ends, and then drains its requests and hands its keys off.
 func Run(ctx context.Context, o Options) (err error) {
 	file := &reloader{Options: o}
 	cfg, err := file.load()
@@ -44,7 +50,10 @@ func Run(ctx context.Context, o Options) (err error) {
 	if err != nil {
 		return err
 	}
-	nodeConfig, err := nodeConfigOf(cfg.Cluster, o.Log)
+	if err := checkExposure(cfg.Process, tokens); err != nil {
+		return err
+	}
+	nodeConfig, err := nodeConfigOf(cfg.Cluster, o.NodeLog)
 	if err != nil {
 		return err
 	}
@@ -62,12 +71,9 @@ func Run(ctx context.Context, o Options) (err error) {
 	if err != nil {
 		return err
 	}
-	if tokens.Admin == "" && adminListener.beyondLoopback() {
-		adminListener.close()
-		return fmt.Errorf("admin on %s reaches beyond loopback, so it needs a token: set RINGFENCE_ADMIN_TOKEN or admin_token_file", cfg.Admin)
-	}
 	defer adminListener.serveHTTP(&adminGate, failed)(adminDrain)
 
+	o.Log.Info("starting", "admin", adminListener.addr(), "state_dir", cmp.Or(nodeConfig.StateDir, config.Off))
 	n, err := node.Start(ctx, nodeConfig)
 	if errors.Is(err, context.Canceled) {
 		return nil
@@ -75,6 +81,9 @@ func Run(ctx context.Context, o Options) (err error) {
 		return inDaemonTerms(err)
 	}
 	defer func() { err = errors.Join(err, n.Close()) }()
+	if !awaitWelcome(ctx, n, &adminGate, o.Log) {
+		return nil
+	}
 
 	live, err := policies.New(n, cfg.Rules)
 	if err != nil {
@@ -93,12 +102,15 @@ func Run(ctx context.Context, o Options) (err error) {
 	m := metrics.New(n, live)
 	routes := api.New(api.Config{
 		Node: n, Live: live, Observe: m.Observe, Metrics: m, Log: o.Log, Tokens: tokens,
+		Remote:     cfg.Insecure || cfg.TLS.HTTP.ClientCAFile != "",
+		HasSecrets: len(nodeConfig.Secrets) > 0,
 		MaxWaiters: httpEnd.bounds.waiters(), MaxAdminWaiters: adminEnd.bounds.waiters(),
 	})
 	httpGate.Open(routes.Decisions)
 	stopHTTP := httpListener.serveHTTP(&httpGate, failed)
-	service := envoy.New(envoy.Config{Live: live, Observe: m.Observe, UnknownDomain: m.UnknownDomain, Log: o.Log})
-	leaveGRPC, stopGRPC := grpcListener.serveGRPC(service.Register, tokens.Check, failed)
+	access := newGRPCAccess(tokens)
+	service := envoy.New(envoy.Config{Live: live, Observe: m.Observe, UnknownDomain: m.UnknownDomain, MayRefund: access.mayRefund, Log: o.Log})
+	leaveGRPC, stopGRPC := grpcListener.serveGRPC(service.Register, access, failed)
 	adminGate.Open(routes.Admin)
 	o.Log.Info("serving", "gossip", n.Addr(), "peer", peerAddr(n),
 		"http", httpListener.addr(), "grpc", grpcListener.addr(), "admin", adminListener.addr())
@@ -123,15 +135,33 @@ func Run(ctx context.Context, o Options) (err error) {
 	return err
 }
 
+// awaitWelcome keeps a daemon unready while its cluster refuses it. It reports false if ctx ends first.
+func awaitWelcome(ctx context.Context, n *node.Node, gate *api.Gate, log *slog.Logger) bool {
+	rarely := rate.Sometimes{Interval: time.Minute}
+	for err := n.Refused(); err != nil; err = n.Refused() {
+		err = fmt.Errorf("%w; put the cluster's secret first in RINGFENCE_SECRETS", err)
+		gate.Delay(err)
+		rarely.Do(func() { log.Error("not ready", "cause", err) })
+		select {
+		case <-time.After(welcomePoll):
+		case <-ctx.Done():
+			return false
+		}
+	}
+	return true
+}
+
 func nodeConfigOf(c config.Cluster, log *slog.Logger) (node.Config, error) {
-	secrets, err := c.Secrets()
+	secrets, secretsErr := config.Secrets(c.SecretsFile)
+	dir, dirErr := c.Directory()
 	return node.Config{
 		Bind:        c.Bind,
 		Advertise:   c.Advertise,
 		PeerPort:    c.PeerPort,
 		Join:        c.Join,
 		Cluster:     c.Name,
-		StateDir:    c.StateDir,
+		StateDir:    dir,
+		MemoryOnly:  dir == "",
 		Zone:        c.Zone,
 		MinMembers:  c.MinMembers,
 		Secrets:     secrets,
@@ -140,7 +170,7 @@ func nodeConfigOf(c config.Cluster, log *slog.Logger) (node.Config, error) {
 		PeerTimeout: c.PeerTimeout,
 		Logger:      log,
 		OnEvent:     logEvents(log),
-	}, err
+	}, cmp.Or(secretsErr, dirErr)
 }
 
 // inDaemonTerms rewords an error of node.Start, which names the fields of a Go struct.

@@ -23,9 +23,11 @@ const (
 
 // Finding is one thing that an operator should know.
 type Finding struct {
-	Level  Level  `json:"level"`
+	Level  Level  `json:"level" doc:"One of fault, warning and note. A cluster with nothing but notes is healthy."`
 	Title  string `json:"title"`
 	Detail string `json:"detail"`
+	AtMS   int64  `json:"at_ms,omitempty" doc:"When state was lost, in milliseconds since 1970."`
+	Away   bool   `json:"away,omitempty" doc:"It is about state that is away, which an operator can stop waiting for."`
 }
 
 // The lags past which a member has a finding. The alert rules use the same.
@@ -36,14 +38,14 @@ const (
 
 // Findings lists what is wrong with the cluster, and any others, the gravest first.
 func (p Picture) Findings(others ...Finding) []Finding {
-	all := slices.Concat(p.absences(), p.splits(), p.backups(), p.lags(), p.tallies(), p.versions(), others)
+	all := slices.Concat(p.absences(), p.losses(), p.away(), p.splits(), p.backups(), p.lags(), p.tallies(), others)
 	rank := func(f Finding) int { return slices.Index([]Level{Fault, Warning, Note}, f.Level) }
 	slices.SortStableFunc(all, func(a, b Finding) int { return rank(a) - rank(b) })
 	return all
 }
 
 func finding(level Level, title, format string, args ...any) []Finding {
-	return []Finding{{level, title, fmt.Sprintf(format, args...)}}
+	return []Finding{{Level: level, Title: title, Detail: fmt.Sprintf(format, args...)}}
 }
 
 func (p Picture) missing() []string {
@@ -58,6 +60,37 @@ func (p Picture) absences() []Finding {
 	return finding(Fault, fmt.Sprintf("%d of %d members missing", len(missing), len(p.Members)),
 		"No answer from %s. A missing member has died, or is cut off and may be admitting a quota of its own. "+
 			"It is listed for 15 minutes, or until a member answers at its address.", some(missing))
+}
+
+// losses goes by what the members say of now, so that every page shows the same, whenever it was opened.
+func (p Picture) losses() []Finding {
+	lost := p.sum(func(s *node.Stats) int64 { return int64(s.LostNow) })
+	if lost == 0 {
+		if ever := p.sum(func(s *node.Stats) int64 { return s.Lost }); ever > 0 {
+			return finding(Note, counted(ever, "partition")+" lost since the members started", "Their counts and locks started from zero for a time.")
+		}
+		return nil
+	}
+	found := finding(Fault, counted(lost, "partition")+" lost",
+		"No copy was found, so their counts and locks started from zero. They are merged if a member or a state directory that has them comes back.")
+	for _, m := range p.Members {
+		if m.Stats != nil && m.Stats.LostNow > 0 {
+			found[0].AtMS = max(found[0].AtMS, m.Stats.LostAt.UnixMilli())
+		}
+	}
+	return found
+}
+
+func (p Picture) away() []Finding {
+	away := p.sum(func(s *node.Stats) int64 { return int64(s.Away) })
+	if away == 0 {
+		return nil
+	}
+	found := finding(Fault, counted(away, "partition")+" away",
+		"Some of their state may be in a directory that has not come back, so their keys follow each policy’s fallback. "+
+			"Start the member that has it. After 5 minutes they count as lost.")
+	found[0].Away = true
+	return found
 }
 
 // splits finds the members that answer this one, but not some other.
@@ -95,8 +128,8 @@ func (p Picture) backups() (found []Finding) {
 			"Their backups are being filled, as after any change of members. A crash now could lose their counts.")
 	}
 	// While all answer, a partition that nobody counts is only on its way between two of them.
-	if unheld := ring.Partitions - p.held(); unheld > 0 && len(p.missing()) > 0 && len(p.versions()) == 0 {
-		found = append(found, finding(Warning, counted(unheld, "partition")+" with no holder that answers",
+	if unled := ring.Partitions - p.led(); unled > 0 && len(p.missing()) > 0 {
+		found = append(found, finding(Warning, counted(unled, "partition")+" with no primary that answers",
 			"A backup takes each over when it is next needed, unless too few members are left.")...)
 	}
 	return found
@@ -117,14 +150,6 @@ func (p Picture) lags() (found []Finding) {
 		}
 	}
 	return found
-}
-
-func (p Picture) versions() []Finding {
-	older := p.addresses(func(m Member) bool { return m.State == Older })
-	if len(older) == 0 {
-		return nil
-	}
-	return finding(Note, "Some members run an older version", "These figures leave out %s.", some(older))
 }
 
 // some names the first few of a list.

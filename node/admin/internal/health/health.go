@@ -4,7 +4,6 @@ package health
 
 import (
 	"cmp"
-	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -17,6 +16,9 @@ import (
 // rateSpan is the longest time between two surveys over which a rate counts as current.
 const rateSpan = 10 * time.Second
 
+// maxEvents bounds the events of a Picture.
+const maxEvents = 100
+
 // State is how a member answered a survey.
 type State string
 
@@ -24,7 +26,6 @@ type State string
 const (
 	Up      State = "up"
 	Leaving State = "leaving"
-	Older   State = "older" // It answers, but its version has no figures to give.
 	Missing State = "missing"
 )
 
@@ -45,9 +46,11 @@ type Traffic struct{ OK, Other float64 }
 type Picture struct {
 	At      time.Time
 	Members []Member           // by address
-	Totals  map[string]Traffic // by policy, since each member started
+	Totals  map[string]Traffic // of every policy that a member has, since each member started
 	Rates   map[string]Traffic // by policy; nil if no survey came shortly before
 	Events  []node.Event       // newest first
+	// DeniedAt is the last survey at which each policy's rate of denials was above zero.
+	DeniedAt map[string]time.Time
 
 	rose [tallyCount]time.Time // when each tally was last seen to rise
 }
@@ -55,7 +58,13 @@ type Picture struct {
 // Next makes the picture that follows p from a survey that began at now. The zero
 // Picture comes before the first.
 func (p Picture) Next(reports []node.Report, now time.Time) Picture {
-	next := Picture{At: now, Members: membersOf(reports), Totals: map[string]Traffic{}, rose: p.rose}
+	next := Picture{At: now, Members: membersOf(reports), Events: latestEvents(reports), rose: p.rose}
+	next.Totals, next.DeniedAt = map[string]Traffic{}, map[string]time.Time{}
+	for _, r := range reports {
+		for _, policy := range r.Policies {
+			next.Totals[policy], next.DeniedAt[policy] = Traffic{}, p.DeniedAt[policy]
+		}
+	}
 	span := now.Sub(p.At)
 	if span > 0 && span <= rateSpan {
 		next.Rates = map[string]Traffic{}
@@ -81,12 +90,32 @@ func (p Picture) Next(reports []node.Report, now time.Time) Picture {
 	}
 	for policy, t := range next.Rates {
 		next.Rates[policy] = Traffic{t.OK / span.Seconds(), t.Other / span.Seconds()}
+		if t.Other > 0 {
+			next.DeniedAt[policy] = now
+		}
 	}
-	for _, r := range reports {
-		next.Events = append(next.Events, r.Events...)
-	}
-	slices.SortStableFunc(next.Events, func(a, b node.Event) int { return b.At.Compare(a.At) })
 	return next
+}
+
+// latestEvents gives every kind an equal claim to the room, so that a flood of one hides no other.
+func latestEvents(reports []node.Report) (latest []node.Event) {
+	newestFirst := func(a, b node.Event) int { return b.At.Compare(a.At) }
+	var all []node.Event
+	for _, r := range reports {
+		all = append(all, r.Events...)
+	}
+	slices.SortStableFunc(all, newestFirst)
+	var rounds [maxEvents][]node.Event // the newest of each kind, then the second newest, and so on
+	seen := map[node.EventKind]int{}
+	for _, e := range all {
+		if n := seen[e.Kind]; n < maxEvents {
+			rounds[n], seen[e.Kind] = append(rounds[n], e), n+1
+		}
+	}
+	latest = slices.Concat(rounds[:]...)
+	latest = latest[:min(len(latest), maxEvents)]
+	slices.SortStableFunc(latest, newestFirst)
+	return latest
 }
 
 // add adds a member's decisions, times sign, and gives their sum.
@@ -113,8 +142,6 @@ func membersOf(reports []node.Report) []Member {
 			m.State = Leaving
 		case r.Err == nil:
 			m.State = Up
-		case errors.Is(r.Err, errors.ErrUnsupported):
-			m.State = Older
 		}
 		if r.Err == nil {
 			m.Stats, m.Misses = &r.Stats, r.Missing
@@ -155,18 +182,13 @@ func (p Picture) sum(read func(*node.Stats) int64) (total int64) {
 // Keys counts the keys of the members that gave their figures.
 func (p Picture) Keys() int64 { return p.sum(func(s *node.Stats) int64 { return int64(s.Keys) }) }
 
-// BackedUp is the fraction of the partitions that are known to have a holder, and a
-// filled backup. Those of Older members are left out.
+// BackedUp is the fraction of the partitions that are known to have a primary, and a filled backup.
 func (p Picture) BackedUp() float64 {
 	safe := p.sum(func(s *node.Stats) int64 { return int64(s.Held - max(s.Unsettled, s.Unbacked)) })
-	all := int64(ring.Partitions)
-	if len(p.addresses(func(m Member) bool { return m.State == Older })) > 0 {
-		all = max(p.held(), 1)
-	}
-	return min(float64(safe)/float64(all), 1)
+	return min(float64(safe)/ring.Partitions, 1)
 }
 
-func (p Picture) held() int64 { return p.sum(func(s *node.Stats) int64 { return int64(s.Held) }) }
+func (p Picture) led() int64 { return p.sum(func(s *node.Stats) int64 { return int64(s.Held) }) }
 
 // BackupLag is the greatest of any member.
 func (p Picture) BackupLag() time.Duration { return p.worst(backupLag) }

@@ -43,16 +43,20 @@ func TestFindings(t *testing.T) {
 		"the dead are forgotten, and not replaced": {[]node.Report{up("a", node.Stats{Held: 4096, Unbacked: 4096, Takeovers: 2048})},
 			[]string{"fault: 4,096 partitions with no backup"}},
 		"one has just died": {[]node.Report{up("a", half), failed(member("b"), silence)},
-			[]string{"fault: 1 of 2 members missing", "warning: 2,048 partitions with no holder that answers"}},
-		"gossip has forgotten two": {[]node.Report{up("a", node.Stats{Held: 4096, Unbacked: 4096, Lost: 1300}, "b", "c")},
-			[]string{"fault: 2 of 3 members missing", "fault: 4,096 partitions with no backup", "fault: 1,300 partitions lost"}},
+			[]string{"fault: 1 of 2 members missing", "warning: 2,048 partitions with no primary that answers"}},
+		"gossip has forgotten two": {[]node.Report{up("a", node.Stats{Held: 4096, Unbacked: 4096, Lost: 1300, LostNow: 1300}, "b", "c")},
+			[]string{"fault: 2 of 3 members missing", "fault: 1,300 partitions lost", "fault: 4,096 partitions with no backup"}},
+		"the dead are replaced, but their state is not": {[]node.Report{up("a", half), up("b", node.Stats{Held: 2048, Lost: 9, LostNow: 7})},
+			[]string{"fault: 7 partitions lost"}},
+		"the state has come back": {[]node.Report{up("a", half), up("b", node.Stats{Held: 2048, Lost: 9})},
+			[]string{"note: 9 partitions lost since the members started"}},
+		"a directory has not come back": {[]node.Report{up("a", node.Stats{Held: 2048, Away: 5}), up("b", node.Stats{Held: 2048, Away: 6})},
+			[]string{"fault: 11 partitions away"}},
 		"only another remembers the dead": {[]node.Report{up("a", half), up("b", half, "c")}, []string{"fault: 1 of 3 members missing"}},
 		"two cannot hear each other": {[]node.Report{up("a", half), up("b", half, "c"), up("c", node.Stats{}, "b")},
 			[]string{"fault: Members are split"}},
 		"one restarted":  {[]node.Report{up("a", half), up("b", half), failed(node.Member{Name: "old", Addr: "b:1"}, silence)}, nil},
 		"one is leaving": {[]node.Report{up("a", whole), failed(node.Member{Name: "b", Leaving: true}, silence)}, nil},
-		"one is older": {[]node.Report{up("a", half), failed(member("b"), errors.ErrUnsupported)},
-			[]string{"note: Some members run an older version"}},
 		"catching up": {[]node.Report{up("a", half), up("b", node.Stats{Held: 2048, Unsettled: 1})},
 			[]string{"warning: 1 partition not yet backed up"}},
 		"lagging": {[]node.Report{up("a", node.Stats{BackupLag: 2 * time.Second}), up("b", node.Stats{DiskLag: time.Minute})},
@@ -61,6 +65,28 @@ func TestFindings(t *testing.T) {
 		if diff := cmp.Diff(c.want, titles(Picture{}.Next(c.reports, time.Now()))); diff != "" {
 			t.Errorf("%s: %s", name, diff)
 		}
+	}
+}
+
+func TestALossHasTheTimeOfItsLatestPart(t *testing.T) {
+	lost := func(now int, at int64) node.Stats {
+		return node.Stats{Lost: 1, LostNow: now, LostAt: time.UnixMilli(at)}
+	}
+	p := Picture{}.Next([]node.Report{up("a", lost(1, 2000)), up("b", lost(1, 1000)), up("mended", lost(0, 3000))}, time.Now())
+	if f := p.Findings()[0]; f.AtMS != 2000 {
+		t.Errorf("got %+v", f)
+	}
+}
+
+func TestAFloodOfOneKindOfEventHidesNoOther(t *testing.T) {
+	reports := []node.Report{{Events: []node.Event{{Kind: node.EventGrant, At: time.Unix(0, 0)}}}}
+	for i := range int64(600) {
+		at := time.Unix(i+1, 0)
+		reports = append(reports, node.Report{Events: []node.Event{{Kind: node.EventPenalty, At: at}, {Kind: node.EventLock, At: at}}})
+	}
+	events := Picture{}.Next(reports, time.Now()).Events
+	if len(events) != maxEvents || events[0].At.Unix() != 600 || events[maxEvents-1].Kind != node.EventGrant {
+		t.Errorf("got %v", events)
 	}
 }
 

@@ -11,23 +11,23 @@ import (
 type tally struct {
 	read                  func(*node.Stats) int64
 	level                 Level
-	lasts                 time.Duration
 	noun, harm, explained string
 }
 
-const tallyCount = 5
+// harmLasts is how long a tally keeps its level.
+const harmLasts = time.Minute
+
+const tallyCount = 4
 
 func allTallies() [tallyCount]tally {
 	return [...]tally{
-		{func(s *node.Stats) int64 { return s.Lost }, Fault, 15 * time.Minute,
-			"partition", "lost", "Their holder went and no copy was found, so their counts and locks started from zero."},
-		{func(s *node.Stats) int64 { return s.Refused }, Fault, time.Minute,
-			"new key", "refused", "A store was full of keys that it may not forget. Raise the limit on keys, or add members."},
-		{func(s *node.Stats) int64 { return s.Evictions }, Warning, time.Minute,
+		{func(s *node.Stats) int64 { return s.Refused }, Fault,
+			"new key", "refused", "A store was full of keys or ids that it may not forget. Raise the limit on keys, or add members."},
+		{func(s *node.Stats) int64 { return s.Evictions }, Warning,
 			"key", "evicted", "A full store forgot them while they still counted. Raise the limit on keys, or add members."},
-		{func(s *node.Stats) int64 { return s.Fallbacks }, Warning, time.Minute,
-			"decision", "made by a fallback", "No holder answered for them, so their limits were not shared."},
-		{func(s *node.Stats) int64 { return s.DroppedLogs }, Warning, time.Minute,
+		{func(s *node.Stats) int64 { return s.Fallbacks }, Warning,
+			"decision", "made by a fallback", "No primary answered for them, so each member decided by itself."},
+		{func(s *node.Stats) int64 { return s.DroppedLogs }, Warning,
 			"log line", "dropped", "The log’s handler was too slow to take them."},
 	}
 }
@@ -50,8 +50,8 @@ func (p Picture) tallies() (found []Finding) {
 		if n == 0 {
 			continue
 		}
-		f := Finding{t.level, counted(n, t.noun) + " " + t.harm, t.explained}
-		if !unmended && p.At.Sub(p.rose[i]) > t.lasts {
+		f := Finding{Level: t.level, Title: counted(n, t.noun) + " " + t.harm, Detail: t.explained}
+		if !unmended && p.At.Sub(p.rose[i]) > harmLasts {
 			f.Level, f.Title = Note, f.Title+" since the members started"
 		}
 		found = append(found, f)

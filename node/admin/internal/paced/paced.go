@@ -8,35 +8,17 @@ import (
 	"time"
 )
 
-// timeout ends a run. A run outlives the request that began it, so that a later one can
-// collect the result.
-const timeout = 2 * time.Minute
-
-// Work gives a value, and how long to rest before the next run, even if it fails.
-type Work[T any] func(context.Context) (value T, rest time.Duration, err error)
-
-// Result is what a Job knows.
-type Result[T any] struct {
-	Value   T         // of the last run that succeeded
-	At      time.Time // when that run began, or zero if there was none
-	Err     error     // of the last run
-	Pending bool      // A newer result is on its way.
-}
+// Work makes a value from the last one, and says how long to rest before the next run. It must
+// bound its own time: a run outlives the request that began it, since others may wait for it.
+type Work[T any] func(ctx context.Context, last T) (value T, rest time.Duration)
 
 // Job runs one piece of work, never twice at once. The zero value is ready for use.
 type Job[T any] struct {
 	mu       sync.Mutex
-	result   Result[T]
+	value    T
 	due      time.Time
 	outdated bool
 	running  chan struct{} // closed when the run ends; nil if there is none
-}
-
-// Last gives the result without running anything.
-func (j *Job[T]) Last() Result[T] {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.result
 }
 
 // Outdate ends the rest, and says that a run under way began too early to count.
@@ -46,45 +28,36 @@ func (j *Job[T]) Outdate() {
 	j.outdated = true
 }
 
-// Get runs work if its rest is over. It waits for a run until ctx ends, and then gives
-// the older result as Pending.
-func (j *Job[T]) Get(ctx context.Context, work Work[T]) Result[T] {
+// Get runs work if its rest is over, and waits for a run until ctx ends.
+func (j *Job[T]) Get(ctx context.Context, work Work[T]) (T, error) {
 	for {
-		result, running := j.poll(ctx, work)
+		value, running := j.poll(ctx, work)
 		if running == nil {
-			return result
+			return value, nil
 		}
 		select {
 		case <-running:
 		case <-ctx.Done():
-			result.Pending = true
-			return result
+			return value, ctx.Err()
 		}
 	}
 }
 
-func (j *Job[T]) poll(ctx context.Context, work Work[T]) (Result[T], <-chan struct{}) {
+func (j *Job[T]) poll(ctx context.Context, work Work[T]) (T, <-chan struct{}) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if j.running == nil && (j.outdated || !time.Now().Before(j.due)) {
 		j.outdated, j.running = false, make(chan struct{})
-		go j.run(context.WithoutCancel(ctx), work)
+		go j.run(context.WithoutCancel(ctx), work, j.value)
 	}
-	return j.result, j.running
+	return j.value, j.running
 }
 
-func (j *Job[T]) run(ctx context.Context, work Work[T]) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	began := time.Now()
-	value, rest, err := work(ctx)
-
+func (j *Job[T]) run(ctx context.Context, work Work[T], last T) {
+	value, rest := work(ctx, last)
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if j.result.Err = err; err == nil {
-		j.result.Value, j.result.At = value, began
-	}
-	j.due = time.Now().Add(rest)
+	j.value, j.due = value, time.Now().Add(rest)
 	close(j.running)
 	j.running = nil
 }

@@ -10,25 +10,19 @@ import (
 )
 
 // counting is work that takes 3 s, rests for a minute, and gives the number of its run.
-type counting struct {
-	Job[int]
-	runs int
-	err  error
-}
+type counting struct{ Job[int] }
 
-func (c *counting) want(t *testing.T, patience time.Duration, value int, pending bool) Result[int] {
+func (c *counting) want(t *testing.T, patience time.Duration, value int, late bool) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
-	r := c.Get(ctx, func(context.Context) (int, time.Duration, error) {
+	got, err := c.Get(ctx, func(_ context.Context, last int) (int, time.Duration) {
 		time.Sleep(3 * time.Second)
-		c.runs++
-		return c.runs, time.Minute, c.err
+		return last + 1, time.Minute
 	})
-	if r.Value != value || r.Pending != pending {
-		t.Errorf("got %+v, want run %d with Pending %v", r, value, pending)
+	if got != value || errors.Is(err, context.DeadlineExceeded) != late {
+		t.Errorf("got run %d and %v, want run %d; late is %v", got, err, value, late)
 	}
-	return r
 }
 
 func TestCallersShareARunUntilItsRestIsOver(t *testing.T) {
@@ -62,17 +56,5 @@ func TestARunThatBeganBeforeOutdateDoesNotCount(t *testing.T) {
 		c.Outdate()
 		c.want(t, 3*time.Second, 1, true)
 		c.want(t, time.Hour, 2, false)
-	})
-}
-
-func TestAFailureKeepsTheOlderValue(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var c counting
-		first := c.want(t, time.Hour, 1, false)
-		c.err = errors.New("no answer")
-		c.Outdate()
-		if r := c.want(t, time.Hour, 1, false); !errors.Is(r.Err, c.err) || !r.At.Equal(first.At) {
-			t.Errorf("got %+v", r)
-		}
 	})
 }

@@ -7,9 +7,7 @@ plugins:
     out: .
     opt:
       - paths=source_relative
-      - features=size+marshal+unmarshal+unmarshal_unsafe+pool
+      - features=size+marshal+unmarshal+pool
       - pool=github.com/ringfence/ringfence/node/internal/wire/pb.Frame
       - pool=github.com/ringfence/ringfence/node/internal/wire/pb.Call
       - pool=github.com/ringfence/ringfence/node/internal/wire/pb.Reply
-      - pool=github.com/ringfence/ringfence/node/internal/wire/pb.Entry
-      - pool=github.com/ringfence/ringfence/node/internal/wire/pb.Counter

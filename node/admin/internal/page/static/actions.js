@@ -1,62 +1,85 @@
-// The changes that an operator can make to a key. Each names the key and its policy, and asks, before it acts.
+// The changes that an operator can make. Each says what it acts on and asks first, and afterwards says what holds.
 
 import { ask, field } from "./dialog.js";
 import { $, code, draw, html } from "./dom.js";
-import { get, post, session } from "./server.js";
+import { figure, length, parseLength, sentence } from "./format.js";
+import { keyCode } from "./names.js";
+import { hasWindow, isDry, tiersOf } from "./policies.js";
+import { post, session } from "./server.js";
 
 const doneMs = 8000;
 
-// Each action is given how the key stands, and says what to ask and what to send.
+// inForce leaves out the limits that the key's own have displaced, which deny nothing.
+export const inForce = (s) => s.usage.filter((u) => !u.displaced);
+
+// Each action is given how the key stands. It says what to ask and what to send, and from the answer what then holds,
+// and how that differs from what was asked.
 const actions = {
   lock: () => ({
-    label: "Lock", done: "Locked",
-    body: [html("p", {}, "Every request is refused until the lock ends."), duration("1h")],
-    send: (form) => [["lock", { duration: form.duration }]],
+    label: "Lock", body: [html("p", {}, "Every request is refused until the lock ends."), duration("1h")],
+    send: (form) => ["lock", { duration: durationText(parseLength(form.duration)) }],
+    holds: (now) => now.locked_for_ms ? `is locked for ${length(now.locked_for_ms)}` : "is not locked",
+    caveat: (now, form) => isDry(now.policy) ? "The policy is a dry run, so its requests still pass."
+      : now.locked_for_ms > parseLength(form.duration) + 1000 && "A lock is never shortened: unlock the key first.",
   }),
   unlock: () => ({
-    label: "Unlock", done: "Unlocked",
-    body: [html("p", {}, "This ends the lock and clears the offences. The usage stays.")],
-    send: () => [["unlock"]],
+    label: "Unlock", body: [html("p", {}, "This ends the lock and clears the offences. The usage stays.")],
+    send: () => ["unlock"], holds: () => "is unlocked",
+  }),
+  unpause: () => ({
+    label: "End pause", body: [html("p", {}, "This ends the pause. The usage and any lock stay.")],
+    send: () => ["unpause"], holds: () => "is no longer paused",
   }),
   reset: () => ({
-    label: "Reset", done: "Reset",
-    body: [html("p", {}, "This forgets the usage, the lock and the offences, in every tier. It cannot be undone.")],
-    send: () => [["reset"]],
+    label: "Reset", body: [html("p", {}, "This forgets the usage, the lock and the offences, in every tier. It cannot be undone.")],
+    send: () => ["reset"], holds: () => "is reset",
   }),
   grant: (s) => ({
-    label: "Grant", done: "Granted more to",
+    label: "Grant", once: true,
     body: [
       field("Extra, in the current window only", { name: "extra", type: "number", min: 1, max: Number.MAX_SAFE_INTEGER }),
       field("On top of", { name: "limit" }, "select",
-        grantable(s).toSorted((a, b) => a.remaining - b.remaining).map((u) => html("option", { value: u.limit }, u.limit))),
+        inForce(s).filter((u) => hasWindow(u.limit)).toSorted((a, b) => a.remaining - b.remaining).map((u) => html("option", { value: u.limit }, u.limit))),
       alsoUnlock(s),
     ],
-    send: (form) => [["grant", { limit: form.limit, extra: Number(form.extra), ...s.tier && { tier: s.tier } }], form.unlock && ["unlock"]],
+    send: (form) => ["grant", { limit: form.limit, extra: Number(form.extra), tier: s.tier }],
+    holds: (now, form) => `has ${figure(now.usage.find((u) => u.limit === form.limit)?.granted ?? 0)} granted on top of ${form.limit}`,
   }),
-  limits: (s) => ({
-    label: "Set limits", done: "Set the limits of",
-    body: [
-      field("Its own limits, one to a line, in place of every tier’s", { name: "limits", rows: 3, placeholder: "1000/day" }, "textarea",
-        (s.usage ?? []).map((u) => u.limit).join("\n")),
-      duration("forever"),
-      alsoUnlock(s),
-    ],
-    send: (form) => [["limits", { limits: lines(form.limits), duration: form.duration }], form.unlock && ["unlock"]],
-  }),
+  limits(s) {
+    const left = s.own_limits_for ?? "forever";
+    return {
+      label: "Set limits",
+      body: [
+        field("Its own limits, one to a line, in place of every tier’s", { name: "limits", rows: 3, placeholder: "1000/day" }, "textarea",
+          inForce(s).map((u) => u.limit).join("\n")),
+        duration(left),
+        html("p", { class: "quiet" }, "Limits for a time lie over any that were set for ever, which then return."),
+        alsoUnlock(s),
+      ],
+      // Unless the operator changes the time, the limits end when they would have.
+      send: (form) => ["limits", {
+        limits: lines(form.limits), duration: durationText(parseLength(form.duration) - (form.duration === left ? Date.now() - s.at : 0)),
+      }],
+      holds: (now) => now.own_limits ? `has its own limits for ${length(parseLength(now.own_limits_for))}` : "has its tier’s limits",
+    };
+  },
   clear: () => ({
-    label: "Clear limits", done: "Cleared the limits of",
-    body: [html("p", {}, "The limits of its tier apply again. The usage carries over.")],
-    send: () => [["limits/clear"]],
+    label: "Clear limits",
+    body: [html("p", {}, "Its own limits end, both those for a time and those for ever, and its tier’s apply again. The usage carries over.")],
+    send: () => ["limits/clear"], holds: () => "has its tier’s limits",
   }),
 };
 
-export const grantable = (s) => (s.usage ?? []).filter((u) => u.windowed);
+const duration = (value) => field("For how long, such as 30m, 1 day or forever", { name: "duration", value });
 
-const duration = (value) => field("For how long, such as 30m, 7d or forever", { name: "duration", value });
+function durationText(ms) {
+  if (ms < 1) throw new Error("That leaves no time. Give a longer one.");
+  return ms === Infinity ? "forever" : `${Math.round(ms)}ms`;
+}
 
 // A lock that was earned goes with the quota that earned it, unless the operator says otherwise.
 const alsoUnlock = (s) => s.locked_for_ms > 0 &&
-  html("label", {}, html("input", { type: "checkbox", name: "unlock", checked: !s.by_hand }), "Unlock it too");
+  html("label", {}, html("input", { type: "checkbox", name: "unlock", checked: !s.locked_by_hand }), "Unlock it too");
 
 // The server reads an empty list as no limit at all, which a slip must not bring about.
 function lines(text) {
@@ -65,12 +88,27 @@ function lines(text) {
   return list;
 }
 
+// The Idempotency-Key of each request that is not known to have succeeded. It outlives the dialog, since an operator
+// may close that and begin again.
+const unanswered = new Map();
+// A cluster keeps an id for 10 minutes.
+const idLifeMs = 9 * 60000;
+
+function idFor(request) {
+  if (!unanswered.has(request)) unanswered.set(request, { id: crypto.getRandomValues(new Uint32Array(4)).join("-"), at: Date.now() });
+  const { id, at } = unanswered.get(request);
+  if (Date.now() - at < idLifeMs) return id;
+  unanswered.delete(request);
+  throw new Error("An earlier try may have been made, too long ago to tell it from this one. Check the key’s usage before you try again.");
+}
+
 const watchers = [];
 export const onChange = (watcher) => watchers.push(watcher);
+const changed = () => watchers.forEach((watcher) => watcher());
 
 // actionButton is nothing for a viewer who may not write.
 export function actionButton(name, standing) {
-  if (!session.writable) return false;
+  if (!session.cluster.writable) return false;
   const { label } = actions[name](standing);
   return html("button", {
     class: "small", "data-id": name, "aria-label": `${label}: ${standing.key} under ${standing.policy}`,
@@ -78,25 +116,50 @@ export function actionButton(name, standing) {
   }, label);
 }
 
-function confirm({ label, done, body, send }, { policy, key, tier }) {
-  const target = html("dl", {},
-    html("dt", {}, "Key"), html("dd", {}, code(key)),
-    html("dt", {}, "Policy"), html("dd", {}, code(policy)));
-  ask(label, label, [target, ...body], async (form) => {
-    try {
-      for (const [route, fields] of send(form).filter(Boolean)) await post(`v1/${route}`, { policy, key_escaped: key, ...fields });
-    } finally {
-      for (const watcher of watchers) watcher();
-    }
-    tell(done, { policy, key, tier });
+function confirm({ label, body, send, once, holds, caveat }, { policy, key }) {
+  const target = { policy, key_escaped: key };
+  const names = html("dl", {}, html("dt", {}, "Key"), html("dd", {}, keyCode(key)), html("dt", {}, "Policy"), html("dd", {}, code(policy)));
+  ask(label, label, [names, ...body], async (form) => {
+    const [route, fields] = send(form);
+    const request = JSON.stringify([target, fields]);
+    const first = await post(`v1/${route}`, { ...target, ...fields }, once && idFor(request)).finally(changed);
+    const last = form.unlock ? await post("v1/unlock", target).finally(changed) : first;
+    unanswered.delete(request);
+    // An answer with no usage from a policy that has limits is blank: the key could not be read after the change.
+    const blank = first.warning && first.in_config && !first.usage.length;
+    tell([keyCode(key), ` ${blank ? "was changed" : holds(first, form)} under `, code(policy), "."], [
+      !blank && caveat?.(first, form),
+      route !== "lock" && last.locked_for_ms > 0 && `It is still locked for ${length(last.locked_for_ms)}.`,
+      route !== "lock" && last.paused_for_ms > 0 && `It is still paused for ${length(last.paused_for_ms)}.`,
+      warningOf(last),
+    ]);
   });
 }
 
+// The server judges usage by the tier that the policy gives the key, which is a guess if it gives none.
+function warningOf({ warning, policy, tier, own_limits: own, usage }) {
+  const guess = tiersOf(policy).length > 1 && !tier && !own && usage.length > 0;
+  return warning && sentence(guess ? `if it has no tier, ${warning}` : warning);
+}
+
+export const giveUpButton = () => session.cluster.writable && html("button", {
+  class: "small", "data-id": "give-up",
+  onclick: () => ask("Stop waiting", "Stop waiting", [
+    html("p", {}, "Keys that only the missing members or directories had start from zero, with no usage and no locks. Their state is still merged if it comes back."),
+  ], async () => {
+    await post("v1/away/give-up", {}).finally(changed);
+    tell("The cluster no longer waits for the state that has not come back.", []);
+  }),
+}, "Stop waiting");
+
 let fading;
-async function tell(done, target) {
-  const after = await get("v1/page/key", target).catch(() => null);
-  const spent = after?.policies[0].usage.some((u) => !u.remaining) && !after.policies[0].locked_for_ms;
-  draw($("done"), `${done} `, code(target.key), ".", spent && " It is still at its limit: reset it, or give it more.");
+
+// tell says what holds. With a caveat, it stays until the operator closes it.
+function tell(outcome, caveats) {
+  const caveat = caveats.filter(Boolean).join(" ");
+  const close = () => draw($("done"));
+  $("done").classList.toggle("caveat", caveat !== "");
+  draw($("done"), html("span", {}, outcome, caveat && html("b", {}, ` ${caveat}`)), caveat && html("button", { class: "small", onclick: close }, "Close"));
   clearTimeout(fading);
-  fading = setTimeout(() => draw($("done")), doneMs);
+  if (!caveat) fading = setTimeout(close, doneMs);
 }

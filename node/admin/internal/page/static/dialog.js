@@ -2,7 +2,7 @@ import { $, draw, html } from "./dom.js";
 
 export const field = (label, attributes, tag = "input", ...children) => html("label", {},
   html("span", { class: "quiet" }, label),
-  html(tag, { required: true, autocomplete: "off", spellcheck: "false", ...attributes }, ...children));
+  html(tag, { required: true, autocomplete: "off", autocapitalize: "none", spellcheck: "false", ...attributes }, ...children));
 
 let asked = 0;
 

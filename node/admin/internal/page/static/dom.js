@@ -9,6 +9,8 @@ export const svg = (tag, attributes, ...children) =>
 
 export const code = (text) => html("code", {}, text);
 
+export const hint = (text) => html("p", { class: "quiet" }, text);
+
 export const bar = (fraction, tone = "") =>
   html("div", { class: `bar ${tone}` }, html("div", { style: `width: ${100 * Math.min(fraction, 1)}%` }));
 

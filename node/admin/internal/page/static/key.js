@@ -1,113 +1,100 @@
-// How one key stands under each policy: whether it is refused, why, and until when.
+// Looking one key up, under one policy or all.
 
-import { actionButton, grantable, onChange } from "./actions.js";
-import { $, bar, code, draw, html, inUse } from "./dom.js";
-import { clock, count, figure, isForever, length } from "./format.js";
-import { policyMenu } from "./policies.js";
-import { feed, get, typingMs } from "./server.js";
+import { onChange } from "./actions.js";
+import { $, draw, hint, html, inUse } from "./dom.js";
+import { keyCode, lookalikes, named } from "./names.js";
+import { policyMenu, policyNames, tiersOf } from "./policies.js";
+import { feed, get, session, typingMs } from "./server.js";
+import { judged, onRecord, rank, standing } from "./standing.js";
 
-const everyMs = 2000;
-const hint = (text) => html("p", { class: "quiet" }, text);
+// A browser has six connections to a server, and the rest of the page needs three.
+const atOnce = 3;
 
-let tier = "";
-let order = [];
+// What belongs to the question on screen: the policy of the link that led to it, the tiers that the key has and that
+// the operator chose, the keys that may have been meant, and the order of the answer.
+let question;
 
-const refresh = feed(everyMs,
-  () => $("key").value ? get("v1/page/key", { key: $("key").value, policy: $("key-policy").value, tier }) : null, show);
+const asked = () => $("key-policy").value ? [$("key-policy").value] : [...new Set([question.from, ...policyNames()])].filter(Boolean);
+
+// A member asks all the others about a policy that it does not have.
+const restMs = () => asked().reduce((ms, policy) => ms + (tiersOf(policy).length ? 20 : 200 * (session.cluster?.members.length ?? 1)), 2000);
+
+const refresh = feed(restMs, (signal) => $("key").value ? lookUp(question, $("key").value, signal) : null, show);
+
+async function statuses(key, tiers, signal) {
+  const [policies, all] = [asked(), []];
+  await Promise.all(Array.from({ length: atOnce }, async () => {
+    for (let policy; policy = policies.shift();) {
+      all.push(await get("v1/status", { policy, key_escaped: key, tier: tiers.get(policy) }, signal)
+        .then((s) => ({ ...named(s), at: Date.now() }), (error) => ({ policy, key, error: error.message, usage: [] })));
+    }
+  }));
+  return all;
+}
+
+async function lookUp(q, key, signal) {
+  const all = await statuses(key, q.chosenTiers, signal);
+  for (const s of all) if (!q.chosenTiers.get(s.policy)) q.ownTiers.set(s.policy, s.tier);
+  const unknown = all.length > 0 && !all.some((s) => s.error || onRecord(s));
+  if (unknown && !q.meant) {
+    const meant = [];
+    for (const other of lookalikes(key)) if ((await statuses(other, new Map(), signal)).some(onRecord)) meant.push(other);
+    signal.throwIfAborted();
+    q.meant = meant;
+  }
+  // A name that was once mistyped is not worth a row, unless it holds something.
+  const standings = all.filter((s) => all.length === 1 || !s.warning || onRecord(s)).map((s) => judged(s, q.ownTiers.get(s.policy)));
+  return { standings, unknown };
+}
+
+function show({ error, standings, unknown }) {
+  if (error) return draw($("result"), html("p", { class: "bad" }, error));
+  const { from, order } = question;
+  standings.sort((a, b) => (b.policy === from) - (a.policy === from) || rank(a) - rank(b) || a.policy.localeCompare(b.policy));
+  if (order && inUse($("result"))) standings.sort((a, b) => order.indexOf(a.policy) - order.indexOf(b.policy));
+  question.order = standings.map((s) => s.policy);
+  draw($("result"),
+    unknown && noSuchKey(question.meant),
+    standings.map((s) => standing(s, !unknown, chooseTier)),
+    !standings.length && hint("No policy is known yet."));
+  // The answer to a link may begin below the screen, and its buttons are why the link was followed.
+  if (!order && from !== undefined) for (const part of [".standing", ".actions"]) $("result").querySelector(part)?.scrollIntoView({ block: "nearest" });
+}
+
+const noSuchKey = (meant) => html("p", { id: "no-such-key", "data-id": "unknown", class: "finding note" }, html("span", {},
+  html("b", {}, "There is no such key", $("key-policy").value && " under this policy", ". "),
+  meant.length ? ["Did you mean ", ...meant.flatMap((key, i) => [i > 0 && " or ", keyLink(key, $("key-policy").value)]), "?"]
+  : "A key is forgotten once it has no usage, lock or limits of its own."));
+
+function chooseTier(policy, tier) {
+  question.chosenTiers.set(policy, tier);
+  refresh();
+}
 
 // What is on screen answers another question, so it goes before the new one is asked.
-function askAnew(delayMs) {
-  order = [];
+function askAnew(delayMs, from) {
+  question = { from, ownTiers: new Map(), chosenTiers: new Map() };
   draw($("result"), hint($("key").value ? "Looking…" : "See why a key is refused, and until when. Any key on this page leads here."));
   refresh(delayMs);
 }
 
-function change(delayMs) {
-  tier = "";
-  askAnew(delayMs);
-}
-
-const choosePolicy = policyMenu($("key-policy"), change, "Every policy");
-$("key").oninput = () => change(typingMs);
+const choosePolicy = policyMenu($("key-policy"), askAnew, "Every policy");
+$("key").oninput = () => askAnew(typingMs);
 $("lookup").onsubmit = (event) => {
   event.preventDefault();
   refresh();
 };
 onChange(() => refresh());
-change();
+askAnew();
 
-// keyLink is a key that looks itself up.
+// keyLink is a key that looks itself up under every policy, with this one first.
 export const keyLink = (key, policy) => html("button", {
   class: "link",
   onclick() {
     $("key").value = key;
-    choosePolicy(policy);
+    choosePolicy("");
+    askAnew(0, policy);
     $("result").focus({ preventScroll: true });
     $("result").parentElement.scrollIntoView({ block: "nearest" });
   },
-}, code(key));
-
-function show({ error, key, policies, left_out: leftOut }) {
-  if (error) return draw($("result"), html("p", { class: "bad" }, error));
-  if (inUse($("result"))) policies.sort((a, b) => order.indexOf(a.policy) - order.indexOf(b.policy));
-  order = policies.map((s) => s.policy);
-  draw($("result"),
-    policies.map((s) => standing({ ...s, key })),
-    !policies.length && hint("No policy is known yet."),
-    leftOut > 0 && hint(`${figure(leftOut)} more policies were not asked. Choose one to ask it.`));
-}
-
-function standing(s) {
-  const [tone, verdict] = s.failure ? ["warning", "Unknown"]
-    : !s.refusal ? ["good", s.configured || s.own_limits_ms ? "Passes" : "Not locked"]
-    : s.dry_run ? ["warning", "Dry run: would be refused"] : ["bad", "Refused"];
-  return html("div", { class: "standing", "data-id": JSON.stringify([s.policy, s.key]) },
-    html("h3", {}, code(s.policy), tiers(s), s.own_limits_ms > 0 && html("span", { class: "tag" }, `its own limits, for ${length(s.own_limits_ms)}`),
-      html("span", { class: `pill ${tone}`, "data-id": "verdict" }, verdict)),
-    s.failure ? html("p", { class: tone }, s.failure) : details(s));
-}
-
-function tiers(s) {
-  if (s.tiers.length < 2 || s.own_limits_ms) return false;
-  const onchange = ({ target: { value } }) => {
-    choosePolicy(s.policy);
-    tier = value;
-  };
-  return html("select", { class: "small", "aria-label": `Tier of ${s.policy}`, onchange },
-    s.tiers.map((name) => html("option", { value: name, selected: name === s.tier }, name ? `tier ${name}` : "no tier")));
-}
-
-function details(s) {
-  const facts = [
-    s.offences > 0 && `${count(s.offences, "offence")} on record.`,
-    s.waiting > 0 && `${count(s.waiting, "caller")} waiting.`,
-    !s.configured && !s.own_limits_ms && "This member does not have the policy’s limits, so it cannot show usage.",
-  ].filter(Boolean);
-  const buttons = [
-    s.locked_for_ms > 0 && "unlock", grantable(s).length > 0 && "grant", "limits", s.own_limits_ms > 0 && "clear", "reset", "lock",
-  ].filter(Boolean).map((name) => actionButton(name, s)).filter(Boolean);
-  return [
-    s.refusal && html("p", { "data-id": "why" }, why(s), " ", until(s.refusal, s.dry_run)),
-    ...s.usage.map(usage),
-    facts.length > 0 && hint(facts.join(" ")),
-    buttons.length > 0 && html("div", { class: "actions", "data-id": "actions" }, buttons),
-  ];
-}
-
-function why(s) {
-  const spent = s.usage.filter((u) => !u.remaining).map((u) => u.limit);
-  return [
-    s.locked_for_ms > 0 && `Locked ${s.by_hand ? "by hand" : "as a penalty"}, for ${length(s.locked_for_ms)}.`,
-    s.paused_for_ms > 0 && `Paused for ${length(s.paused_for_ms)}.`,
-    spent.length > 0 && `Nothing is left of ${spent.join(" and ")}.`,
-  ].filter(Boolean).join(" ");
-}
-
-const until = ({ for_ms: forMs, at_most: atMost }, dry) => html("b", {},
-  isForever(forMs) ? "Waiting will not help."
-  : `${dry ? "It would be refused" : "Refused"} until ${clock(Date.now() + forMs)}${atMost ? " at the latest" : ""}.`);
-
-const usage = (u) => html("div", { class: "usage" },
-  html("p", {}, code(u.limit),
-    html("small", {}, `${figure(u.used)} of ${figure(u.quota)} used`, u.granted > 0 && ` (${figure(u.granted)} granted)`, u.used > 0 && `, resets in ${length(u.reset_after_ms)}`)),
-  bar(u.quota ? u.used / u.quota : 1, u.remaining ? "good" : "bad"));
+}, keyCode(key));

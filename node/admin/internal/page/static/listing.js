@@ -1,48 +1,46 @@
-// What the two lists that walk every key have in common. The server keeps each walk's result for a time that grows with
-// its cost, so a list says how old it is, and can be told to walk again.
+// What the two lists that read every key have in common. Each rests for a time that grows with its cost, so it says how
+// old it is, and can be told to read again.
 
+import { giveUpButton } from "./actions.js";
 import { $, draw } from "./dom.js";
 import { ago } from "./format.js";
-import { feed, get } from "./server.js";
+import { feed, session } from "./server.js";
 
-const everyMs = 2000;
-// An operator who asks a new question gets no answer older than this.
-const recentMs = 5000;
+const tickMs = 500;
 
-// listing shows the answers of v1/page/<name> to query(), unless that is null. It tells show whether the operator asked
-// for this answer. It gives three functions: askAnew for a new question, changed for another page of the same answer,
-// and relist for when the keys have changed.
-export function listing(name, query, show) {
-  let fresh = false;
+// A list that is known to be out of date rests a tenth as long.
+const restMs = (walks, outdated) => walks * (1000 + 0.03 * session.cluster.keys) * (outdated ? 1 : 10);
+
+// listing keeps a list on screen. read gives it, by walks() readings of every key, and version() differs once it is out of
+// date. show draws it twice a second, and gives a note. It is told whether the operator asked for what it draws.
+// listing gives two functions: relist reads again after a delay, and redraw shows another part of the same answer.
+export function listing(name, { read, walks, version, show }) {
+  let last;
   let awaited = true;
-  let newQuestion = true;
-  const refresh = feed(everyMs, () => {
-    const [q, wasFresh] = [query(), fresh];
-    fresh = false;
-    return q && get(`v1/page/${name}`, { ...q, fresh: wasFresh });
+  const outdated = () => Boolean(last.failure) || last.version !== version();
+  const refresh = feed(() => tickMs, async (signal) => {
+    if (!session.cluster) return null;
+    if (last && performance.now() - last.endedAt < restMs(walks(), outdated())) return last;
+    draw($(`${name}-age`), "Listing…");
+    const began = { at: performance.now(), version: version() };
+    const answer = await read(signal).catch((error) => ({ failure: error.message, incomplete: error.incomplete }));
+    signal.throwIfAborted();
+    return last = { ...answer, ...began, endedAt: performance.now() };
   }, (answer) => {
-    const trouble = answer.error ?? answer.failure;
-    const age = answer.listed ? `Listed ${ago(answer.age_ms)}` : "";
-    draw($(`${name}-age`), answer.pending ? age ? `${age}, listing again…` : "Listing…" : age);
-    const note = answer.listed && show(answer, awaited);
-    draw($(`${name}-note`), trouble ? `The keys could not be listed. ${trouble}` : note);
-    awaited &&= answer.pending;
-    const tooOld = newQuestion && !answer.pending && answer.age_ms > recentMs;
-    newQuestion = false;
-    if (tooOld) relist();
+    const ageMs = performance.now() - answer.at;
+    const note = show(answer, { awaited, ageMs, outdated: outdated() });
+    draw($(`${name}-age`), `Listed ${ago(ageMs)}`);
+    draw($(`${name}-note`), answer.failure ? `Not every key could be listed. ${answer.failure}` : note, answer.incomplete && [" ", giveUpButton()]);
+    awaited = false;
   });
-  const changed = (delayMs) => {
+  const redraw = (delayMs) => {
     awaited = true;
     refresh(delayMs);
   };
-  const askAnew = (delayMs) => {
-    newQuestion = true;
-    changed(delayMs);
+  const relist = (delayMs) => {
+    last = null;
+    redraw(delayMs);
   };
-  const relist = () => {
-    fresh = true;
-    changed();
-  };
-  $(`${name}-refresh`).onclick = relist;
-  return { askAnew, changed, relist };
+  $(`${name}-refresh`).onclick = () => relist();
+  return { relist, redraw };
 }

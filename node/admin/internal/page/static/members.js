@@ -28,7 +28,6 @@ function row(m, i) {
   const [tone, state] = {
     up: ["good", "Answers"],
     leaving: ["note", "Leaving"],
-    older: ["note", "Older version"],
     missing: ["bad", m.missing_ms ? `Missing for ${length(m.missing_ms)}` : "No answer"],
   }[m.state];
   const cell = (read) => html("td", { class: "number wide-only" }, m.figures ? read(m.figures) : "–");

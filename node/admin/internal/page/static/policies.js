@@ -3,14 +3,25 @@
 import { ask, field } from "./dialog.js";
 import { $, code, draw, html } from "./dom.js";
 import { figure } from "./format.js";
+import { session } from "./server.js";
 
 // No policy has a name this long, so it can stand for the choice to type one.
 const another = "?".repeat(129);
 
-let policies = [];
 const menus = new Map();
 
-export const policyNamed = (name) => policies.find((p) => p.name === name);
+export const policyNames = () => session.cluster?.policies.map((p) => p.name).filter(Boolean) ?? [];
+
+// tiersOf begins with the policy itself. It is empty if this member does not have the policy.
+export const tiersOf = (policy) => session.cluster?.policies.find((p) => p.name === policy)?.tiers ?? [];
+
+export const isDry = (policy) => tiersOf(policy).length > 0 && tiersOf(policy).every((t) => t.dry_run);
+
+// The API writes each limit in one way. Only a fixed window or a calendar can take a grant, and ends all at once.
+export const hasWindow = (limit) => !/ (sliding|burst|paced|concurrent)\b/.test(limit);
+
+// counter is the same for limits that rank keys by the same usage, whatever their quotas and billing dates.
+export const counter = (limit) => limit.replace(/^\d+|(?<= burst) \d+| from .*/g, "");
 
 // policyMenu fills a menu with the cluster's policies, and calls changed when its choice changes. It gives a function
 // that chooses. With a label for every policy, that is the first choice, and its value is "".
@@ -26,23 +37,24 @@ export function policyMenu(menu, changed, every) {
     if (menu.value !== another) return choose(menu.value);
     menu.value = state.chosen;
     ask("Another policy", "Choose", [field("Its name, as the members that use it have it", { name: "policy" })],
-      async (form) => choose(form.policy));
+      async (form) => choose(form.policy.trim()));
   };
   return choose;
 }
 
 function drawMenu(menu, { every, chosen }) {
-  const names = [...new Set([...policies.map((p) => p.name), chosen])].filter(Boolean).sort();
+  const names = [...new Set([...policyNames(), chosen])].filter(Boolean).sort();
   const option = (value, label) => html("option", { "data-id": value, value }, label);
   draw(menu, (every || !chosen) && option("", every ?? "No policy"), names.map((name) => option(name, name)), option(another, "Another…"));
   if (menu.dataset.chosen !== chosen) menu.value = menu.dataset.chosen = chosen;
 }
 
-export function drawPolicies(list) {
-  policies = list;
+export function drawPolicies() {
+  // A policy with no limits here and no traffic anywhere has nothing to show.
+  const policies = session.cluster.policies.filter((p) => p.tiers.length || p.totals.allowed || p.totals.denied);
   draw($("policies").tBodies[0], policies.map(row));
   for (const [menu, state] of menus) {
-    const first = !state.every && !state.chosen && policies.find((p) => p.name);
+    const first = !state.every && !state.chosen && policies.find((p) => p.tiers.length);
     if (first) state.chosen = first.name;
     drawMenu(menu, state);
     if (first) state.changed();
@@ -54,9 +66,10 @@ function row(p) {
     html("span", { class: real > 0 && "bad" }, figure(real)),
     dry > 0 && html("small", { title: "A dry run admitted these, and would otherwise have denied them." }, `${figure(dry)} dry`),
   ];
+  const dry = p.tiers.filter((t) => t.dry_run).length;
   return html("tr", { "data-id": p.name },
-    html("td", {}, p.name ? code(p.name) : "All others", p.dry_run && html("span", { class: "tag" }, p.dry_run),
-      p.limits && html("small", {}, p.limits.join(", "))),
+    html("td", {}, p.name ? code(p.name) : "All others", dry > 0 && html("span", { class: "tag" }, dry < p.tiers.length ? "partly a dry run" : "dry run"),
+      html("small", {}, p.tiers[0]?.limits.join(", "))),
     html("td", { class: "number" }, figure(p.rates.allowed)),
     html("td", { class: "number" }, denied(p.rates.denied, p.rates.dry_run)),
     html("td", { class: "number wide-only" }, denied(p.totals.denied, p.totals.dry_run)));

@@ -1,0 +1,353 @@
+package rule
+
+import (
+	"math"
+	"slices"
+
+	"github.com/ringfence/ringfence/internal/spec"
+	"github.com/ringfence/ringfence/internal/state"
+)
+
+// A call with an id, a Settle, a Release and a give-back all do the same: they say something in
+// the charge's record, and then post the difference between what is stated and what is applied.
+// So does a merge. Two writers that both made a call therefore end with one charge.
+
+const (
+	// Past ownAttempts, the repeats of an id in one round share an attempt. Their ids are below
+	// FirstAttempt.
+	ownAttempts       = 16
+	FirstAttempt      = 1 << 8
+	callBits, tryBits = 24, 25
+	maxRounds         = 20
+	// maxOverruns is how many parts a charge has before further overruns are booked with the last.
+	maxOverruns = 16
+)
+
+// ErrIDReused refuses an id that comes again with another cost.
+var ErrIDReused = spec.Invalid("id", "it was used before with another cost")
+
+var errTooManyRounds = spec.Invalid("id", "it has given back what it took %d times: use a new one", maxRounds)
+
+// round is what the attempts of one round have said.
+type round struct{ live, settled, released, withdrawn bool }
+
+func roundOf(ch *state.Charge, number uint32) (r round) {
+	for _, a := range ch.Attempts {
+		if a.Round == number && !a.Withdrawn {
+			r = round{true, r.settled || a.Settled != 0, r.released || a.Released, r.withdrawn}
+		}
+		r.withdrawn = r.withdrawn || a.Round == number && a.Withdrawn
+	}
+	return r
+}
+
+// stated is what a charge should come to: the greatest cost that an attempt has settled, or the
+// estimate while none has. latest is the last round that somebody still has a part in.
+func stated(ch *state.Charge) (cost int64, latest uint32) {
+	for _, a := range ch.Attempts {
+		if !a.Withdrawn {
+			cost, latest = max(cost, a.Cost), max(latest, a.Round)
+		}
+	}
+	if r := roundOf(ch, latest); cost == 0 && r.live && !r.settled {
+		cost = ch.Estimate
+	}
+	return cost, latest
+}
+
+// DecideOnce is Decide for a call with an id, whose record is ch, which may be empty. A repeat gets
+// the admission that the id has had, as an attempt of its own. It reports whether ch has changed.
+func DecideOnce(s *state.State, p *spec.Policy, ch *state.Charge, ask *Ask, number, attempt uint64, now state.Now, v *Verdict) (bool, error) {
+	known, afresh := len(ch.Attempts) > 0, *ask
+	// A record that began from an admission of slots alone has no estimate.
+	if ch.Estimate != 0 && ch.Estimate != ask.Cost {
+		return false, ErrIDReused
+	}
+	cost, latest := stated(ch)
+	if i := slices.IndexFunc(ch.Parts, func(p state.Part) bool { return p.Round == latest }); cost > 0 && i >= 0 {
+		if afresh.slotsOnly = ch.Parts[i].Slots && roundOf(ch, latest).released; !afresh.slotsOnly {
+			return repeat(s, p, ch, &ch.Parts[i], attempt, now, v), nil
+		}
+	}
+	var next uint32
+	for _, a := range ch.Attempts {
+		next = max(next, a.Round+1)
+	}
+	if next >= maxRounds {
+		return false, errTooManyRounds
+	}
+	if err := Decide(s, p, &afresh, now, v); err != nil || v.Reason != OK {
+		return false, err
+	}
+	if !known {
+		ch.Opened = now.Wall
+	}
+	ch.Estimate = ask.Cost
+	a := &v.Admission
+	if a.Number, a.Attempt, a.Opened = number, attempt, ch.Opened; ask.Cost == 0 {
+		return false, nil
+	}
+	a.Round = next
+	Adopt(ch, a)
+	return true, nil
+}
+
+func repeat(s *state.State, p *spec.Policy, ch *state.Charge, part *state.Part, attempt uint64, now state.Now, v *Verdict) (changed bool) {
+	limits, before := LimitsOf(s, p, now), len(ch.Attempts)
+	if before >= ownAttempts {
+		attempt = uint64(part.Round) + 1
+	}
+	*v = Verdict{Meter: NoMeter, Own: limits.Own != nil}
+	v.Admission = state.Admission{Receipt: part.Receipt, Opened: ch.Opened, Attempt: attempt, Round: part.Round}
+	describe(s, limits.InForce(), now, v)
+	ch.Attempt(attempt, part.Round)
+	return len(ch.Attempts) > before
+}
+
+// Adopt enters an admission in a record that may not have heard of it, and gives its attempt.
+func Adopt(ch *state.Charge, a *state.Admission) *state.Attempt {
+	if len(ch.Attempts) == 0 {
+		ch.Opened, ch.Estimate = max(a.Opened, 0), a.Cost
+		if a.Opened == 0 {
+			ch.Opened = a.Wall
+		}
+	}
+	ch.Part(&a.Receipt, a.Round)
+	return ch.Attempt(a.Attempt, a.Round)
+}
+
+func isShared(a *state.Admission) bool { return a.Attempt > 0 && a.Attempt < FirstAttempt }
+
+// SettledAt is the stamp of the Settle that an admission's next must follow, or 0.
+func SettledAt(ch *state.Charge, a *state.Admission) state.Stamp {
+	if i := slices.IndexFunc(ch.Attempts, func(o state.Attempt) bool { return o.ID == a.Attempt }); i >= 0 && !isShared(a) {
+		return ch.Attempts[i].Settled
+	}
+	return 0
+}
+
+// Settle states an admission's true cost, as its caller did at a wall time. An overrun is charged now,
+// even past the quota, but a billed limit's goes to the window of the admission. A refund goes only
+// to the windows that were charged.
+func Settle(s *state.State, p *spec.Policy, ch *state.Charge, a *state.Admission, cost, issued int64, now state.Now) error {
+	attempt := Adopt(ch, a)
+	if isShared(a) {
+		cost = max(cost, attempt.Cost)
+	}
+	attempt.Settled, attempt.Cost = state.StampAfter(attempt.Settled, issued), cost
+	meters := LimitsOf(s, p, now).Charged
+	owed := balance(s, p, meters, ch, now)
+	if owed <= 0 {
+		return nil
+	}
+	if err := makeRoom(s, meters, now); err != nil {
+		return err
+	}
+	r := state.Receipt{Writer: now.Writer, Stamp: now.Stamp, Wall: a.Wall, Cost: owed}
+	post(s, p, meters, &r, 0, now)
+	if r.Backlog > 0 {
+		r.Wall = now.Wall // from which the bucket drains
+	}
+	// A stream's cost grows in many steps, which mostly fall in one window.
+	if last := &ch.Parts[len(ch.Parts)-1]; len(ch.Parts) >= maxOverruns || r.Backlog == 0 && last.Windows == r.Windows {
+		last.Adjust(now.Writer, owed)
+	} else {
+		ch.Part(&r, a.Round)
+	}
+	return nil
+}
+
+// Release frees the slots of an admission that has an id, and those that its repeats share.
+func Release(s *state.State, p *spec.Policy, ch *state.Charge, a *state.Admission, now state.Now) {
+	Adopt(ch, a).Released = true
+	Repair(s, p, ch, now)
+}
+
+// Withdraw undoes an admission that nobody will use. What its id was charged stays while any other
+// attempt has it. With allTries, the attempts that the same call made when it was sent again go too.
+func Withdraw(s *state.State, p *spec.Policy, ch *state.Charge, a *state.Admission, allTries bool, now state.Now) {
+	Adopt(ch, a)
+	for i := range ch.Attempts {
+		other := &ch.Attempts[i]
+		if !isShared(a) && (other.ID == a.Attempt || allTries && other.ID >= FirstAttempt && other.ID>>tryBits == a.Attempt>>tryBits) {
+			other.Withdrawn = true
+		}
+	}
+	Repair(s, p, ch, now)
+}
+
+// NewAttempt names one try of a call, from a random number of each.
+func NewAttempt(call, try uint64) uint64 {
+	return call<<(64-callBits)>>(64-callBits-tryBits) | try&(1<<tryBits-1) | FirstAttempt
+}
+
+// NeedsRepair reports whether Repair could have anything to do, as it may after a merge.
+func NeedsRepair(ch *state.Charge) bool {
+	cost, _ := stated(ch)
+	for i := range ch.Parts {
+		p := &ch.Parts[i]
+		if r := roundOf(ch, p.Round); p.Slots && (i > 0 || r.live && r.withdrawn) {
+			return true
+		}
+		if ch.Estimate < 0 && p.Applied() != refundDue(ch, p) || ch.Estimate >= 0 && p.Applied() < 0 {
+			return true
+		}
+		cost -= p.Applied()
+	}
+	return ch.Estimate >= 0 && cost != 0
+}
+
+// refundDue is what a part of a refund by hand should come to: only the first writer's counts.
+func refundDue(ch *state.Charge, p *state.Part) int64 {
+	if p.Writer == ch.Parts[0].Writer && p.Stamp == ch.Parts[0].Stamp {
+		return p.Cost
+	}
+	return 0
+}
+
+// Repair makes what is applied equal what is stated, in the windows that were charged. Without a
+// policy, it adjusts none in advance.
+func Repair(s *state.State, p *spec.Policy, ch *state.Charge, now state.Now) {
+	var meters []*spec.Meter
+	if p != nil {
+		meters = LimitsOf(s, p, now).Charged
+	}
+	if ch.Estimate < 0 {
+		for i := range ch.Parts {
+			adjustPart(s, nil, &ch.Parts[i], refundDue(ch, &ch.Parts[i])-ch.Parts[i].Applied(), now)
+		}
+		return
+	}
+	// What is still owed was refunded twice.
+	owed := balance(s, p, meters, ch, now)
+	for i := 0; i < len(ch.Parts) && owed > 0; i++ {
+		part, units := &ch.Parts[i], owed
+		if i < len(ch.Parts)-1 {
+			units = min(owed, max(part.Cost-part.Applied(), 0))
+		}
+		adjustPart(s, meters, part, units, now)
+		owed -= units
+	}
+}
+
+// balance frees the slots that nobody has, and refunds what is applied beyond what is stated,
+// newest first. It gives what is stated beyond what is applied.
+func balance(s *state.State, p *spec.Policy, meters []*spec.Meter, ch *state.Charge, now state.Now) (owed int64) {
+	owed, _ = stated(ch)
+	for i := range ch.Parts {
+		part := &ch.Parts[i]
+		if part.Writer != now.Writer && len(part.Adjustments) == 0 {
+			// Its windows must be wherever the record goes, since a repair has no policy to open them by.
+			adjust(s, meters, &part.Receipt, part.Cost, 0, now)
+		}
+		adjustPart(s, meters, part, max(-part.Applied(), 0), now)
+		owed = spec.Plus(owed, -part.Applied())
+	}
+	balanceSlots(s, p, ch, now)
+	for i := len(ch.Parts) - 1; i >= 0 && owed < 0; i-- {
+		units := min(-owed, ch.Parts[i].Applied())
+		adjustPart(s, meters, &ch.Parts[i], -units, now)
+		owed += units
+	}
+	return owed
+}
+
+// balanceSlots leaves each round that somebody still has with one set of slots, and the rest with none.
+// One side of a split may have given back the slots that the other went on to share. They are taken again.
+func balanceSlots(s *state.State, p *spec.Policy, ch *state.Charge, now state.Now) {
+	var lacking *state.Part
+	for i := range ch.Parts {
+		part := &ch.Parts[i]
+		if !part.Slots {
+			continue
+		}
+		kept := func(o state.Part) bool { return o.Slots && o.Round == part.Round && !wereFreed(s, &o.Receipt, now) }
+		switch r := roundOf(ch, part.Round); {
+		case r.released || !r.live || slices.ContainsFunc(ch.Parts[:i], kept):
+			FreeSlots(s, p, &part.Receipt, now)
+		case r.withdrawn && !slices.ContainsFunc(ch.Parts, kept):
+			lacking = part
+		}
+	}
+	if lacking != nil && ch.Estimate > 0 && len(ch.Parts) < state.MaxParts {
+		r := retakeSlots(s, &lacking.Receipt, ch.Estimate, now)
+		ch.Part(&r, lacking.Round)
+	}
+}
+
+func adjustPart(s *state.State, meters []*spec.Meter, part *state.Part, units int64, now state.Now) {
+	if units == 0 {
+		return
+	}
+	cost := part.Applied()
+	if units > 0 {
+		cost = max(part.Cost, -part.Cost, units)
+	}
+	adjust(s, meters, &part.Receipt, cost, units, now)
+	part.Adjust(now.Writer, units)
+}
+
+// isRepeat begins the record of a change by hand, or reports that it has been made.
+func isRepeat(ch *state.Charge, amount int64, now state.Now) (bool, error) {
+	if len(ch.Attempts) == 0 {
+		ch.Opened, ch.Estimate = now.Wall, amount
+		ch.Attempt(0, 0)
+		return false, nil
+	}
+	if ch.Estimate != amount {
+		return true, ErrIDReused
+	}
+	return true, nil
+}
+
+// Note records that a change to a register has been made, unless it reports that it had been.
+func Note(ch *state.Charge, now state.Now) (repeated bool) {
+	repeated, _ = isRepeat(ch, 0, now)
+	return repeated
+}
+
+// Charge records a cost that is already spent, whatever the quota and any lock say. A negative
+// one is a refund, down to zero. Slots stay as they are.
+func Charge(s *state.State, p *spec.Policy, ch *state.Charge, cost int64, now state.Now) error {
+	if repeated, err := isRepeat(ch, max(cost, -math.MaxInt64), now); repeated || cost == 0 {
+		return err
+	}
+	meters := LimitsOf(s, p, now).Charged
+	if cost < 0 {
+		for _, m := range meters {
+			if c := s.Find(&m.Limit, false); c != nil && m.Kind != spec.Concurrent {
+				lower(c, &m.Limit, ch, -ch.Estimate, now)
+			}
+		}
+		return nil
+	}
+	if err := makeRoom(s, meters, now); err != nil {
+		return err
+	}
+	r := state.Receipt{Writer: now.Writer, Stamp: now.Stamp, Wall: now.Wall, Cost: cost}
+	post(s, p, meters, &r, 0, now)
+	ch.Part(&r, 0)
+	return nil
+}
+
+// Grant adds extra to the quota of one of the limits in force, until its window ends. A fixed
+// window that is not open opens now.
+func Grant(s *state.State, p *spec.Policy, ch *state.Charge, l *spec.Limit, extra int64, now state.Now) error {
+	m, err := meterOf(s, p, l, now)
+	switch {
+	case err != nil:
+		return err
+	case m.Kind != spec.Fixed && m.Kind != spec.Calendar:
+		return spec.Invalid("limit", "%q has no window to add to: only a calendar or a fixed window has", l)
+	case len(s.Counters) >= 2*spec.MaxCounters && s.Find(l, true) == nil:
+		return errTooManyCounters
+	}
+	if repeated, err := isRepeat(ch, extra, now); repeated || extra == 0 {
+		return err
+	}
+	r := state.Receipt{Writer: now.Writer, Stamp: now.Stamp, Wall: now.Wall, Cost: extra, Grants: true}
+	grants := s.Open(&m.Limit, true)
+	r.Windows.Set(0, chargeWindow(grants, s.Find(l, false), m, now.Stamp, extra, now).Window)
+	ch.Part(&r, 0)
+	return nil
+}

@@ -1,0 +1,158 @@
+package rule
+
+import (
+	"time"
+
+	"github.com/ringfence/ringfence/internal/spec"
+	"github.com/ringfence/ringfence/internal/state"
+)
+
+// clockSlack is how much longer a refund is kept whose time is known only from another member's clock.
+const clockSlack = time.Second
+
+var errTooManyCounters = spec.Invalid("key", "it would have more than %d different limits in use", spec.MaxCounters)
+
+// makeRoom refuses a charge that would store one limit too many.
+func makeRoom(s *state.State, meters []*spec.Meter, now state.Now) error {
+	if len(s.Counters)+len(meters) <= spec.MaxCounters {
+		return nil
+	}
+	Prune(s, now)
+	needed := len(s.Counters)
+	for _, m := range meters {
+		if s.Find(&m.Limit, false) == nil {
+			needed++
+		}
+	}
+	if needed > max(spec.MaxCounters, len(s.Counters)) {
+		return errTooManyCounters
+	}
+	return nil
+}
+
+// post charges a receipt's positive Cost, whether or not it fits, and notes in it where that went.
+// Slots stay as they are. A billed window is the one around the receipt's Wall, while that is kept.
+// It gives how long ago a bucket dated the charge.
+func post(s *state.State, p *spec.Policy, meters []*spec.Meter, r *state.Receipt, late time.Duration, now state.Now) (backdated time.Duration) {
+	for i, m := range meters {
+		if m.Kind == spec.Concurrent || m.IsBucket() && m.N == 0 {
+			continue
+		}
+		c, fresh := s.Open(&m.Limit, false), now.Stamp+state.Stamp(i)
+		var cell *state.Cell
+		switch {
+		case m.IsBucket():
+			at := now.Mono
+			if late > 0 {
+				at = firstFit(c, &m.Limit, r.Cost, late, now)
+				backdated = max(backdated, now.Mono-at)
+			}
+			cell = chargeBucket(c, &m.Limit, fresh, r.Cost, at, now)
+			// One less, because drainTime rounds up.
+			if backlog := max(levelOf(c, &m.Limit, now.Mono).drainTime(rate(c, &m.Limit), m.Per)-1, 1); r.Backlog == 0 || backlog < r.Backlog {
+				r.Backlog = backlog
+			}
+		case m.Kind == spec.Calendar && r.Wall != now.Wall && billsPrevious(c, p, m, r.Wall, now):
+			_, end := m.Span(r.Wall)
+			cell = chargeEnded(c, end, fresh, r.Cost, now)
+			keepToBill(cell, m)
+		default:
+			if cell = chargeWindow(c, s.Find(&m.Limit, true), m, fresh, r.Cost, now); m.Kind == spec.Calendar && p.Durable {
+				keepToBill(cell, m)
+			}
+		}
+		r.Windows.Set(i, cell.Window)
+		if c.Limit != &m.Limit {
+			pruneCounter(s, c, now.Before(backdated)) // a slower rate must not bring back what has drained
+			c.Limit = &m.Limit
+		}
+	}
+	return backdated
+}
+
+// billsPrevious reports whether a wall time lies in the window before this one, and that is billed.
+func billsPrevious(c *state.Counter, p *spec.Policy, m *spec.Meter, wall int64, now state.Now) bool {
+	start, _ := m.Span(now.Wall)
+	_, end := m.Span(wall)
+	return end == start && (p.Durable || billed(c, end) > 0)
+}
+
+// adjust adds units, which are mostly negative, to the windows that a receipt went to. cost is
+// what its charge has come to so far. A window that has ended, or been reset, is left alone.
+// One that has yet to be merged in is adjusted in advance, if its limit is among meters.
+func adjust(s *state.State, meters []*spec.Meter, r *state.Receipt, cost, units int64, now state.Now) {
+	if r.Writer == state.Imported {
+		r = locate(s, meters, r)
+	}
+	var found [state.MaxWindows]bool
+	windows := r.Windows.Len()
+	for i := range s.Counters {
+		c := &s.Counters[i]
+		for j := 0; j < windows && c.Grants == r.Grants && c.Limit.Kind != spec.Concurrent; j++ {
+			if w, ok := c.Window(r.Windows.At(j)); ok {
+				if found[j] = true; units != 0 {
+					adjustWindow(s, c, w, r, cost, units, now)
+				}
+				break
+			}
+		}
+	}
+	for j, m := range meters {
+		id := r.Windows.At(j)
+		if id == 0 || found[j] || now.Alone || r.Writer == now.Writer || m.Kind == spec.Concurrent || m.N == 0 && m.IsBucket() {
+			continue
+		}
+		// A sliding batch and a bucket are dated by their latest charge, so this errs early.
+		w := state.Window{ID: id, At: min(now.Instant(r.Wall), now.Mono)}
+		if m.Kind == spec.Calendar {
+			w.At = opening(m, r.Wall, now)
+		}
+		switch cell := adjustWindow(s, s.Open(&m.Limit, false), w, r, cost, units, now); {
+		case cell == nil || m.IsBucket():
+		case m.Kind == spec.Calendar:
+			keepToBill(cell, m)
+		default:
+			cell.Keep = m.Per/10 + clockSlack
+		}
+	}
+}
+
+func adjustWindow(s *state.State, c *state.Counter, w state.Window, r *state.Receipt, cost, units int64, now state.Now) *state.Cell {
+	if r.Stamp <= s.ErasedThrough(c) && (c.Limit.Kind != spec.Calendar || int64(w.At) > int64(s.ErasedThrough(c))) {
+		return nil
+	}
+	cell := c.Write(w.ID, w.At, now)
+	if c.Limit.IsBucket() {
+		outlast(cell, w, c.Limit, r.Backlog)
+		adjustBucket(cell, c.Limit, r, cost, units, now)
+	} else {
+		cell.Units = spec.Plus(cell.Units, units)
+	}
+	return cell
+}
+
+// lower takes units off a limit's usage, newest first, and notes in ch what came from each window.
+func lower(c *state.Counter, l *spec.Limit, ch *state.Charge, units int64, now state.Now) {
+	_, open := read(c, l, now)
+	for i := len(c.Cells) - 1; i >= 0 && units > 0; {
+		w, _ := c.Window(c.Cells[i].Window)
+		i -= len(w.Cells)
+		taken := min(units, w.Units)
+		switch lasts := windowLasts(l, w.At, now); {
+		case l.IsBucket():
+			taken = min(units, windowLevel(w, rate(c, l), l.Per, now.Mono).ceiling())
+		case lasts == 0 || l.Kind == spec.Calendar && lasts != open:
+			taken = 0
+		}
+		if taken == 0 {
+			continue
+		}
+		cell := c.Write(w.ID, w.At, now)
+		if cell.Units, units = spec.Plus(cell.Units, -taken), units-taken; l.IsBucket() {
+			outlast(cell, w, c.Limit, 0)
+		}
+		r := state.Receipt{Writer: now.Writer, Stamp: now.Stamp, Wall: now.Wall, Cost: -taken}
+		r.Windows.Set(0, w.ID)
+		ch.Part(&r, 0)
+	}
+}

@@ -1,0 +1,206 @@
+package state
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/ringfence/ringfence/internal/spec"
+)
+
+// MaxWindows bounds the limits that one charge goes to: those in force, and the billed ones that they displace.
+const MaxWindows = StampStep - 1
+
+// Receipt says where some units were charged, so that any writer can refund them.
+type Receipt struct {
+	Writer  uint64
+	Number  uint64 // counts the Writer's admissions in the partition
+	Stamp   Stamp
+	Wall    int64
+	Cost    int64
+	Backlog time.Duration // no bucket could run dry sooner than this after it
+	Slots   bool          // it took Concurrent slots, which have its Writer and Stamp
+	Grants  bool          // it added to a quota, not to usage
+	Windows Windows
+}
+
+// Windows has the window that each limit was charged in, or 0. A policy of a few limits
+// allocates nothing for it. It does not change once its receipt has been given out.
+type Windows struct {
+	first [3]Stamp
+	rest  *[MaxWindows - 3]Stamp
+}
+
+// At gives the window of the ith limit.
+func (w *Windows) At(i int) Stamp {
+	switch {
+	case i < len(w.first):
+		return w.first[i]
+	case w.rest == nil || i >= MaxWindows:
+		return 0
+	}
+	return w.rest[i-len(w.first)]
+}
+
+// Set names the window of the ith limit.
+func (w *Windows) Set(i int, window Stamp) {
+	if i < len(w.first) {
+		w.first[i] = window
+		return
+	}
+	if w.rest == nil {
+		w.rest = new([MaxWindows - 3]Stamp)
+	}
+	w.rest[i-len(w.first)] = window
+}
+
+// Len is one more than the last limit that has a window.
+func (w *Windows) Len() int {
+	n := len(w.first)
+	if w.rest != nil {
+		n = MaxWindows
+	}
+	for n > 0 && w.At(n-1) == 0 {
+		n--
+	}
+	return n
+}
+
+// ID names a Charge within its partition. Its first 4 bytes are the low ones of its key's hash.
+type ID [16]byte
+
+// Admission is what a caller holds, to settle, release or give back what it was granted.
+type Admission struct {
+	Receipt
+	ID     ID    // of its Charge, if the call had an id
+	Opened int64 // likewise. The same id may come again once its time is over.
+	// Attempt tells apart the callers that share a receipt: the repeats of an id, or those who
+	// spend one lease. It is 0 for a plain call, which has its receipt to itself.
+	Attempt uint64
+	Round   uint32
+}
+
+// Charge is the idempotency record of one id, or of one admission that has been corrected.
+type Charge struct {
+	Opened   int64 // a wall time
+	Estimate int64 // the cost that it was asked with
+	Attempts []Attempt
+	Parts    []Part // oldest first
+}
+
+// Attempt is one use of an id, and what its caller has said of it since.
+type Attempt struct {
+	ID uint64
+	// Round rises each time that the id is decided afresh, having given back what it took.
+	Round               uint32
+	Settled             Stamp // of the latest Settle, or 0
+	Cost                int64
+	Released, Withdrawn bool
+}
+
+// Part is an estimate or an overrun that was charged, and what writers have since made of it.
+type Part struct {
+	Receipt
+	Round       uint32
+	Adjustments []Adjustment // in the order of their writers
+}
+
+// Adjustment is what one writer has added to a Part, in that part's windows.
+type Adjustment struct {
+	Writer uint64
+	Seq    int64
+	Units  int64
+}
+
+// A charge's bounds. One writer stops short of them, which leaves room to merge.
+const (
+	MaxAttempts = 64
+	MaxParts    = 64
+)
+
+// Applied is what the part comes to by now.
+func (p *Part) Applied() int64 {
+	sum := p.Cost
+	for _, a := range p.Adjustments {
+		sum = spec.Plus(sum, a.Units)
+	}
+	return sum
+}
+
+// Adjust notes that a writer has added units to the part.
+func (p *Part) Adjust(writer uint64, units int64) {
+	if a := p.adjustment(writer); a != nil {
+		a.Seq, a.Units = a.Seq+1, spec.Plus(a.Units, units)
+	}
+}
+
+func (p *Part) adjustment(writer uint64) *Adjustment {
+	i, found := slices.BinarySearchFunc(p.Adjustments, writer, func(a Adjustment, w uint64) int { return cmp.Compare(a.Writer, w) })
+	if !found && len(p.Adjustments) >= MaxParts {
+		return &p.Adjustments[min(i, MaxParts-1)]
+	}
+	if !found {
+		p.Adjustments = slices.Insert(p.Adjustments, i, Adjustment{Writer: writer})
+	}
+	return &p.Adjustments[i]
+}
+
+// Attempt gives the attempt of an id, and adds it if need be. Those past the bound share one.
+func (c *Charge) Attempt(id uint64, round uint32) *Attempt {
+	i, found := slices.BinarySearchFunc(c.Attempts, id, func(a Attempt, id uint64) int { return cmp.Compare(a.ID, id) })
+	if !found && len(c.Attempts) >= MaxAttempts {
+		return &c.Attempts[0]
+	}
+	if !found {
+		c.Attempts = slices.Insert(c.Attempts, i, Attempt{ID: id, Round: round})
+	}
+	return &c.Attempts[i]
+}
+
+// Part gives the part of a receipt, and adds it if need be. It is nil past the bound.
+func (c *Charge) Part(r *Receipt, round uint32) *Part {
+	i, found := slices.BinarySearchFunc(c.Parts, *r, func(p Part, r Receipt) int {
+		return cmp.Or(cmp.Compare(p.Stamp, r.Stamp), cmp.Compare(p.Writer, r.Writer), cmp.Compare(p.Windows.At(0), r.Windows.At(0)))
+	})
+	if !found && len(c.Parts) >= MaxParts {
+		return nil
+	}
+	if !found {
+		c.Parts = slices.Insert(c.Parts, i, Part{Receipt: *r, Round: round})
+	}
+	return &c.Parts[i]
+}
+
+// Clear empties c, and keeps its memory for the next.
+func (c *Charge) Clear() { *c = Charge{Attempts: c.Attempts[:0], Parts: c.Parts[:0]} }
+
+// Merge takes in another copy of the record, and keeps none of its memory.
+func (c *Charge) Merge(theirs *Charge) {
+	c.Opened, c.Estimate = min(c.Opened, theirs.Opened), max(c.Estimate, theirs.Estimate)
+	for _, a := range theirs.Attempts {
+		ours := c.Attempt(a.ID, a.Round)
+		if cmp.Or(cmp.Compare(a.Settled, ours.Settled), cmp.Compare(a.Cost, ours.Cost)) > 0 {
+			ours.Settled, ours.Cost = a.Settled, a.Cost
+		}
+		ours.Round = max(ours.Round, a.Round)
+		ours.Released, ours.Withdrawn = ours.Released || a.Released, ours.Withdrawn || a.Withdrawn
+	}
+	for i := range theirs.Parts {
+		p := &theirs.Parts[i]
+		part := c.Part(&p.Receipt, p.Round)
+		for j := 0; part != nil && j < len(p.Adjustments); j++ {
+			if a := part.adjustment(p.Adjustments[j].Writer); p.Adjustments[j].Seq > a.Seq {
+				*a = p.Adjustments[j]
+			}
+		}
+	}
+}
+
+// Settled says which of 64 admissions of one writer have been settled. It outlives their
+// charges, and so tells a late first Settle from a late repeat.
+type Settled struct {
+	Writer uint64
+	Block  uint64 // the admissions' Number, over 64
+	Bits   uint64
+	Wall   int64 // of the latest of those admissions
+}

@@ -1,0 +1,167 @@
+package store
+
+import (
+	"encoding/binary"
+	"hash/maphash"
+	"math"
+	"math/bits"
+	"time"
+
+	"github.com/ringfence/ringfence/internal/spec"
+	"github.com/ringfence/ringfence/internal/state"
+)
+
+const (
+	// maxPartitionIDBytes holds all of a default store's ids, should they be for one key.
+	maxPartitionIDBytes = 500 << 20
+
+	generationSpan = time.Minute
+	generationBits = 5
+	offsetBits     = 32 - generationBits
+	idAlignment    = 4
+)
+
+// idTable is a partition's charges, in memory with no pointers. They are appended to generations,
+// by the minute in which they end, and each generation expires whole. The zero value is empty.
+type idTable struct {
+	// index is probed linearly, and is never more than three quarters full. A place holds half of
+	// its id's hash, its generation, and its offset in alignments, from 1; 0 is free.
+	index       []uint64
+	generations []generation
+	count       int
+	bytes       int
+}
+
+// generation has each charge as its id, and then its encoding after that's length.
+type generation struct {
+	ends time.Duration
+	log  []byte
+}
+
+func (t *idTable) home(place uint64) int {
+	i, _ := bits.Mul32(uint32(place>>32), uint32(len(t.index)))
+	return int(i)
+}
+
+func (t *idTable) generationOf(place uint64) *generation {
+	return &t.generations[uint32(place)>>offsetBits]
+}
+
+func (t *idTable) read(place uint64) (id state.ID, body []byte, ends time.Duration) {
+	g := t.generationOf(place)
+	at := g.log[(place&(1<<offsetBits-1)-1)*idAlignment:]
+	size, n := binary.Uvarint(at[len(id):])
+	return state.ID(at), at[len(id)+n:][:size], g.ends
+}
+
+// find gives the position in the index that has an id, or else a free one.
+func (t *idTable) find(seed maphash.Seed, id state.ID) (i int, hash uint64) {
+	hash = maphash.Comparable(seed, id) >> 32 << 32
+	for i = t.home(hash); t.index[i] != 0; i = (i + 1) % len(t.index) {
+		if t.index[i]>>32 == hash>>32 {
+			if theirs, _, _ := t.read(t.index[i]); theirs == id {
+				break
+			}
+		}
+	}
+	return i, hash
+}
+
+// get gives an id's charge, and the instant at which it ends, which is long past if there is none.
+func (t *idTable) get(seed maphash.Seed, id state.ID) (body []byte, ends time.Duration) {
+	if t.count > 0 {
+		if i, _ := t.find(seed, id); t.index[i] != 0 {
+			_, body, ends = t.read(t.index[i])
+			return body, ends
+		}
+	}
+	return nil, math.MinInt64
+}
+
+// put replaces an id's charge. The earlier version stays in its generation until that ends.
+func (t *idTable) put(seed maphash.Seed, id state.ID, ends time.Duration, body []byte) {
+	if 4*(t.count+1) > 3*len(t.index) {
+		t.reindex(2 * (t.count + 1))
+	}
+	n := t.generationFor(ends)
+	g := &t.generations[n]
+	if len(g.log)/idAlignment+1 >= 1<<offsetBits {
+		return // only merging can take a partition this far past its bound
+	}
+	i, hash := t.find(seed, id)
+	if t.index[i] == 0 {
+		t.count++
+	}
+	before := len(g.log)
+	t.index[i] = hash | uint64(n)<<offsetBits | uint64(before/idAlignment+1)
+	g.log = append(binary.AppendUvarint(append(g.log, id[:]...), uint64(len(body))), body...)
+	g.log = append(g.log, make([]byte, -len(g.log)&(idAlignment-1))...)
+	t.bytes += len(g.log) - before
+}
+
+// generationFor numbers a generation that ends no sooner than an instant.
+func (t *idTable) generationFor(ends time.Duration) int {
+	ends = spec.Plus(ends, generationSpan-1) / generationSpan * generationSpan
+	free := -1
+	for i := range t.generations {
+		if g := &t.generations[i]; g.log == nil {
+			free = i
+		} else if g.ends == ends {
+			return i
+		}
+	}
+	if free < 0 && len(t.generations) == 1<<generationBits {
+		last := &t.generations[len(t.generations)-1]
+		last.ends = max(last.ends, ends)
+		return len(t.generations) - 1
+	}
+	if free < 0 {
+		free, t.generations = len(t.generations), append(t.generations, generation{})
+	}
+	t.generations[free].ends = ends
+	return free
+}
+
+// reindex leaves out the ids whose generation has gone.
+func (t *idTable) reindex(size int) {
+	old := t.index
+	t.index, t.count = make([]uint64, size), 0
+	for _, place := range old {
+		if place != 0 && t.generationOf(place).log != nil {
+			i := t.home(place)
+			for t.index[i] != 0 {
+				i = (i + 1) % size
+			}
+			t.index[i] = place
+			t.count++
+		}
+	}
+}
+
+// expire drops the generations that end by an instant.
+func (t *idTable) expire(by time.Duration) {
+	before := t.bytes
+	for i := range t.generations {
+		if g := &t.generations[i]; g.ends <= by {
+			t.bytes, g.log = t.bytes-len(g.log), nil
+		}
+	}
+	switch {
+	case t.bytes == 0:
+		*t = idTable{}
+	case t.bytes < before:
+		t.reindex(t.count*3/2 + 1)
+	}
+}
+
+// appendTo writes the record of each charge that outlasts an instant.
+func (t *idTable) appendTo(buf []byte, at time.Duration) []byte {
+	for _, place := range t.index {
+		if place != 0 {
+			if id, body, ends := t.read(place); ends > at {
+				buf = state.AppendCharge(buf, id, min(ends-at, spec.MaxPeriod), body)
+			}
+		}
+	}
+	return buf
+}

@@ -1,0 +1,257 @@
+package wire
+
+import (
+	"errors"
+	"os"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/spec"
+	"github.com/ringfence/ringfence/internal/state"
+	"github.com/ringfence/ringfence/internal/store"
+	"github.com/ringfence/ringfence/node/internal/wire/pb"
+)
+
+func parse(t testing.TB, texts ...string) (limits []spec.Limit) {
+	t.Helper()
+	for _, text := range texts {
+		l, err := spec.Parse(text)
+		ok(t, err)
+		limits = append(limits, l)
+	}
+	return limits
+}
+
+func ok(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func same[T any](t *testing.T, got, want T) {
+	t.Helper()
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("read %+v,\nwant %+v", got, want)
+	}
+}
+
+func refused(t *testing.T, err, root error, cause string) {
+	t.Helper()
+	if err == nil || root != nil && !errors.Is(err, root) || !strings.Contains(err.Error(), cause) {
+		t.Errorf("got %v, want an error with %q", err, cause)
+	}
+}
+
+func newPolicy(t testing.TB, p spec.PolicySpec) *Policy {
+	policy, err := spec.NewPolicy(p)
+	ok(t, err)
+	return NewPolicy(policy)
+}
+
+// sampleKey is not UTF-8.
+const sampleKey = "k\xff"
+
+func sampleRecords(keys ...string) (records []byte) {
+	for _, key := range keys {
+		records = state.AppendKey(records, "api", key, &state.State{Clock: 16, Registers: &state.Registers{Reset: state.Register{Stamp: 16, Keep: time.Hour}}}, 0)
+	}
+	return records
+}
+
+// exchange is a call, with its answer in it.
+type exchange struct {
+	policy *Policy
+	store.Call
+}
+
+// sampleExchanges has one of each operation, in their order, and between them every field that travels.
+func sampleExchanges(t testing.TB) (all []exchange) {
+	plain := newPolicy(t, spec.PolicySpec{Name: "plain", Limits: parse(t, "10/h"), Lease: true, DryRun: true})
+	full := newPolicy(t, spec.PolicySpec{
+		Name: "api", Limits: parse(t, "9/month Europe/Paris from 2026-01-31", "9/s burst 20"), Weights: map[string]int{"paid": 3},
+		Penalty: spec.Penalty{Lock: 1, Grace: 2, Factor: 1.5, Max: 4, Forgive: 5}, MaxWaiting: 6, Fallback: spec.FallbackDeny, Durable: true,
+	})
+	plan, err := spec.NewPlan(full.Limits[:1])
+	ok(t, err)
+	own := &store.OwnLimits{Limits: parse(t, "5/s sliding", "5/s paced", "5 concurrent ttl 1m"), For: time.Hour}
+	usage := rule.Usage{Used: 1, Remaining: 2, Window: 3, ResetAfter: 4, Granted: 5}
+	status := store.Status{Usage: []rule.Usage{usage, {}, {Previous: 6, Displaced: true}}, Own: own, LockedFor: 7, PausedFor: 8, LockedByHand: true, Offences: 9, Waiting: 10}
+	admission := state.Admission{Receipt: state.Receipt{Writer: 5, Number: 2, Stamp: 32, Wall: 30, Cost: 4}, ID: state.ID{1}, Attempt: 300}
+	for op := store.OpAllow; op.Known(); op++ {
+		e := exchange{full, store.Call{Op: op, Key: sampleKey, More: &store.More{Dating: store.IfLatest}}}
+		switch {
+		case op == store.OpAllow:
+			e.policy, e.More, e.Repeated, e.Degraded, e.Ask = plain, nil, true, true, rule.Ask{Cost: 1, Name: 2, Lease: 3, NoOffence: true}
+			e.Verdict = rule.Verdict{Changed: true, Usage: usage, Admission: admission, Leased: 3, LeasedFor: 4}
+		case op == store.OpWait:
+			e.Class, e.For, e.Refusal, e.Detail = "paid", time.Second, store.TooLate, &store.Detail{Own: own}
+			e.Verdict = rule.Verdict{Reason: rule.Limited, Own: true, Meter: 2, RetryAfter: 5, RepeatsFor: 6}
+		case op == store.OpStatus:
+			e.Detail = &store.Detail{Status: &status}
+		case op.Corrects():
+			e.More = &store.More{Admission: admission, Amount: 7, Issued: 8, AllTries: true, Dating: store.IfLatest}
+		case op.ByHand():
+			e.More, e.For, e.Verdict.Changed = &store.More{ID: state.ID{2, byte(op)}, Brief: true, Own: true, Limits: plan, Amount: 9, Issued: 8, Dating: store.AsIssued}, time.Hour, true
+		case op == store.OpDump:
+			e.More.After, e.Detail = "api", &store.Detail{Records: sampleRecords("x", "y"), Truncated: true}
+		case op == store.OpMerge:
+			e.More.Records, e.More.Whole = sampleRecords(sampleKey), true
+		default:
+			e.More.Limits = plan
+			e.Detail = &store.Detail{Keys: []store.Listed{{Key: "x", Rank: 3, Status: status}, {Key: "y", Status: status}}, Truncated: true}
+		}
+		if e.Address(e.policy.Policy, e.Key); op.OnPartition() {
+			e.Hash = 0
+		}
+		all = append(all, e)
+	}
+	return all
+}
+
+func sampleFrame(t testing.TB) *pb.Frame {
+	frame := &pb.Frame{Hello: sender().Hello("b")}
+	var w CallWriter
+	for i, e := range sampleExchanges(t) {
+		w.Write(Grow(&frame.Calls), uint64(i), e.policy, &e.Call)
+		WriteReply(Grow(&frame.Replies), uint64(i), &e.Result)
+	}
+	return frame
+}
+
+func checkFrame(t *testing.T, encoded []byte) {
+	var frame pb.Frame
+	var r CallReader
+	ok(t, frame.UnmarshalVT(encoded))
+	from, err := receiver().Accept(frame.Hello)
+	ok(t, err)
+	same(t, from, sender().Self)
+	for i, m := range frame.Calls {
+		var c store.Call
+		ok(t, r.Read(m, &c))
+		ok(t, ReadReply(frame.Replies[i], &c))
+		same(t, c, sampleExchanges(t)[i].Call)
+	}
+	if len(frame.Calls) < int(store.OpMerge) {
+		t.Errorf("%d calls", len(frame.Calls))
+	}
+}
+
+func TestCallsAndRepliesAreReadAsWritten(t *testing.T) { checkFrame(t, marshal(sampleFrame(t))) }
+
+// recorded is what a member of version 2 sent. It is never recorded again.
+func recorded(t *testing.T, name string) []byte {
+	b, err := os.ReadFile("testdata/v2/" + name)
+	ok(t, err)
+	return b
+}
+
+func TestRecordedCallsAndRepliesAreRead(t *testing.T) { checkFrame(t, recorded(t, "calls")) }
+
+func TestEachPolicyIsSentOnceWhileItHasANumber(t *testing.T) {
+	var policies []*Policy
+	for i := range maxPolicies + 10 {
+		policies = append(policies, newPolicy(t, spec.PolicySpec{Name: strconv.Itoa(i)}))
+	}
+	var w CallWriter
+	var r CallReader
+	send := func(policies []*Policy) (sent int) {
+		for _, p := range policies {
+			var m pb.Call
+			var c store.Call
+			w.Write(&m, 1, p, &store.Call{Op: store.OpAllow, Key: "k"})
+			ok(t, r.Read(&m, &c))
+			same(t, c.Policy.Name, p.Name)
+			sent += min(len(m.Policy), 1)
+		}
+		return sent
+	}
+	if first, again := send(policies[:maxPolicies]), send(policies[:maxPolicies]); first != maxPolicies || again != 0 {
+		t.Errorf("%d policies were sent, and then %d", first, again)
+	}
+	if send(slices.Concat(policies, policies)); max(len(w.numbers), len(r.policies)) > maxPolicies {
+		t.Errorf("%d and %d are kept", len(w.numbers), len(r.policies))
+	}
+}
+
+func TestFailuresAreReadAsWritten(t *testing.T) {
+	errs := []error{NotHere{Try: "b"}, spec.Invalid("key", "it is empty")}
+	for _, f := range failures {
+		errs = append(errs, f.err)
+	}
+	for _, want := range errs {
+		var m pb.Reply
+		WriteFailure(&m, 1, want)
+		if got := ReadReply(&m, &store.Call{}); got.Error() != want.Error() || errors.Is(got, spec.ErrInvalid) != errors.Is(want, spec.ErrInvalid) {
+			t.Errorf("read %v, want %v", got, want)
+		}
+	}
+	var m pb.Reply
+	WriteFailure(&m, 1, store.Overtaken{By: 16})
+	same(t, ReadReply(&m, &store.Call{}), error(store.Overtaken{By: 16}))
+	same(t, ReadReply(&pb.Reply{Failure: 99}, &store.Call{}), store.ErrInDoubt)
+}
+
+func TestBadCalls(t *testing.T) {
+	for _, c := range []struct {
+		cause string
+		op    store.Op
+		spoil func(*pb.Call)
+	}{
+		{"older release", store.OpAllow, func(m *pb.Call) { m.Op += 256 }},
+		{"negative", store.OpAllow, func(m *pb.Call) { m.Cost = -1 }},
+		{"negative", store.OpGrant, func(m *pb.Call) { m.More.Amount = -1 }},
+		{"negative", store.OpLock, func(m *pb.Call) { m.Duration = -1 }},
+		{"limit of 1024", store.OpAllow, func(m *pb.Call) { m.Key = make([]byte, 1025) }},
+		{"limit of 8192", store.OpAllow, func(m *pb.Call) { m.Policy = make([]byte, 8193) }},
+		{"invalid policy: ", store.OpAllow, func(m *pb.Call) { m.Policy = m.Policy[:3] }},
+		{"Policy.Name", store.OpAllow, func(m *pb.Call) { m.Policy = marshal(&pb.Policy{Lease: true}) }},
+		{"not been sent", store.OpAllow, func(m *pb.Call) { m.Policy = nil }},
+		{"not been sent", store.OpAllow, func(m *pb.Call) { m.PolicyNumber = 1 << 30 }},
+		{"its arguments", store.OpSettle, func(m *pb.Call) { m.More = nil }},
+		{"its arguments", store.OpReset, func(m *pb.Call) { m.More.Id = nil }},
+		{"16 bytes", store.OpReset, func(m *pb.Call) { m.More.Id = m.More.Id[:3] }},
+		{"its limits", store.OpGrant, func(m *pb.Call) { m.More.Limits.Limits = nil }},
+		{"its limits", store.OpSetLimits, func(m *pb.Call) { m.More.Limits = nil }},
+		{"no algorithm", store.OpSetLimits, func(m *pb.Call) { m.More.Limits.Limits[0].Kind += 256 }},
+		{"damaged", store.OpSettle, func(m *pb.Call) { m.More.Admission = nil }},
+		{"damaged", store.OpMerge, func(m *pb.Call) { m.More.Records = []byte("no record") }},
+	} {
+		var m pb.Call
+		e := sampleExchanges(t)[c.op-1]
+		new(CallWriter).Write(&m, 1, e.policy, &e.Call)
+		c.spoil(&m)
+		refused(t, new(CallReader).Read(&m, &store.Call{}), spec.ErrInvalid, c.cause)
+	}
+}
+
+func TestBadReplies(t *testing.T) {
+	for _, c := range []struct {
+		cause string
+		op    store.Op
+		spoil func(*pb.Reply)
+	}{
+		{"unknown reason", store.OpAllow, func(m *pb.Reply) { m.Reason = 4 }},
+		{"or limit", store.OpAllow, func(m *pb.Reply) { m.Meter = 1 }},
+		{"or limit", store.OpWait, func(m *pb.Reply) { m.Meter = 3 }},
+		{"negative", store.OpAllow, func(m *pb.Reply) { m.RetryAfter = -1 }},
+		{"lease", store.OpAllow, func(m *pb.Reply) { m.Detail.Leased++ }},
+		{"admission", store.OpAllow, func(m *pb.Reply) { m.Admission = m.Admission[:3] }},
+		{"of its own", store.OpWait, func(m *pb.Reply) { m.Detail.Own.Lasts = 0 }},
+		{"does not match", store.OpStatus, func(m *pb.Reply) { m.Detail.Status.Usage = nil }},
+		{"does not match", store.OpStatus, func(m *pb.Reply) { m.Detail = nil }},
+		{"negative", store.OpStatus, func(m *pb.Reply) { m.Detail.Status.Usage[0].Used = -1 }},
+		{"out of order", store.OpKeys, func(m *pb.Reply) { m.Detail.Keys[0].Key, m.Detail.Truncated = []byte("a"), false }},
+		{"out of order", store.OpDump, func(m *pb.Reply) { m.Detail.Records = sampleRecords("y", "x") }},
+		{"is empty", store.OpLocks, func(m *pb.Reply) { m.Detail.Keys = nil }},
+	} {
+		m := sampleFrame(t).Replies[c.op-1]
+		c.spoil(m)
+		refused(t, ReadReply(m, &sampleExchanges(t)[c.op-1].Call), ErrMalformed, c.cause)
+	}
+}
