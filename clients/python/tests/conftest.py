@@ -1,4 +1,5 @@
 import os
+import socket
 import subprocess
 import uuid
 from contextlib import ExitStack
@@ -18,6 +19,8 @@ policies:
     tiers: {gold: {limits: [100/1h]}}
   slots: {limits: [1 concurrent ttl 1h], weights: {urgent: 2}}
   job: {limits: [1000/1h, 500 concurrent ttl 1h]}
+  hundred: {limits: [100/1h]}
+  none: {limits: [0/1h]}
   strict: {limits: [1/1h], penalty: {lock: 1h}}
 """
 
@@ -44,6 +47,20 @@ def cluster(binary, tmp_path_factory):
         yield cluster
 
 
+@pytest.fixture(scope="session")
+def open_cluster(binary, tmp_path_factory):
+    """Another, which asks for no client certificate."""
+    with Cluster(binary, tmp_path_factory.mktemp("open"), POLICIES, client_certificates=False) as cluster:
+        cluster.start()
+        yield cluster
+
+
+@pytest.fixture
+def environment(open_cluster):
+    """What a program in another process needs to reach that daemon."""
+    return {"SSL_CERT_FILE": str(open_cluster.authority_file), "DAEMON": open_cluster.urls[0], "TOKEN": CHECK_TOKEN}
+
+
 @pytest.fixture
 def key():
     return uuid.uuid4().hex
@@ -58,6 +75,20 @@ def cleanup():
 @pytest.fixture
 def relay(cluster, cleanup):
     return lambda handle: cleanup.enter_context(Relay(cluster, handle)).url
+
+
+@pytest.fixture
+def dead(cleanup):
+    """A port that refuses connections."""
+    port = cleanup.enter_context(socket.socket())
+    port.bind(("127.0.0.1", 0))
+    return f"http://127.0.0.1:{port.getsockname()[1]}"
+
+
+@pytest.fixture
+def frozen(cleanup):
+    """A port that takes connections and never answers, as a stopped process does."""
+    return f"http://127.0.0.1:{cleanup.enter_context(socket.create_server(('127.0.0.1', 0))).getsockname()[1]}"
 
 
 class Blocking:

@@ -6,6 +6,7 @@ import ssl
 import subprocess
 import threading
 import time
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
@@ -51,10 +52,10 @@ class Cluster:
     def __init__(self, binary, directory, policies, client_certificates=True):
         self._binary, self._directory, self._started = binary, directory, []
         self._admin = httpx.Client(trust_env=False, timeout=PATIENCE)
-        self.authority = trustme.CA()
-        self.authority.cert_pem.write_to_path(directory / "ca.pem")
+        self.authority, self.authority_file = trustme.CA(), directory / "ca.pem"
+        self.authority.cert_pem.write_to_path(self.authority_file)
         self.authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(directory / "own.pem")
-        self.tls = ssl.create_default_context(cafile=directory / "ca.pem")
+        self.tls = ssl.create_default_context(cafile=self.authority_file)
         self.authority.issue_cert("client").configure_cert(self.tls)
         client_ca = "ca.pem" if client_certificates else ""
         (directory / "token").write_text(CHECK_TOKEN)
@@ -109,7 +110,10 @@ class Relay(ThreadingHTTPServer):
     That gives a status and a body to answer with, or None to hang up.
     """
 
+    request_queue_size = 1024
+
     def __init__(self, cluster, handle):
+        self.ids = []  # Each request's idempotency key, and its scope.
         super().__init__(("127.0.0.1", 0), RelayHandler)
         self.handle, self.url = handle, f"http://127.0.0.1:{self.server_port}"
         self.daemon = httpx.Client(base_url=cluster.urls[0], verify=cluster.tls, trust_env=False, timeout=PATIENCE)
@@ -124,16 +128,16 @@ class Relay(ThreadingHTTPServer):
 class RelayHandler(BaseHTTPRequestHandler):
     def do_POST(self):
         def forward(body):
-            headers = {
-                name: self.headers[name] for name in ("Authorization", "Idempotency-Key") if name in self.headers
-            }
+            headers = {name: value for name, value in self.headers.items() if name.startswith(("Auth", "Idem"))}
             response = self.server.daemon.post(self.path, content=body, headers=headers)
             return response.status_code, response.content
 
+        self.server.ids.append((self.headers["Idempotency-Key"], self.headers["Idempotency-Scope"]))
         if answer := self.server.handle(self.path, self.rfile.read(int(self.headers["Content-Length"])), forward):
-            self.send_response(answer[0])
-            self.end_headers()
-            self.wfile.write(answer[1])
+            with suppress(ConnectionError):  # The client may have gone.
+                self.send_response(answer[0])
+                self.end_headers()
+                self.wfile.write(answer[1])
 
     def log_message(self, *arguments):
         pass

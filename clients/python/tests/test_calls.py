@@ -3,8 +3,10 @@ import math
 import ssl
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import pytest
-from daemons import CHECK_TOKEN, until
+import trustme
+from daemons import CHECK_TOKEN, PATIENCE, until
 
 from ringfence import AsyncClient, Check, Client, RequestError
 
@@ -34,6 +36,22 @@ def test_a_repeat_with_the_callers_idempotency_key_is_free(client, cluster, key)
     for name in ("order 1", "order 1", " order 1", "заказ\n1", "заказ\n1"):
         assert client.check("api", key, idempotency_key=name)
     assert cluster.used("api", key) == [3]
+
+
+@pytest.mark.parametrize("name", ["order:17", "a b/c+d%20=", "заказ 1", 'say "no" \\'])
+def test_an_idempotency_key_is_the_same_from_any_language(client, cluster, key, name):
+    quoted = '"' + name.replace("\\", "\\\\").replace('"', '\\"') + '"'
+    for header in (name, quoted):
+        assert client.check("api", key, idempotency_key=header)
+        httpx.post(
+            cluster.urls[0] + "/v1/check",
+            json={"policy": "api", "key": key},
+            headers={"Authorization": f"Bearer {CHECK_TOKEN}", "Idempotency-Key": header.encode()},
+            verify=cluster.tls,
+            trust_env=False,
+            timeout=PATIENCE,
+        ).raise_for_status()
+    assert cluster.used("api", key) == [1]
 
 
 def test_keys_of_any_bytes_stay_apart(client, cluster, key):
@@ -79,18 +97,19 @@ def test_charge_goes_past_the_quota(client, cluster, key):
     assert cluster.used("api", key) == [25]
 
 
-def test_pause(client, key):
+def test_pause(client, connect, cluster, key):
     client.pause("api", key, 600.5)
     assert 500 < client.check("api", key).retry_after <= 600.5
+    connect(cluster.living[0].admin, token=None).unpause("api", key)
+    assert client.check("api", key)
 
 
 @pytest.mark.parametrize(
     ("call", "status", "cause"),
     [
         (lambda client: client.check("apy", "k"), 404, "unknown policy"),
-        (lambda client: client.check("api", ""), 400, '"key" is required'),
-        (lambda client: client.check("api", "k", 0.5), 400, "cost"),
-        (lambda client: client.check_all(), 400, "checks"),
+        (lambda client: client.check("api", "k" * 2000), 400, "key"),
+        (lambda client: client.check("api", "k", tier="tin"), 400, "tier"),
         (lambda client: client.settle("forged", 1), 400, "ticket"),
     ],
 )
@@ -107,15 +126,34 @@ def test_the_token(connect, key):
             connect(token=token, on_failure="allow").check("api", key)
 
 
-def test_both_ends_of_tls_are_verified(connect, cluster, key, caplog):
-    assert connect(tls=None).check("api", key).reason == "unreachable"
-    assert "CERTIFICATE_VERIFY_FAILED" in caplog.text
-    anonymous = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+def test_a_bad_certificate_raises_even_if_failures_allow(connect, cluster, key):
+    anonymous, stranger = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     cluster.authority.configure_trust(anonymous)
-    assert connect(tls=anonymous, timeout=0.5).check("api", key).reason == "unreachable"
-    with pytest.raises(RequestError, match="use https://"):
-        connect(cluster.urls[0].replace("https", "http")).check("api", key)
+    cluster.authority.configure_trust(stranger)
+    trustme.CA().issue_cert("client").configure_cert(stranger)
+    url = cluster.urls[0]
+    for daemon, tls, cause in [
+        (url, None, "CERTIFICATE_VERIFY_FAILED"),
+        (url.replace("127.0.0.1", "localhost"), cluster.tls, "mismatch"),
+        (url, anonymous, "CERTIFICATE_REQUIRED"),
+        (url, stranger, "UNKNOWN_CA"),
+        (url.replace("https", "http"), None, "use https://"),
+        (cluster.living[0].admin.replace("http", "https"), cluster.tls, "TLS with"),
+    ]:
+        client = connect(daemon, tls=tls, on_failure="allow")
+        for call in (client.check, client.charge):
+            with pytest.raises(RequestError, match=cause):
+                call("api", key, 1)
     assert cluster.used("api", key) == [0]
+
+
+def test_one_daemons_bad_certificate_is_passed_over(connect, cluster, key):
+    assert connect([cluster.urls[0].replace("127.0.0.1", "localhost"), *cluster.urls]).check("api", key)
+
+
+def test_ssl_cert_file_names_the_authority(connect, open_cluster, key, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", str(open_cluster.authority_file))
+    assert connect(open_cluster.urls, tls=None).check("api", key).remaining == 9
 
 
 @pytest.mark.parametrize(
@@ -124,6 +162,10 @@ def test_both_ends_of_tls_are_verified(connect, cluster, key, caplog):
         ({"daemons": []}, "at least one"),
         ({"daemons": "127.0.0.1:8080"}, "not an address"),
         ({"daemons": "http://127.0.0.1:1,http://127.0.0.1:2"}, "not an address"),
+        ({"daemons": 8080}, "not an address"),
+        ({"daemons": "http://user:password@127.0.0.1:1"}, "not an address"),
+        ({"tls": False}, "SSLContext"),
+        ({"token": ""}, "token"),
         ({"on_failure": "open"}, "on_failure"),
         ({"timeout": 0}, "timeout"),
         ({"attempt_timeout": math.nan}, "attempt_timeout"),

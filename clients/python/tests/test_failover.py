@@ -1,23 +1,10 @@
 import json
-import socket
+from unittest.mock import ANY
 
 import pytest
+from daemons import Relay
 
-from ringfence import Check, Unavailable
-
-
-@pytest.fixture
-def dead(cleanup):
-    """A port that refuses connections."""
-    port = cleanup.enter_context(socket.socket())
-    port.bind(("127.0.0.1", 0))
-    return f"http://127.0.0.1:{port.getsockname()[1]}"
-
-
-@pytest.fixture
-def frozen(cleanup):
-    """A port that takes connections and never answers, as a stopped process does."""
-    return f"http://127.0.0.1:{cleanup.enter_context(socket.create_server(('127.0.0.1', 0))).getsockname()[1]}"
+from ringfence import Check, RequestError, Unavailable
 
 
 def lose_the_answer(path, body, forward):
@@ -106,12 +93,65 @@ def test_a_balancers_error_page_is_a_failure(connect, cluster, relay, key):
     assert connect([relay(lambda *request: (502, b"<h1>Bad Gateway</h1>")), *cluster.urls]).check("api", key)
 
 
-def test_a_charge_fails_over_only_if_it_had_no_effect(connect, cluster, relay, dead, key):
-    connect([dead, relay(error(503, "unavailable")), *cluster.urls]).charge("api", key, 1)
-    for doubtful in (lose_the_answer, error(503, "in_doubt")):
-        with pytest.raises(Unavailable):
-            connect([relay(doubtful), *cluster.urls]).charge("api", key, 10)
-    assert cluster.used("api", key) == [11]
+def test_every_attempt_carries_one_id_which_is_brief_if_the_client_made_it_up(connect, cluster, cleanup, key):
+    failing = cleanup.enter_context(Relay(cluster, error(503, "in_doubt")))
+    working = cleanup.enter_context(Relay(cluster, lambda path, body, forward: forward(body)))
+    for call, scope in [
+        (lambda client: client.check("job", key), "call"),
+        (lambda client: client.charge("job", key, 1), "call"),
+        (lambda client: client.check("job", key, idempotency_key=17), None),
+        (lambda client: client.charge("job", key, 1, idempotency_key="order:17"), None),
+        # This call may outlast a brief id.
+        (lambda client: client.wait("job", key, max_wait=60), None),
+    ]:
+        call(connect([failing.url, working.url], timeout=20))
+        assert failing.ids[-1] == working.ids[-1] == (ANY, scope)
+    names = [name for name, _ in working.ids]
+    assert names[2:4] == ["17", "order:17"]
+    assert len(set(names) - {None}) == 5
+
+
+@pytest.mark.parametrize(("code", "in_doubt"), [("unavailable", False), ("in_doubt", True)])
+def test_a_failed_charge_says_if_it_is_in_doubt(connect, relay, code, in_doubt):
+    with pytest.raises(Unavailable, match="the cause") as raised:
+        connect(relay(error(503, code))).charge("api", "k", 1, timeout=1)
+    assert raised.value.in_doubt == in_doubt
+
+
+def test_a_reused_id_and_an_expired_ticket_raise_and_are_not_tried_elsewhere(connect, cluster, relay, key):
+    for status, code, call in [
+        (422, "id_reused", lambda client: client.check("api", key, idempotency_key="a")),
+        (422, "id_reused", lambda client: client.charge("api", key, 1, idempotency_key="a")),
+        (410, "expired", lambda client: client.settle("ticket", 1)),
+    ]:
+        with pytest.raises(RequestError, match="the cause") as raised:
+            call(connect([relay(error(status, code)), *cluster.urls], on_failure="allow"))
+        assert raised.value.status == status
+    assert cluster.used("api", key) == [0]
+
+
+def test_an_expired_settle_keeps_the_blocks_result_and_frees_its_slots(connect, cluster, relay, key):
+    def expire(path, body, forward):
+        return error(410, "expired")(path, body, forward) if path == "/v1/settle" else forward(body)
+
+    with connect(relay(expire)).reserve(Check("job", key, 400)) as reservation:
+        reservation.settle(150)
+    assert not reservation.recorded
+    assert cluster.used("job", key) == [400, 0]
+
+
+def test_a_daemon_with_no_room_for_waiters_is_not_unreachable(connect, relay, key):
+    def refuse_waiters(path, body, forward):
+        return error(503, "unavailable")(path, body, forward) if b"wait_ms" in body else forward(body)
+
+    decision = connect(relay(refuse_waiters), on_failure="allow").wait("api", key, max_wait=0.3)
+    assert (decision.allowed, decision.reason) == (False, "limited")
+
+
+def test_another_servers_answer_is_no_admission(connect, relay):
+    for body in (b"{}", b"<h1>Welcome</h1>"):
+        with pytest.raises(RequestError, match="as a daemon does"):
+            connect(relay(lambda *request, body=body: (200, body)), on_failure="allow").check("api", "k")
 
 
 def test_a_full_holder_is_not_asked_again(connect, cluster, relay, key):

@@ -1,9 +1,6 @@
-import asyncio
-
 import pytest
-from daemons import until
 
-from ringfence import AsyncClient, Check, Denied
+from ringfence import Check, Denied
 
 
 @pytest.mark.parametrize(
@@ -52,31 +49,8 @@ def test_a_failure_to_settle_does_not_lose_the_work(connect, relay, key, caplog)
     assert "may keep its estimate" in caplog.text
 
 
-def test_a_cancelled_task_gives_back_what_it_took(cluster, options, key):
-    async def cancel_inside_the_block():
-        async with (
-            AsyncClient(cluster.urls, **options) as client,
-            asyncio.timeout(None) as timeout,
-            client.reserve(Check("job", key, 400)),
-        ):
-            timeout.reschedule(0)
-            await asyncio.Event().wait()
-
-    with pytest.raises(TimeoutError):
-        asyncio.run(cancel_inside_the_block())
-    assert cluster.used("job", key) == [0, 0]
-
-
-def test_a_cancelled_waiter_leaves_the_line(cluster, options, key):
-    def waiting(count):
-        return asyncio.to_thread(until, f"{count} wait", lambda: cluster.status("slots", key)["waiting"] == count)
-
-    async def cancel_in_line():
-        async with AsyncClient(cluster.urls, **options) as client, client.reserve(Check("slots", key)):
-            waiter = asyncio.create_task(client.wait("slots", key, max_wait=60))
-            await waiting(1)
-            waiter.cancel()
-            await waiting(0)
-
-    asyncio.run(cancel_in_line())
-    assert cluster.used("slots", key) == [0]
+@pytest.mark.parametrize("cost", [None, 0.5, -1, "150", 2**63])
+def test_a_bad_cost_does_not_refund_work_that_was_done(client, cluster, key, cost):
+    with pytest.raises(ValueError, match="whole numbers"), client.reserve(Check("job", key, 400)) as reservation:
+        reservation.settle(cost)
+    assert cluster.used("job", key) == [400, 0]

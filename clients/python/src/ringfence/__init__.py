@@ -2,7 +2,7 @@
 
 from ._async_client import AsyncClient
 from ._client import Client
-from ._errors import Denied, RequestError, RingfenceError, Unavailable
+from ._errors import Denied, InvalidArgument, RequestError, RingfenceError, Unavailable
 from ._model import Check, Decision, Reservation
 
 __all__ = [
@@ -11,6 +11,7 @@ __all__ = [
     "Client",
     "Decision",
     "Denied",
+    "InvalidArgument",
     "RequestError",
     "Reservation",
     "RingfenceError",

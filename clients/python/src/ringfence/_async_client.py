@@ -1,19 +1,19 @@
 import ssl
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from typing import Self, cast
-
-import anyio
-import httpx
+from typing import Self
 
 from . import _messages as messages
-from ._calls import Calls, OnFailure
-from ._failover import Attempt, Daemons, Flow, Reply, T
+from ._calls import Decide, Finish, Tell
+from ._errors import Denied
 from ._model import Check, Decision, Reservation
+from ._process import PerProcess
+from ._settings import OnFailure, Settings
+from ._values import Key, Seconds
 
 
 class AsyncClient:
-    """`Client` for asyncio, with the same arguments and methods. Use it on one event loop."""
+    """`Client` for asyncio, with the same arguments and methods. Any number of event loops may share it."""
 
     def __init__(
         self,
@@ -22,15 +22,14 @@ class AsyncClient:
         on_failure: OnFailure,
         token: str | None = None,
         tls: ssl.SSLContext | None = None,
-        timeout: float = 5.0,
-        attempt_timeout: float = 1.5,
+        timeout: Seconds = 5.0,
+        attempt_timeout: Seconds = 1.5,
     ) -> None:
-        self._calls = Calls(Daemons(daemons, attempt_timeout), on_failure, timeout)
-        # Each waiter holds a connection, so a bounded pool would put checks in line behind them.
-        limits = httpx.Limits(max_connections=None, max_keepalive_connections=100)
-        self._http = httpx.AsyncClient(
-            headers=messages.headers_for(token), verify=tls or True, limits=limits, trust_env=False
-        )
+        # aiohttp is slow to import, and users of the plain client need none of it.
+        from ._background import Background
+
+        self._settings = Settings(daemons, on_failure, token, tls, timeout, attempt_timeout)
+        self._runner = PerProcess(Background, self._settings)
 
     async def __aenter__(self) -> Self:
         return self
@@ -39,98 +38,97 @@ class AsyncClient:
         await self.aclose()
 
     async def aclose(self) -> None:
-        """Close the connections."""
-        await self._http.aclose()
+        """Finish all calls, cancelled ones too, and close the connections. A later call opens new ones."""
+        if runner := self._runner.existing():
+            await runner.close()
 
     async def check(
         self,
         policy: str,
-        key: str | bytes,
+        key: Key,
         cost: int = 1,
         *,
         tier: str | None = None,
         ticket: bool = False,
-        idempotency_key: str | None = None,
-        timeout: float | None = None,
+        idempotency_key: Key | None = None,
+        timeout: Seconds | None = None,
     ) -> Decision:
         """Charge a key, if its limits allow. A repeat with the same idempotency key is charged nothing."""
         message = messages.check(Check(policy, key, cost, tier), 0, None, ticket, idempotency_key)
-        return await self._run(self._calls.decide(message, timeout))
+        return await self._decide(message, timeout)
 
     async def check_all(
-        self, *checks: Check, ticket: bool = False, idempotency_key: str | None = None, timeout: float | None = None
+        self, *checks: Check, ticket: bool = False, idempotency_key: Key | None = None, timeout: Seconds | None = None
     ) -> Decision:
         """Charge all of the checks, or none."""
-        return await self._run(self._calls.decide(messages.check_all(checks, ticket, idempotency_key), timeout))
+        return await self._decide(messages.check_all(checks, ticket, idempotency_key), timeout)
 
     async def wait(
         self,
         policy: str,
-        key: str | bytes,
+        key: Key,
         cost: int = 1,
         *,
-        max_wait: float,
+        max_wait: Seconds,
         class_: str | None = None,
         tier: str | None = None,
         ticket: bool = False,
-        idempotency_key: str | None = None,
-        timeout: float | None = None,
+        idempotency_key: Key | None = None,
+        timeout: Seconds | None = None,
     ) -> Decision:
         """Stand in the key's line for up to max_wait seconds, after which the timeout begins."""
         message = messages.check(Check(policy, key, cost, tier), max_wait, class_, ticket, idempotency_key)
-        return await self._run(self._calls.decide(message, timeout))
+        return await self._decide(message, timeout)
 
     @asynccontextmanager
     async def reserve(
-        self, *checks: Check, max_wait: float = 0, class_: str | None = None, timeout: float | None = None
+        self, *checks: Check, max_wait: Seconds = 0, class_: str | None = None, timeout: Seconds | None = None
     ) -> AsyncIterator[Reservation]:
         """Charge estimates, or raise Denied. The end of the block settles them, and frees concurrency slots.
 
         If the block did not call `settle`, the estimates stand, or are refunded if it raised.
         """
-        reservation, failed = await self._run(self._calls.reserve(checks, max_wait, class_, timeout)), True
+        decision = await self._decide(messages.reserve(checks, max_wait, class_), timeout)
+        if not decision:
+            raise Denied(decision)
+        reservation, failed = Reservation(decision, checks), True
         try:
             yield reservation
             failed = False
         finally:
-            # A block that was cancelled must still give back what it took.
-            with anyio.CancelScope(shield=True):
-                await self._run(self._calls.finish(reservation, failed, timeout))
+            await self._runner.get().run(Finish(reservation, failed, self._settings.timeout(timeout)))
 
-    async def settle(self, ticket: str, *costs: int, timeout: float | None = None) -> None:
+    async def settle(self, ticket: str, *costs: int, timeout: Seconds | None = None) -> None:
         """Correct an admission to the true cost of each of its checks. It is safe to repeat."""
-        await self._run(self._calls.tell(messages.settle(ticket, costs), timeout))
+        await self._tell(messages.settle(ticket, costs), timeout)
 
-    async def release(self, ticket: str, *, timeout: float | None = None) -> None:
+    async def release(self, ticket: str, *, timeout: Seconds | None = None) -> None:
         """Free an admission's concurrency slots. It is safe to repeat."""
-        await self._run(self._calls.tell(messages.release(ticket), timeout))
+        await self._tell(messages.release(ticket), timeout)
 
     async def charge(
-        self, policy: str, key: str | bytes, cost: int, *, tier: str | None = None, timeout: float | None = None
+        self,
+        policy: str,
+        key: Key,
+        cost: int,
+        *,
+        tier: str | None = None,
+        idempotency_key: Key | None = None,
+        timeout: Seconds | None = None,
     ) -> None:
-        """Record a cost that is already spent. It has no idempotency key, so it is not retried once in doubt."""
-        await self._run(self._calls.tell(messages.charge(Check(policy, key, cost, tier)), timeout))
+        """Record a cost that is already spent. A repeat with the same idempotency key is charged nothing."""
+        await self._tell(messages.charge(Check(policy, key, cost, tier), idempotency_key), timeout)
 
-    async def pause(self, policy: str, key: str | bytes, seconds: float, *, timeout: float | None = None) -> None:
+    async def pause(self, policy: str, key: Key, seconds: Seconds, *, timeout: Seconds | None = None) -> None:
         """Admit nothing for a key for this long, as when an upstream says Retry-After."""
-        await self._run(self._calls.tell(messages.pause(policy, key, seconds), timeout))
+        await self._tell(messages.pause(policy, key, seconds), timeout)
 
-    async def _run(self, flow: Flow[T]) -> T:
-        reply: Reply = None
-        while True:
-            try:
-                step = flow.send(reply)
-            except StopIteration as end:
-                return cast(T, end.value)
-            if isinstance(step, Attempt):
-                reply = await self._send(step)
-            else:
-                await anyio.sleep(step)
+    async def unpause(self, policy: str, key: Key, *, timeout: Seconds | None = None) -> None:
+        """End a pause, and touch nothing else."""
+        await self._tell(messages.unpause(policy, key), timeout)
 
-    async def _send(self, attempt: Attempt) -> Reply:
-        timeout = httpx.Timeout(None, connect=attempt.connect_timeout)
-        try:
-            with anyio.fail_after(attempt.time_left()):
-                return await self._http.post(attempt.url, json=attempt.body, headers=attempt.headers, timeout=timeout)
-        except (httpx.RequestError, ssl.SSLError, TimeoutError) as error:
-            return error
+    async def _decide(self, message: messages.Message, timeout: Seconds | None) -> Decision:
+        return await self._runner.get().run(Decide(message, self._settings.timeout(timeout)))
+
+    async def _tell(self, message: messages.Message, timeout: Seconds | None) -> None:
+        await self._runner.get().run(Tell(message, self._settings.timeout(timeout)))

@@ -1,86 +1,129 @@
-"""What each call of a client does, as a flow that either client can run."""
+"""What each call of a client does, and what is left to do if its caller goes away."""
 
 import logging
-import time
 from collections.abc import Sequence
-from typing import Literal
+from dataclasses import replace
+from time import monotonic
+from typing import Protocol, TypeVar
 
 from . import _messages as messages
-from ._errors import Denied, RingfenceError, Unavailable
-from ._failover import Daemons, Flow, seconds
-from ._model import Check, Decision, Reservation
+from ._errors import RingfenceError
+from ._failover import Daemons
+from ._messages import Message
+from ._model import Decision, Reservation
+from ._outcome import Outcome
+from ._steps import Flow
 
 log = logging.getLogger("ringfence")
 
-OnFailure = Literal["allow", "deny"]
+T_co = TypeVar("T_co", covariant=True)
 
 
-class Calls:
-    def __init__(self, daemons: Daemons, on_failure: OnFailure, timeout: float) -> None:
-        if on_failure not in ("allow", "deny"):
-            raise ValueError(f'on_failure must be "allow" or "deny", not {on_failure!r}')
-        self._daemons = daemons
-        self._on_failure = on_failure
-        self._timeout = seconds("timeout", timeout)
+class Call(Protocol[T_co]):
+    def run(self, daemons: Daemons) -> Flow[T_co]: ...
 
-    def _deadline(self, timeout: float | None) -> float:
-        return time.monotonic() + (self._timeout if timeout is None else seconds("timeout", timeout))
+    def clean_up(self, daemons: Daemons) -> Flow[None]:
+        """Follow a run that was stopped at any step, or whose result never reached the caller. It raises nothing."""
+        ...
 
-    def decide(self, message: messages.Message, timeout: float | None) -> Flow[Decision]:
-        deadline = self._deadline(timeout) + message.max_wait
-        outcome = yield from self._daemons.send(message, deadline)
+
+class Decide:
+    """Ask for an admission. One that nobody receives is given back."""
+
+    def __init__(self, message: Message, timeout: float) -> None:
+        self._message, self._timeout, self._outcome = message, timeout, Outcome()
+
+    def run(self, daemons: Daemons) -> Flow[Decision]:
+        message, outcome, wait_ends = self._message, self._outcome, monotonic() + self._message.max_wait
+        yield from daemons.send(message, self._timeout, outcome)
+        # Daemons that have no room for another waiter refuse it, but are not unreachable.
+        while message.max_wait and outcome.decision is None and outcome.disturbed and not outcome.in_doubt:
+            peek = yield from daemons.send(messages.peek(message), self._timeout, Outcome())
+            if peek.decision is None or peek.decision.degraded or outcome.final:
+                break
+            yield from daemons.sleep(min(messages.SHORT_WAIT, wait_ends - monotonic()))
+            if (left := wait_ends - monotonic()) <= 0:
+                return replace(peek.decision, allowed=False, reason="limited") if peek.decision else peek.decision
+            yield from daemons.send(replace(message, max_wait=left), self._timeout, outcome)
+
         if outcome.decision is None:
-            log.warning("%s; the check follows on_failure=%r", outcome.why(), self._on_failure)
-            return Decision(allowed=self._on_failure == "allow", reason="unreachable", degraded=True)
-        if outcome.disturbed and not outcome.decision:
-            yield from self._undo(message, deadline)
+            on_failure = daemons.settings.on_failure
+            log.warning("%s; the check follows on_failure=%r", outcome.error(), on_failure)
+            return Decision(allowed=on_failure == "allow", reason="unreachable", degraded=True)
+        if outcome.answered and outcome.disturbed and not outcome.decision and len(message.checks) > 1:
+            # The daemon that failed may have charged some of the checks, and not reached the rest.
+            yield from self.clean_up(daemons)
         return outcome.decision
 
-    def _undo(self, denied: messages.Message, deadline: float) -> Flow[None]:
-        """Give back what a daemon took for some of several checks, if it failed before it reached the rest."""
-        try:
-            for recall in messages.recalls(denied):
-                found = (yield from self._daemons.send(recall, deadline)).decision
-                if found is None or found.reason == "unreachable":
-                    raise Unavailable("no daemon could say what was charged")
-                if found.ticket:
-                    yield from self._close(found.ticket, (0,) * len(found.checks), deadline)
-        except Unavailable as error:
-            log.warning("a denied request may keep part of its charges: %s", error)
-
-    def reserve(
-        self, checks: tuple[Check, ...], max_wait: float, class_: str | None, timeout: float | None
-    ) -> Flow[Reservation]:
-        decision = yield from self.decide(messages.reserve(checks, max_wait, class_), timeout)
-        if not decision:
-            raise Denied(decision)
-        return Reservation(decision, checks)
-
-    def finish(self, reservation: Reservation, failed: bool, timeout: float | None) -> Flow[None]:
-        costs = reservation._end(failed)
-        if not reservation.decision.ticket:
+    def clean_up(self, daemons: Daemons) -> Flow[None]:
+        outcome = self._outcome
+        # Under the caller's own id, the charge may be that of an earlier request, whose work was done.
+        if not self._message.made_up:
             return
         try:
-            yield from self._close(reservation.decision.ticket, costs, self._deadline(timeout))
-            reservation.recorded = True
-        except Unavailable as error:
-            # The work is done by now, and raising would lose its result.
+            if outcome.decision and outcome.decision.ticket:
+                yield from self._give_back(daemons, outcome.decision)
+            elif outcome.decision or outcome.under_way or outcome.disturbed:
+                for recall in messages.recalls(self._message):
+                    yield from self._give_back(daemons, (yield from _tell(daemons, recall, self._timeout)).decision)
+        except RingfenceError as error:
+            log.warning("a request that was denied or cancelled may stay charged: %s", error)
+
+    def _give_back(self, daemons: Daemons, admission: Decision | None) -> Flow[None]:
+        if admission and admission.ticket:
+            yield from _close(daemons, admission.ticket, (0,) * (len(admission.checks) or 1), self._timeout)
+
+
+class Tell:
+    """Report what has happened already, so it is sent even if the caller goes away."""
+
+    def __init__(self, message: Message, timeout: float) -> None:
+        self._message, self._timeout, self._outcome = message, timeout, Outcome()
+
+    def run(self, daemons: Daemons) -> Flow[None]:
+        if not (yield from daemons.send(self._message, self._timeout, self._outcome)).answered:
+            raise self._outcome.error()
+
+    def clean_up(self, daemons: Daemons) -> Flow[None]:
+        try:
+            if not self._outcome.answered:
+                yield from self.run(daemons)
+        except RingfenceError as error:
+            log.warning("a cancelled call to %s may be lost: %s", self._message.path, error)
+
+
+class Finish:
+    """End a reservation."""
+
+    def __init__(self, reservation: Reservation, failed: bool, timeout: float) -> None:
+        self._reservation, self._costs, self._timeout = reservation, reservation._end(failed), timeout
+
+    def run(self, daemons: Daemons) -> Flow[None]:
+        try:
+            if (ticket := self._reservation._ticket) and not self._reservation.recorded:
+                yield from _close(daemons, ticket, self._costs, self._timeout)
+                self._reservation.recorded = True
+        except RingfenceError as error:
+            # Raising would lose the block's result, or hide its exception.
             log.warning("a reservation may keep its estimate, and its slots until their ttl: %s", error)
 
-    def _close(self, ticket: str, costs: Sequence[int] | None, deadline: float) -> Flow[None]:
-        # Costs go first, so that whoever gets the slot next meets the true usage.
-        try:
-            if costs is not None:
-                yield from self._tell(messages.settle(ticket, costs), deadline)
-        except RingfenceError:
-            yield from self._daemons.send(messages.release(ticket), deadline)
-            raise
-        yield from self._tell(messages.release(ticket), deadline)
+    clean_up = run
 
-    def tell(self, message: messages.Message, timeout: float | None) -> Flow[None]:
-        return self._tell(message, self._deadline(timeout))
 
-    def _tell(self, message: messages.Message, deadline: float) -> Flow[None]:
-        outcome = yield from self._daemons.send(message, deadline)
-        if not outcome.answered:
-            raise Unavailable(outcome.why())
+def _close(daemons: Daemons, ticket: str, costs: Sequence[int] | None, timeout: float) -> Flow[None]:
+    # Costs go first, so that whoever gets the slot next meets the true usage.
+    deadline = monotonic() + timeout
+    try:
+        if costs is not None:
+            yield from _tell(daemons, messages.settle(ticket, costs), timeout)
+    except RingfenceError:
+        yield from daemons.send(messages.release(ticket), deadline - monotonic(), Outcome())
+        raise
+    yield from _tell(daemons, messages.release(ticket), timeout)
+
+
+def _tell(daemons: Daemons, message: Message, timeout: float) -> Flow[Outcome]:
+    outcome = yield from daemons.send(message, timeout, Outcome())
+    if not outcome.answered:
+        raise outcome.error()
+    return outcome

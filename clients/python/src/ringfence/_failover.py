@@ -1,149 +1,125 @@
-"""Which daemon to try next, and when to give up. It does no I/O, so both clients share it."""
+"""When a message has its turn, which daemon it goes to next, and when to give up."""
 
+import json
 import math
 import random
-import time
-from collections.abc import Generator, Sequence
-from dataclasses import dataclass, field
-from typing import TypeAlias, TypeVar, cast
-
-import httpx
+from collections.abc import Callable
+from contextlib import ExitStack
+from time import monotonic
 
 from ._errors import RequestError
-from ._messages import DecisionBody, Message, decision_of
-from ._model import Decision
+from ._gate import Gate
+from ._messages import SHORT_WAIT, Message
+from ._outcome import Outcome
+from ._settings import Settings
+from ._steps import Attempt, Event, Flow, Response, Wait
 
-_FIRST_PAUSE = 0.05
-_LONGEST_PAUSE = 0.5
-# The key's holder is of an older release, or is full. Every daemon would say the same.
-_FINAL_STATUSES = (501, 507)
+# A burst waits in the client. More connections at once would only make each answer late, and use up file descriptors.
+# Waiters hold theirs for long, so they have bounds of their own, and one busy line leaves room for others.
+_MOST_CALLS, _MOST_WAITERS, _MOST_IN_ONE_LINE = 32, 256, 32
+MOST_CONNECTIONS = _MOST_CALLS + _MOST_WAITERS
 
-
-@dataclass(frozen=True, slots=True)
-class Attempt:
-    """One request to one daemon."""
-
-    url: str
-    body: dict[str, object]
-    headers: dict[str, str]
-    connect_timeout: float
-    deadline: float
-
-    def time_left(self) -> float:
-        return max(self.deadline - time.monotonic(), 0.001)
-
-
-T = TypeVar("T")
-Reply: TypeAlias = httpx.Response | Exception | None
-Flow: TypeAlias = Generator[Attempt | float, Reply, T]
-"""A call in steps. It yields an attempt and is sent what came of it, or yields seconds to sleep."""
-
-
-@dataclass(slots=True)
-class Outcome:
-    """What came of the attempts at one message."""
-
-    answered: bool = False
-    decision: Decision | None = None
-    """The last one heard. Without an answer, it is that of a policy's `fallback: deny`."""
-    disturbed: bool = False
-    """Whether an attempt failed after it may have reached a daemon."""
-    in_doubt: bool = False
-    """Whether such an attempt may have taken effect."""
-    final: bool = False
-    failures: dict[str, str] = field(default_factory=dict)
-
-    def why(self) -> str:
-        causes = "; ".join(f"{url}: {cause}" for url, cause in self.failures.items())
-        return f"no daemon answered: {causes or 'the time was up'}"
-
-    def note(self, url: str, reply: Reply) -> None:
-        if isinstance(reply, httpx.Response):
-            self._note_response(url, reply)
-            return
-        if not isinstance(reply, httpx.ConnectError | httpx.ConnectTimeout):
-            self.disturbed = self.in_doubt = True
-        self.failures[url] = str(reply) or type(reply).__name__
-
-    def _note_response(self, url: str, response: httpx.Response) -> None:
-        status = response.status_code
-        try:
-            body = response.json()
-        except ValueError:
-            body = None
-        if not isinstance(body, dict):
-            body = {"error": f"{url} did not answer as a daemon does"}
-        decided, cause = "allowed" in body, body.get("error", response.reason_phrase)
-        if decided:
-            self.decision = decision_of(cast(DecisionBody, body))
-        if status >= 500:
-            self.disturbed, self.final = True, status in _FINAL_STATUSES
-            self.in_doubt |= not (decided or self.final or body.get("code") == "unavailable")
-            self.failures[url] = f"{cause} (HTTP {status})"
-        elif decided or (status == 200 and "error" not in body):
-            self.answered = self.final = True
-        else:
-            raise RequestError(status, cause)
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 0.5
+# A daemon keeps an id with the scope "call" for 30 s. This leaves a margin.
+_BRIEF = 25.0
+# A timeout that fires this late shows that our own process stood still.
+_STALL = 0.1
 
 
 class Daemons:
-    """The daemons' addresses, and which of them is in use."""
+    """The daemons as one process sees them."""
 
-    def __init__(self, urls: str | Sequence[str], attempt_timeout: float) -> None:
-        self._urls = [_base(url) for url in ([urls] if isinstance(urls, str) else urls)]
-        if not self._urls:
-            raise ValueError("at least one daemon's address is needed")
-        self._attempt_timeout = seconds("attempt_timeout", attempt_timeout)
+    def __init__(self, settings: Settings, new_event: Callable[[], Event]) -> None:
+        self.settings, self._new_event = settings, new_event
+        self._calls, self._waiters, self._lines = Gate(_MOST_CALLS), Gate(_MOST_WAITERS), Gate(_MOST_IN_ONE_LINE)
         # Calls stay with a daemon until it fails. The random start spreads many clients over all.
-        self._preferred = random.randrange(len(self._urls))
+        self._preferred = random.randrange(len(settings.urls))
+        # When the first of the attempts that have failed since the last answer began.
+        self._silent_since = math.inf
 
-    def send(self, message: Message, deadline: float) -> Flow[Outcome]:
-        """Try each daemon in turn, round after round, for as long as the message's `retry` says."""
-        outcome, pause, wait_ends = Outcome(), _FIRST_PAUSE, time.monotonic() + message.max_wait
+    def send(self, message: Message, timeout: float, outcome: Outcome) -> Flow[Outcome]:
+        """Wait for a turn, and then try the daemons. Time in our own queue counts only while none answers."""
+        wait_ends = monotonic() + message.max_wait
+
+        def deadline() -> float:
+            return max(wait_ends, min(self._silent_since, monotonic())) + timeout
+
+        with ExitStack() as turns:
+            seated = (
+                message.max_wait > 0
+                and (yield from self._pass(self._lines, message.line, turns, lambda: wait_ends))
+                and (yield from self._pass(self._waiters, "", turns, lambda: wait_ends))
+            )
+            if seated or (yield from self._pass(self._calls, "", turns, deadline)):
+                yield from self._try_all(message, timeout, outcome, wait_ends, deadline())
+        if outcome.bad_tls and outcome.decision is None and not outcome.answered:
+            raise RequestError(None, "; ".join(outcome.bad_tls.values()))
+        return outcome
+
+    def sleep(self, seconds: float) -> Flow[None]:
+        yield Wait(max(seconds, 0.0), self._new_event())
+
+    def _pass(self, gate: Gate, name: str, turns: ExitStack, deadline: Callable[[], float]) -> Flow[bool]:
+        turn = self._new_event()
+        turns.callback(gate.leave, turn, name)
+        gate.join(turn, name)
+        while not turn.is_set():
+            if (left := deadline() - monotonic()) <= 0:
+                gate.leave(turn, name)
+                return False
+            yield Wait(left, turn)
+        return True
+
+    def _try_all(
+        self, message: Message, timeout: float, outcome: Outcome, wait_ends: float, deadline: float
+    ) -> Flow[None]:
+        urls, pause, brief_ends = self.settings.urls, _FIRST_PAUSE, monotonic() + _BRIEF
+        headers = self._headers(message, brief=message.made_up and message.max_wait + timeout <= _BRIEF)
+        latest = max(deadline, brief_ends)
         while True:
-            first, count = self._preferred, len(self._urls)
-            for index in (*range(first, count), *range(first)):
-                if time.monotonic() >= deadline:
-                    return outcome
-                url = self._urls[index]
-                outcome.note(url, (yield self._attempt(url, message, wait_ends, deadline)))
+            first, again = self._preferred, message.persistent
+            for index in (*range(first, len(urls)), *range(first)):
+                if (began := monotonic()) >= deadline:
+                    return
+                attempt = self._attempt(urls[index], message, headers, wait_ends - began, deadline - began)
+                outcome.under_way = True
+                reply = yield attempt
+                assert reply is not None
+                outcome.note(urls[index], message, reply)
                 if outcome.final:
-                    return outcome
+                    self._silent_since = math.inf
+                    return
+                took = monotonic() - began
+                allowed = attempt.timeout if isinstance(reply, Response) or reply.connected else attempt.connect_timeout
+                # Unlike a refusal, a timeout may be our own doing.
+                again |= outcome.in_doubt or took >= allowed
+                if took > allowed + _STALL:
+                    deadline = min(deadline + took, latest)
+                else:
+                    self._silent_since = min(self._silent_since, began)
                 if self._preferred == index:
-                    self._preferred = (index + 1) % count
-                if outcome.in_doubt and message.retry == "unless_in_doubt":
-                    return outcome
+                    self._preferred = (index + 1) % len(urls)
             # When it is plain that nothing was charged, a request should not pay the whole deadline to hear it.
-            if message.retry == "while_in_doubt" and not outcome.in_doubt:
-                return outcome
-            yield max(min(random.uniform(pause / 2, pause), deadline - time.monotonic()), 0.0)
+            if not again or len(outcome.bad_tls) == len(set(urls)):
+                return
+            yield from self.sleep(min(random.uniform(pause / 2, pause), deadline - monotonic()))
             pause = min(2 * pause, _LONGEST_PAUSE)
 
-    def _attempt(self, url: str, message: Message, wait_ends: float, deadline: float) -> Attempt:
-        now = time.monotonic()
-        body, wait = dict(message.body), max(wait_ends - now, 0.0)
+    def _headers(self, message: Message, brief: bool) -> dict[str, str]:
+        headers = dict(self.settings.headers)
+        if message.id:
+            headers["Idempotency-Key"] = message.id
+        if brief:
+            headers["Idempotency-Scope"] = "call"
+        return headers
+
+    def _attempt(self, url: str, message: Message, headers: dict[str, str], wait: float, left: float) -> Attempt:
+        body, patience = message.body, self.settings.attempt_timeout
         if message.max_wait:
-            # A wait of 0 would be a plain check, whose denial is an offence.
-            body["wait_ms"] = max(int(wait * 1000), 1)
-        headers = {"Idempotency-Key": message.idempotency_key} if message.idempotency_key else {}
-        deadline = min(now + wait + self._attempt_timeout, deadline)
-        # TCP and TLS are each given the whole of httpx's connect timeout.
-        connect_timeout = max(min(self._attempt_timeout, deadline - now) / 2, 0.001)
-        return Attempt(url + message.path, body, headers, connect_timeout, deadline)
-
-
-def _base(url: str) -> str:
-    url = url.strip().rstrip("/")
-    try:
-        parsed = httpx.URL(url)
-        if parsed.scheme in ("http", "https") and parsed.host:
-            return url
-    except httpx.InvalidURL:
-        pass
-    raise ValueError(f"{url!r} is not an address such as http://127.0.0.1:8080")
-
-
-def seconds(name: str, value: float) -> float:
-    if not 0 < value < math.inf:
-        raise ValueError(f"{name} must be a positive number of seconds, not {value}")
-    return value
+            # A waiter whose time went by in our own queue, or at a failed daemon, still gets what is free now.
+            wait = max(wait, min(message.max_wait, SHORT_WAIT, left / 2))
+            body = {**body, "wait_ms": max(int(wait * 1000), 1)}
+        timeout = min(max(wait, 0.0) + patience, left)
+        # TCP and TLS are each given the whole of the connect timeout.
+        connect_timeout = min(patience, left) / 2
+        return Attempt(url, message.path, json.dumps(body).encode(), headers, connect_timeout, timeout, wait > 0)

@@ -1,105 +1,151 @@
 """The daemon's JSON, written and read."""
 
 import math
+import re
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NotRequired, TypedDict
 from urllib.parse import quote_plus
 
+from . import _values as values
+from ._errors import InvalidArgument
 from ._model import Check, Decision
+from ._values import Key, Seconds
 
 MAX_WAIT = 60.0
+SHORT_WAIT = 0.25
+"""Long enough to get an answer that needs no waiting. Unlike a plain check's, its denial is no offence."""
+
+# A header cannot carry control characters, and would lose spaces at its ends.
+_UNFIT_FOR_A_HEADER = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]|^ | $|^esc:")
 
 
 @dataclass(frozen=True, slots=True)
 class Message:
-    """A request, whichever daemon it goes to."""
+    """A request, whichever daemon it goes to. Every one is safe to repeat."""
 
     path: str
     body: Mapping[str, object]
-    idempotency_key: str | None = None
+    id: str | None = None
+    made_up: bool = False
+    """Whether the id is the client's own, so that nobody will repeat it after the call."""
+    checks: Sequence[Mapping[str, object]] = ()
     max_wait: float = 0.0
-    retry: Literal["while_in_doubt", "to_the_deadline", "unless_in_doubt"] = "to_the_deadline"
-    undoable: Sequence[Check] = ()
-    """Checks that a failed daemon may have charged in part, under a key that nobody will repeat."""
+    persistent: bool = True
+    """Whether to go on trying daemons that plainly did nothing."""
+
+    @property
+    def line(self) -> str:
+        """Names the line in which a waiter stands."""
+        return _line(self.body)
 
 
-def check(one: Check, max_wait: float, class_: str | None, ticket: bool, idempotency_key: str | None) -> Message:
-    if not 0 <= max_wait <= MAX_WAIT:
-        raise ValueError(f"max_wait must be from 0 to {MAX_WAIT:g} seconds, not {max_wait}")
-    body = _charge(one) | {"ticket": ticket} | ({"class": class_} if class_ else {})
-    return Message("/v1/check", body, _once(idempotency_key), max_wait, "while_in_doubt")
+def check(one: Check, max_wait: Seconds, class_: str | None, ticket: bool, id: Key | None) -> Message:
+    if not 0 <= (wait := values.seconds("max_wait", max_wait)) <= MAX_WAIT:
+        raise InvalidArgument(f"max_wait must be from 0 to {MAX_WAIT:g} seconds, not {max_wait}")
+    charge = _charge(one)
+    body = charge | {"ticket": bool(ticket)} | ({"class": values.name("class_", class_)} if class_ else {})
+    return Message("/v1/check", body, _id(id), id is None, [charge], wait, persistent=False)
 
 
-def check_all(checks: Sequence[Check], ticket: bool, idempotency_key: str | None) -> Message:
-    body = {"checks": [_charge(one) for one in checks], "ticket": ticket}
-    undoable = checks if idempotency_key is None else ()
-    return Message("/v1/check", body, _once(idempotency_key), retry="while_in_doubt", undoable=undoable)
+def check_all(checks: Sequence[Check], ticket: bool, id: Key | None) -> Message:
+    if not checks:
+        raise InvalidArgument("no checks were given")
+    charges = [_charge(one) for one in checks]
+    body = {"checks": charges, "ticket": bool(ticket)}
+    return Message("/v1/check", body, _id(id), id is None, charges, persistent=False)
 
 
-def recalls(denied: Message) -> list[Message]:
-    """Repeat each key's checks alone and at no cost, which gives the ticket of any that was admitted."""
-    by_key: dict[str, list[dict[str, object]]] = {}
-    for one in denied.undoable:
-        by_key.setdefault(repr(_target(one.policy, one.key)), []).append(_charge(one) | {"cost": 0})
-    return [Message("/v1/check", {"checks": own, "ticket": True}, denied.idempotency_key) for own in by_key.values()]
-
-
-def reserve(checks: Sequence[Check], max_wait: float, class_: str | None) -> Message:
+def reserve(checks: Sequence[Check], max_wait: Seconds, class_: str | None) -> Message:
     if len(checks) == 1:
         return check(checks[0], max_wait, class_, True, None)
     if max_wait or class_:
-        raise ValueError("only a reservation of one check can wait in line")
+        raise InvalidArgument("only a reservation of one check can wait in line")
     return check_all(checks, True, None)
 
 
+def peek(waiter: Message) -> Message:
+    """Ask how a waiter's key stands, at no cost."""
+    return Message("/v1/check", {**waiter.checks[0], "cost": 0}, persistent=False)
+
+
+def recalls(asked: Message) -> list[Message]:
+    """Repeat each key's checks alone, which gives a ticket for whatever is charged under the id."""
+    by_key: dict[str, list[Mapping[str, object]]] = {}
+    for one in asked.checks:
+        by_key.setdefault(_line(one), []).append(one)
+    return [
+        Message("/v1/check", {**own[0], "ticket": True, "wait_ms": int(SHORT_WAIT * 1000)}, asked.id, True)
+        if len(own) == 1
+        else Message("/v1/check", {"checks": own, "ticket": True}, asked.id, True)
+        for own in by_key.values()
+    ]
+
+
 def settle(ticket: str, costs: Sequence[int]) -> Message:
-    return Message("/v1/settle", {"ticket": ticket, "costs": list(costs)})
+    return Message("/v1/settle", {"ticket": _ticket(ticket), "costs": [values.cost(cost) for cost in costs]})
 
 
 def release(ticket: str) -> Message:
-    return Message("/v1/release", {"ticket": ticket})
+    return Message("/v1/release", {"ticket": _ticket(ticket)})
 
 
-def charge(one: Check) -> Message:
-    return Message("/v1/charge", _charge(one), retry="unless_in_doubt")
+def charge(one: Check, id: Key | None) -> Message:
+    return Message("/v1/charge", _charge(one, signed=True), _id(id), id is None)
 
 
-def pause(policy: str, key: str | bytes, seconds: float) -> Message:
-    return Message("/v1/pause", _target(policy, key) | {"duration": f"{math.ceil(seconds * 1000)}ms"})
+def pause(policy: str, key: Key, seconds: Seconds) -> Message:
+    # An upstream's Retry-After may be 0, or a date that has passed.
+    time = max(values.seconds("seconds", seconds), 0.001)
+    duration = "forever" if time == math.inf else f"{math.ceil(time * 1000)}ms"
+    return Message("/v1/pause", _target(policy, key) | {"duration": duration})
 
 
-def headers_for(token: str | None) -> dict[str, str]:
-    if token is None:
-        return {}
-    # A token that was read from a file may have a line's end and a byte order mark.
-    token = token.removeprefix("\ufeff").strip()
-    if not (token and token.isascii() and token.isprintable()):
-        raise ValueError("the token must be one line of ASCII")
-    return {"Authorization": f"Bearer {token}"}
+def unpause(policy: str, key: Key) -> Message:
+    return Message("/v1/unpause", _target(policy, key))
 
 
-def _once(idempotency_key: str | None) -> str:
-    if idempotency_key is None:
+def _id(given: Key | None) -> str:
+    """Give the header as curl would send it, so that an id is the same from any language."""
+    if given is None:
         return uuid.uuid4().hex
-    if not idempotency_key:
-        raise ValueError("an idempotency key must not be empty")
-    # A header cannot carry every character, and would lose spaces at its ends.
-    return quote_plus(idempotency_key)
+    raw = _bytes("idempotency_key", given)
+    text = raw.decode(errors="surrogateescape")
+    return "esc:" + quote_plus(raw) if _UNFIT_FOR_A_HEADER.search(text) else text
 
 
-def _charge(one: Check) -> dict[str, object]:
-    return _target(one.policy, one.key) | {"cost": one.cost} | ({"tier": one.tier} if one.tier else {})
+def _ticket(ticket: object) -> str:
+    if isinstance(ticket, bytes):  # as Redis gives it back
+        ticket = ticket.decode("latin-1")
+    if not (isinstance(ticket, str) and ticket):
+        raise InvalidArgument(f"ticket must be that of an admission made with ticket=True, not {type(ticket).__name__}")
+    return ticket
 
 
-def _target(policy: str, key: str | bytes) -> dict[str, object]:
+def _charge(one: Check, *, signed: bool = False) -> dict[str, object]:
+    if not isinstance(one, Check):
+        raise InvalidArgument(f"each check must be a Check and an argument of its own, not a {type(one).__name__}")
+    tier = {"tier": values.name("tier", one.tier)} if one.tier else {}
+    return _target(one.policy, one.key) | {"cost": values.cost(one.cost, signed=signed)} | tier
+
+
+def _target(policy: str, key: Key) -> dict[str, object]:
     # JSON holds only UTF-8, and mending other text would give different keys one quota.
-    raw = key.encode(errors="surrogatepass") if isinstance(key, str) else key
+    policy, raw = values.name("policy", policy), _bytes("key", key)
     try:
         return {"policy": policy, "key": raw.decode()}
     except UnicodeDecodeError:
         return {"policy": policy, "key_escaped": "esc:" + quote_plus(raw)}
+
+
+def _bytes(what: str, given: Key) -> bytes:
+    key = values.key(what, given)
+    return key.encode(errors="surrogatepass") if isinstance(key, str) else key
+
+
+def _line(body: Mapping[str, object]) -> str:
+    return repr([body.get(field) for field in ("policy", "key", "key_escaped", "class")])
 
 
 class DecisionBody(TypedDict):

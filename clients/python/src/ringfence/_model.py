@@ -1,4 +1,9 @@
+import os
 from dataclasses import dataclass, field
+
+from . import _values as values
+from ._errors import InvalidArgument
+from ._values import Key
 
 
 @dataclass(frozen=True, slots=True)
@@ -6,7 +11,7 @@ class Check:
     """A cost to one key of one policy. Without a tier, the daemon picks the key's own."""
 
     policy: str
-    key: str | bytes
+    key: Key
     cost: int = 1
     tier: str | None = None
 
@@ -24,7 +29,7 @@ class Decision:
     """Seconds until the same request could pass, or infinity if waiting cannot help."""
     reset_after: float = 0.0
     degraded: bool = False
-    """Whether a fallback decided: the policy's, or the client's `on_failure`."""
+    """Whether it may lack the key's state: that has just been lost, or a fallback or `on_failure` decided."""
     policy: str = ""
     """Of several checks, the policy that denied. In each of `checks`, its own."""
     checks: tuple["Decision", ...] = ()
@@ -43,19 +48,27 @@ class Reservation:
         self.decision = decision
         self.recorded = False
         """After the block, whether the daemons took its costs and freed its slots."""
-        self._estimates = tuple(check.cost for check in checks)
+        self._estimates = tuple(values.cost(check.cost) for check in checks)
         self._costs: tuple[int, ...] | None = None
         self._ended = False
+        self._process = os.getpid()
 
     def settle(self, *costs: int) -> None:
         """State the true cost of each check, in order. The last statement is sent when the block ends."""
-        if self._ended:
-            raise RuntimeError("the reservation has ended; call the client's settle with decision.ticket")
+        if self._ended or self._process != os.getpid():
+            raise RuntimeError(
+                "the reservation has ended, or is another process's; call the client's settle with decision.ticket"
+            )
+        # The work is done, so an error from here must not refund it.
+        self._costs = self._costs or self._estimates
         if len(costs) != len(self._estimates):
-            raise ValueError(f"{len(costs)} costs were given for {len(self._estimates)} checks")
-        if not all(cost >= 0 and cost % 1 == 0 for cost in costs):
-            raise ValueError(f"the costs {costs} must be whole numbers, and not negative")
-        self._costs = costs
+            raise InvalidArgument(f"{len(costs)} costs were given for {len(self._estimates)} checks")
+        self._costs = tuple(values.cost(cost) for cost in costs)
+
+    @property
+    def _ticket(self) -> str | None:
+        """None in a process that was forked inside the block, whose exit must not end its parent's reservation."""
+        return self.decision.ticket if self._process == os.getpid() else None
 
     def _end(self, failed: bool) -> tuple[int, ...] | None:
         """Give the costs to correct the estimate to, or None if it stands."""
