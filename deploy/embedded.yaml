@@ -66,6 +66,11 @@ spec:
         - name: api
           image: your-image
           env:
+            - name: NAMESPACE
+              valueFrom:
+                fieldRef: {fieldPath: metadata.namespace}
+            - name: RINGFENCE_CLUSTER # for Config.Cluster, as another service's pod may get an address that one of these had
+              value: $(NAMESPACE)/api
             - name: RINGFENCE_SECRETS
               valueFrom:
                 secretKeyRef: {name: ringfence, key: secret}

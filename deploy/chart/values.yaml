@@ -6,12 +6,14 @@ replicas: 3
 
 # The daemon's config file. With no policies, the policy "default" allows 100/min.
 # The chart sets the addresses, secrets, tls, zone, state_dir and shutdown_delay.
+# It names the cluster NAMESPACE/NAME, unless cluster.name is here.
+# policies and envoy may each be text, as in "policies: |", which is kept as it is written.
 config: {}
 
-# A volume for each pod, so that counts outlive a stop of every pod. It makes the
-# Deployment a StatefulSet.
+# A volume for each pod, so that counts outlive a stop of every pod. Without it the
+# StatefulSet is a Deployment, and the counts are in memory only.
 state:
-  enabled: false
+  enabled: true
   size: 5Gi
   storageClassName: ""
 
@@ -33,7 +35,8 @@ tls:
 # How long a pod serves on after SIGTERM, while it is taken out of the Service.
 shutdownDelaySeconds: 5
 
-# There is no CPU limit, as a throttled member answers late and is passed over.
+# There is no CPU limit, as a throttled member answers late and is suspected.
+# Unless it is set here, the memory limit is 512Mi and 3Ki for each of config.cluster.max_keys, two of which are for ids.
 resources:
   requests: {cpu: 250m, memory: 512Mi}
 

@@ -47,7 +47,8 @@ func build(tag, arch, out string) error {
 		RootFS:       v1.RootFS{Type: "layers"},
 		Config: v1.Config{
 			User:       fmt.Sprintf("%d:%d", user, user),
-			Env:        []string{"PATH=/bin"},
+			Env:        []string{"PATH=/bin", "STATE_DIRECTORY=/state/ringfence"},
+			Volumes:    map[string]struct{}{"/state": {}},
 			Entrypoint: []string{"/bin/ringfence"},
 			Cmd:        []string{"serve"},
 		},

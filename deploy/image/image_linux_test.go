@@ -1,12 +1,15 @@
 package main
 
 import (
+	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -24,9 +27,9 @@ func check(t *testing.T, err error) {
 	}
 }
 
-// The demo runs as an engine would run it: with the image for its root, and with the
+// The daemon runs as an engine would run it: with the image for its root, and with the
 // image's user, environment and entry point.
-func TestDemoRunsFromTheImage(t *testing.T) {
+func TestImage(t *testing.T) {
 	if os.Geteuid() != 0 && os.Getenv("RINGFENCE_TEST_INSIST") != "1" {
 		t.Skip("needs root, to change the root directory and the user")
 	}
@@ -51,15 +54,48 @@ func TestDemoRunsFromTheImage(t *testing.T) {
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 	defer cancel()
-	demo := exec.CommandContext(ctx, described.Config.Entrypoint[0], "demo")
-	demo.Env, demo.Dir = described.Config.Env, "/"
-	demo.SysProcAttr = &syscall.SysProcAttr{Chroot: root, Credential: &as}
-	out, err := demo.CombinedOutput()
+	command := func(args ...string) *exec.Cmd {
+		cmd := exec.CommandContext(ctx, described.Config.Entrypoint[0], args...)
+		cmd.Env, cmd.Dir = described.Config.Env, "/"
+		cmd.SysProcAttr = &syscall.SysProcAttr{Chroot: root, Credential: &as}
+		return cmd
+	}
+	out, err := command("demo").CombinedOutput()
 	if err != nil || !strings.Contains(string(out), "crash") {
 		t.Fatalf("the demo gave %v:\n%s", err, out)
+	}
+
+	if _, ok := described.Config.Volumes["/state"]; !ok {
+		t.Error("/state is not a volume")
+	}
+	// An address of this process's own has the default ports free.
+	host := fmt.Sprintf("127.%d.%d.%d", 1+os.Getpid()>>16, os.Getpid()>>8&255, os.Getpid()&255)
+	serve := slices.Concat(described.Config.Cmd, []string{"--bind=" + host + ":7946", "--admin=" + host + ":9090", "--http=off", "--grpc=off"})
+	whileServing(t, command(serve...), command("lock", "default", "alice", "1h", "--admin="+host+":9090"))
+	if locks := whileServing(t, command(serve...), command("locks", "default", "--admin="+host+":9090")); !strings.Contains(locks, "alice") {
+		t.Errorf("after a restart, the locks are:\n%s", locks)
+	}
+	if files, err := os.ReadDir(filepath.Join(root, "state", "ringfence")); len(files) == 0 {
+		t.Errorf("the volume has no state: %v", err)
 	}
 
 	info, err := os.Stat(file)
 	check(t, err)
 	t.Logf("the image has %.1f MB", float64(info.Size())/1e6)
+}
+
+// whileServing starts a daemon, gives a client's output, and stops the daemon.
+func whileServing(t *testing.T, daemon, client *exec.Cmd) string {
+	log, err := daemon.StderrPipe()
+	check(t, err)
+	check(t, daemon.Start())
+	for lines := bufio.NewScanner(log); lines.Scan() && !strings.Contains(lines.Text(), "msg=serving"); {
+		t.Log(lines.Text())
+	}
+	out, err := client.CombinedOutput()
+	check(t, daemon.Process.Signal(syscall.SIGTERM))
+	if err := errors.Join(err, daemon.Wait()); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	return string(out)
 }

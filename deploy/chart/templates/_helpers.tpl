@@ -18,31 +18,56 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end -}}
 
-{{/* The daemon's config file: the user's, with what the chart decides. */}}
-{{- define "ringfence.config" -}}
-{{- $config := deepCopy .Values.config -}}
-{{- $cluster := $config.cluster | default dict -}}
-{{- range list "http" "grpc" "admin" "tls" "shutdown_delay" "admin_token_file" "read_token_file" "check_token_file" -}}
-  {{- if hasKey $config . }}{{ fail (printf "config.%s is set by the chart: see values.yaml" .) }}{{ end -}}
-{{- end -}}
-{{- range list "bind" "advertise" "join" "peer_port" "secrets_file" "zone" "state_dir" -}}
-  {{- if hasKey $cluster . }}{{ fail (printf "config.cluster.%s is set by the chart: see values.yaml" .) }}{{ end -}}
-{{- end -}}
-{{- if and (gt (int $cluster.min_members) 1) (ge (int $cluster.min_members) (int .Values.replicas)) -}}
-  {{- fail "config.cluster.min_members must be less than replicas, or the loss of one pod would stop them all" -}}
+{{/* The names of ports 8080, 8081 and 9090. Meshes and gateways take a port's protocol from its name. */}}
+{{- define "ringfence.ports" -}}
+{{- ternary "http grpc admin" "https tls-grpc https-admin" (empty .Values.tls.secretName) -}}
 {{- end -}}
 
-{{- $_ := set $config "shutdown_delay" (printf "%ds" (int .Values.shutdownDelaySeconds)) -}}
-{{- $_ = set $config "policies" ($config.policies | default (dict "default" (dict "limits" (list "100/min")))) -}}
-{{- if .Values.tls.secretName -}}
-  {{- $tls := dict "cert_file" "/etc/ringfence-tls/tls.crt" "key_file" "/etc/ringfence-tls/tls.key" -}}
-  {{- if .Values.tls.requireClientCertificate -}}
-    {{- $mutual := dict "client_ca_file" "/etc/ringfence-tls/ca.crt" -}}
-    {{- $tls = merge $tls (dict "http" $mutual "grpc" $mutual) -}}
-  {{- end -}}
-  {{- $_ = set $config "tls" $tls -}}
-{{- else if .Values.tls.requireClientCertificate -}}
-  {{- fail "tls.requireClientCertificate needs tls.secretName" -}}
+{{- define "ringfence.image" -}}
+{{- required "set image to one that you built with deploy/image, as no image is published" .Values.image | quote -}}
 {{- end -}}
-{{- toYaml $config -}}
+
+{{/* What the daemon's pods share with the one that checks their config. */}}
+{{- define "ringfence.pod" -}}
+automountServiceAccountToken: false
+# A Service with this chart's name would add variables that look like the daemon's own.
+enableServiceLinks: false
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  # Otherwise each start would open the state's files to the group.
+  fsGroupChangePolicy: OnRootMismatch
+  seccompProfile: {type: RuntimeDefault}
+{{- range $field, $value := pick .Values "imagePullSecrets" "nodeSelector" "tolerations" "priorityClassName" }}
+{{- if $value }}
+{{ $field }}: {{ toJson $value }}
+{{- end }}
+{{- end }}
+{{- end -}}
+
+{{- define "ringfence.containerSecurity" -}}
+{allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
+{{- end -}}
+
+{{/* The daemon's resources. Its listeners take up to 512 MB, and the rest is for keys, ids and the collector. */}}
+{{- define "ringfence.resources" -}}
+{{- $resources := deepCopy (.Values.resources | default dict) -}}
+{{- if not ($resources.limits).memory -}}
+  {{- $keys := ((.Values.config).cluster).max_keys | int64 | default 1000000 -}}
+  {{- $requested := include "ringfence.mebibytes" (($resources.requests).memory | default 0) -}}
+  {{- $limit := max (add 512 (div (mul 3 $keys) 1024)) (add1 $requested) -}}
+  {{- $_ := set $resources "limits" (set ($resources.limits | default dict) "memory" (printf "%dMi" $limit)) -}}
+{{- end -}}
+{{- toJson $resources -}}
+{{- end -}}
+
+{{/* A quantity of memory, in whole MiB. */}}
+{{- define "ringfence.mebibytes" -}}
+{{- $units := dict "" 1 "k" 1e3 "M" 1e6 "G" 1e9 "T" 1e12 "Ki" 1024 "Mi" 1048576 "Gi" 1073741824 "Ti" 1099511627776 -}}
+{{- $number := regexFind `^[0-9.]+([eE][+]?[0-9]+)?` (toString .) -}}
+{{- $unit := get $units (trimPrefix $number (toString .)) -}}
+{{- if not (and $number $unit) }}{{ fail (printf "resources: %v is not an amount of memory, such as 2Gi" .) }}{{ end -}}
+{{- div (mulf $number $unit | int64) 1048576 -}}
 {{- end -}}

@@ -7,9 +7,10 @@ metadata:
 spec:
   selector: {{- include "ringfence.selector" . | nindent 4 }}
   ports:
-    - {name: http, port: 8080, targetPort: http}
-    - {name: grpc, port: 8081, targetPort: grpc}
-    - {name: admin, port: 9090, targetPort: admin}
+    {{- $ports := include "ringfence.ports" . | split " " }}
+    - {name: {{ $ports._0 }}, port: 8080}
+    - {name: {{ $ports._1 }}, port: 8081}
+    - {name: {{ $ports._2 }}, port: 9090}
 ---
 apiVersion: v1
 kind: Service

@@ -1,7 +1,22 @@
 {{- $name := include "ringfence.name" . }}
-{{- $scheme := ternary "HTTP" "HTTPS" (empty .Values.tls.secretName) -}}
+{{- $scheme := ternary "HTTP" "HTTPS" (empty .Values.tls.secretName) }}
+{{- $ports := include "ringfence.ports" . | split " " }}
+{{- $resources := include "ringfence.resources" . | fromJson }}
+{{- $kind := ternary "StatefulSet" "Deployment" .Values.state.enabled }}
+
+{{- $kubectl := printf "kubectl -n %s" .Release.Namespace }}
+{{- with lookup "apps/v1" (ternary "Deployment" "StatefulSet" .Values.state.enabled) .Release.Namespace $name }}
+  {{- if ne (dig "metadata" "annotations" "helm.sh/resource-policy" "" .) "keep" }}
+    {{- $old := printf "%s/%s" (lower .kind) $name }}
+    {{- fail (printf "a change of state.enabled would stop every pod at once, and lose the counts. Set it to %t to keep the %s. Or run '%s annotate %s helm.sh/resource-policy=keep', upgrade, and delete %[4]s once the new pods are ready" (not $.Values.state.enabled) .kind $kubectl $old) }}
+  {{- end }}
+{{- end }}
+{{- if eq (dig "spec" "podManagementPolicy" "" (lookup "apps/v1" $kind .Release.Namespace $name)) "Parallel" }}
+  {{- fail (printf "Kubernetes cannot change the StatefulSet's podManagementPolicy. Run '%s delete statefulset/%s --cascade=orphan', which leaves its pods running, and upgrade again" $kubectl $name) }}
+{{- end -}}
+
 apiVersion: apps/v1
-kind: {{ ternary "StatefulSet" "Deployment" .Values.state.enabled }}
+kind: {{ $kind }}
 metadata:
   name: {{ $name }}
   namespace: {{ .Release.Namespace | quote }}
@@ -14,8 +29,8 @@ spec:
     matchLabels: {{- include "ringfence.selector" . | nindent 6 }}
   {{- if .Values.state.enabled }}
   serviceName: {{ $name }}-gossip
-  # After a full stop each disk has part of the counts, so no pod may wait for another.
-  podManagementPolicy: Parallel
+  # With Parallel, a rollout would take a healthy pod down while another is not ready.
+  podManagementPolicy: OrderedReady
   volumeClaimTemplates:
     - metadata: {name: state}
       spec:
@@ -34,20 +49,12 @@ spec:
       labels: {{- merge (include "ringfence.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
       annotations:
         # The pods are replaced for the settings that need a restart. Policies reload in place.
-        checksum/settings: {{ pick (include "ringfence.config" . | fromYaml) "cluster" "tls" "shutdown_delay" | toYaml | sha256sum | quote }}
+        checksum/settings: {{ pick (include "ringfence.settings" . | fromYaml) "cluster" "tls" "shutdown_delay" | toYaml | sha256sum | quote }}
         {{- with .Values.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
     spec:
-      # After the delay come 5 s for open requests, 10 s for the hand-over, and a margin.
+      # After the delay come 5 s for open requests, 10 s for the hand-off, and a margin.
       terminationGracePeriodSeconds: {{ add .Values.shutdownDelaySeconds 25 }}
-      automountServiceAccountToken: false
-      # A Service with this chart's name would add variables that look like the daemon's own.
-      enableServiceLinks: false
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
+      {{- include "ringfence.pod" . | nindent 6 }}
       topologySpreadConstraints:
         {{- range list "topology.kubernetes.io/zone" "kubernetes.io/hostname" }}
         - topologyKey: {{ . }}
@@ -59,14 +66,9 @@ spec:
           labelSelector:
             matchLabels: {{- include "ringfence.selector" $ | nindent 14 }}
         {{- end }}
-      {{- range $field, $value := pick .Values "imagePullSecrets" "nodeSelector" "tolerations" "priorityClassName" }}
-      {{- if $value }}
-      {{ $field }}: {{ toJson $value }}
-      {{- end }}
-      {{- end }}
       containers:
         - name: ringfence
-          image: {{ required "set image to one that you built with deploy/image, as no image is published" .Values.image | quote }}
+          image: {{ include "ringfence.image" . }}
           args:
             - serve
             - --config=/etc/ringfence/ringfence.yaml
@@ -77,8 +79,16 @@ spec:
             - --admin=0.0.0.0:9090
             {{- if .Values.state.enabled }}
             - --state-dir=/state/ringfence
+            {{- else }}
+            - --state-dir=off
+            {{- end }}
+            {{- if not (or .Values.requireCheckToken .Values.tls.requireClientCertificate) }}
+            - --insecure
             {{- end }}
           env:
+            # The collector works harder near this, and so stays under the container's limit.
+            - name: GOMEMLIMIT
+              value: {{ div (mul 9 (include "ringfence.mebibytes" $resources.limits.memory)) 10 }}MiB
             - name: RINGFENCE_ADVERTISE
               valueFrom:
                 fieldRef: {fieldPath: status.podIP}
@@ -97,23 +107,20 @@ spec:
             - {name: gossip, containerPort: 7946}
             - {name: gossip-udp, containerPort: 7946, protocol: UDP}
             - {name: peer, containerPort: 7947}
-            - {name: http, containerPort: 8080}
-            - {name: grpc, containerPort: 8081}
-            - {name: admin, containerPort: 9090}
+            - {name: {{ $ports._0 }}, containerPort: 8080}
+            - {name: {{ $ports._1 }}, containerPort: 8081}
+            - {name: {{ $ports._2 }}, containerPort: 9090}
           readinessProbe:
-            httpGet: {path: /readyz, port: admin, scheme: {{ $scheme }}}
+            httpGet: {path: /readyz, port: {{ $ports._2 }}, scheme: {{ $scheme }}}
             periodSeconds: 2
             timeoutSeconds: 2
-          # A restart by the kubelet costs a hand-over at best, so it takes a minute of silence.
+          # A restart by the kubelet costs a hand-off at best, so it takes a minute of silence.
           livenessProbe:
-            httpGet: {path: /healthz, port: admin, scheme: {{ $scheme }}}
+            httpGet: {path: /healthz, port: {{ $ports._2 }}, scheme: {{ $scheme }}}
             timeoutSeconds: 5
             failureThreshold: 6
-          resources: {{ toJson .Values.resources }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+          resources: {{ toJson $resources }}
+          securityContext: {{ include "ringfence.containerSecurity" . }}
           volumeMounts:
             - {name: config, mountPath: /etc/ringfence, readOnly: true}
             {{- if .Values.tls.secretName }}
