@@ -1,10 +1,8 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"runtime"
-	"runtime/pprof"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,6 +12,7 @@ import (
 type Drive struct {
 	Duration time.Duration
 	Profile  bool
+	Listing  bool
 }
 
 // A Tally is what happened in a run.
@@ -61,14 +60,12 @@ func (h *host) Drive(d Drive, total *Tally) error {
 	if h.Setup.Holder != anyMember {
 		through = through[:1]
 	}
-	var profile bytes.Buffer
-	if d.Profile {
-		if err := pprof.StartCPUProfile(&profile); err != nil {
-			return err
-		}
+	endProfile, err := h.profileIf(d.Profile)
+	if err != nil {
+		return err
 	}
 	for i, at := range h.places {
-		c := caller{through: through, turn: i % len(through), script: &h.script, at: at, timed: h.Setup.Timed}
+		c := caller{through: through, turn: i % len(through), script: &h.script, at: at, timed: h.Setup.Timed, together: h.Setup.Together}
 		ready.Add(1)
 		done.Go(func() {
 			ready.Done()
@@ -80,15 +77,18 @@ func (h *host) Drive(d Drive, total *Tally) error {
 
 	forwards, allocations, began := h.forwards(), allocationsSoFar(), time.Now()
 	close(start)
-	listing, listErr := h.listFor(d.Duration)
+	var listing time.Duration
+	var listErr error
+	if d.Listing {
+		listing, listErr = h.listFor(d.Duration)
+	}
 	lag := h.sampleLag(d.Duration - time.Since(began))
 	stop.Store(true)
 	done.Wait()
 	*total = Tally{Elapsed: time.Since(began), Allocations: allocationsSoFar() - allocations, Lag: lag, Listing: listing}
 	total.Forwards, total.Watched = h.forwards()-forwards, newLedger(h.keys.size)
-	if d.Profile {
-		pprof.StopCPUProfile()
-		total.Profiles = [][]byte{profile.Bytes()}
+	if total.Profiles, err = endProfile(); err != nil {
+		return err
 	}
 
 	for i, at := range h.places {
@@ -115,17 +115,17 @@ func (h *host) sampleLag(span time.Duration) (lag histogram) {
 }
 
 type caller struct {
-	through  []member
-	script   *script
-	turn, at int
-	timed    bool
+	through         []member
+	script          *script
+	turn, at        int
+	timed, together bool
 }
 
 // callUntil is the loop that is measured. It writes to nothing that is shared.
 func (c caller) callUntil(ctx context.Context, stop *atomic.Bool, t *Tally) error {
 	began, last := time.Now(), time.Duration(0)
 	for !stop.Load() {
-		admitted, err := c.through[c.turn].allow(ctx, c.script.key(c.at))
+		admitted, keys, err := c.call(ctx)
 		if err != nil {
 			return err
 		}
@@ -134,16 +134,31 @@ func (c caller) callUntil(ctx context.Context, stop *atomic.Bool, t *Tally) erro
 			t.Latency.record(now - last)
 			last = now
 		}
-		t.Calls++
+		t.Calls += keys
 		if admitted {
-			t.Admitted++
+			t.Admitted += keys
 		}
-		c.at = c.script.next(c.at)
 		if c.turn++; c.turn == len(c.through) {
 			c.turn = 0
 		}
 	}
 	return nil
+}
+
+// call asks about the next keys of the script, and says how many they were.
+func (c *caller) call(ctx context.Context) (admitted bool, keys int64, err error) {
+	if c.together {
+		admitted, err = c.through[c.turn].(*ringfenceMember).allowTogether(ctx, c.nextKey)
+		return admitted, keysTogether, err
+	}
+	admitted, err = c.through[c.turn].allow(ctx, c.nextKey())
+	return admitted, 1, err
+}
+
+func (c *caller) nextKey() string {
+	key := c.script.key(c.at)
+	c.at = c.script.next(c.at)
+	return key
 }
 
 func (h *host) forwards() (n int64) {

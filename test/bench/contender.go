@@ -36,7 +36,6 @@ const (
 	redisFamily      family = "Redis"
 	gubernatorFamily family = "Gubernator"
 	sethvargoFamily  family = "sethvargo/go-limiter"
-	rateMapFamily    family = "x/time/rate map"
 )
 
 // A contender is a product with one choice of settings. Its value is its label.
@@ -45,14 +44,13 @@ type contender string
 const (
 	ringfenceNode       contender = "Ringfence"
 	ringfenceLocal      contender = "Ringfence, Local"
-	redisRueidis        contender = "Redis, rueidis"
-	redisRueidisDelayed contender = "Redis, rueidis, flush delay"
-	redisRatePooled     contender = "Redis, redis_rate"
-	redisRatePipelined  contender = "Redis, redis_rate pipelined"
+	redisRueidis        contender = "Redis, no flush delay"
+	redisRueidisDelayed contender = "Redis, flush delay"
+	redisOneBatch       contender = "Redis, WAIT 1, one batch at a time"
+	redisThreeBatches   contender = "Redis, WAIT 1, three batches at a time"
 	gubernatorBatched   contender = "Gubernator, batching"
 	gubernatorUnbatched contender = "Gubernator, NO_BATCHING"
 	sethvargoStore      contender = "sethvargo/go-limiter"
-	rateMapLocked       contender = "x/time/rate map"
 )
 
 var contenders = map[contender]struct {
@@ -64,14 +62,14 @@ var contenders = map[contender]struct {
 	ringfenceLocal:      {ringfenceFamily, openLocal},
 	redisRueidis:        {redisFamily, openRueidis},
 	redisRueidisDelayed: {redisFamily, openRueidis},
-	redisRatePooled:     {redisFamily, openRedisRate},
-	redisRatePipelined:  {redisFamily, openRedisRate},
+	redisOneBatch:       {redisFamily, openBatcher},
+	redisThreeBatches:   {redisFamily, openBatcher},
 	gubernatorBatched:   {gubernatorFamily, openGubernator},
 	gubernatorUnbatched: {gubernatorFamily, openGubernator},
 	sethvargoStore:      {sethvargoFamily, openSethvargo},
-	rateMapLocked:       {rateMapFamily, openRateMap},
 	daemonOverHTTP:      {ringfenceFamily, openHTTPDaemon},
 	emptyHandler:        {emptyFamily, openEmpty},
+	fixedHandler:        {emptyFamily, openEmpty},
 	daemonForEnvoy:      {ringfenceFamily, openEnvoyDaemon},
 	ratelimitPooled:     {ratelimitFamily, openRatelimit},
 	ratelimitOneConn:    {ratelimitFamily, openRatelimit},
@@ -89,16 +87,20 @@ type setup struct {
 	Durable   bool   // a call waits for the backup, or the replica
 	OnDisk    bool   // members have state directories, and Redis syncs each change
 	Scratch   string // a directory that lasts as long as the deployment
+	Delayed   bool   // every link passes through a relay
+	Ports     []int  // which the relay serves: for gossip and for peers, of each member in turn
+	Profiled  bool   // a daemon is built so that it can be profiled
 
-	Keys    int
-	Zipf    bool
-	Holder  holder
-	Locked  bool // the keys are locked, so every call must be denied
-	Callers int
-	Timed   bool // record latencies
-	Lagged  bool // sample BackupLag, which costs the members some time
-	Once    bool // each call has a new id
-	Listing listing
+	Keys     int
+	Zipf     bool
+	Holder   holder
+	Locked   bool // the keys are locked, so every call must be denied
+	Callers  int
+	Timed    bool // record latencies
+	Lagged   bool // sample BackupLag, which costs the members some time
+	Once     bool // each call has a new id
+	Together bool // each call is an AllowAll of several keys
+	Listing  bool // the keys are listed during each timed run
 }
 
 func (s setup) family() family { return contenders[s.Contender].family }

@@ -6,6 +6,7 @@ import (
 	"net/rpc"
 	"os"
 	"os/exec"
+	"time"
 
 	"github.com/ringfence/ringfence/internal/poll"
 )
@@ -15,15 +16,16 @@ type deployment struct {
 	setup
 	hosts []hostProcess
 	redis *redisServer
+	relay *hostProcess // or nil
 
 	admitted              ledger // nil until the keys are filled
 	bare, empty, occupied int64  // memory before the members, before the keys, and with both
-	warm                  bool
 }
 
 type hostProcess struct {
-	cmd    *exec.Cmd
-	client *rpc.Client
+	cmd     *exec.Cmd
+	client  *rpc.Client
+	timeout time.Duration
 }
 
 // start returns when the members are ready. Call stop whatever it returns.
@@ -42,6 +44,11 @@ func (d *deployment) start(ctx context.Context) (err error) {
 		}
 		addrs = []string{d.redis.addr}
 	}
+	if d.Delayed {
+		if addrs, err = d.startRelay(ctx); err != nil {
+			return err
+		}
+	}
 	hosts := 1
 	if d.Apart {
 		hosts = d.Members
@@ -51,6 +58,7 @@ func (d *deployment) start(ctx context.Context) (err error) {
 		if err != nil {
 			return err
 		}
+		h.timeout *= time.Duration(max(d.Keys/1_000_000, 1))
 		d.hosts = append(d.hosts, h)
 	}
 	if d.bare, err = d.memory(ctx); err != nil {
@@ -113,6 +121,8 @@ func (d *deployment) checkUsage(ctx context.Context) error {
 	if d.family() == emptyFamily {
 		return nil // It stores nothing.
 	}
+	ctx, cancel := context.WithTimeout(ctx, settling)
+	defer cancel()
 	return poll.Wait(ctx, "the usage adds up", func() error {
 		stored, err := ask[[]int64](ctx, d.hosts[0], "Usage", none{})
 		if err != nil {
@@ -128,6 +138,9 @@ func (d *deployment) stop() {
 		kill(d.hosts[i].cmd)
 		return nil
 	})
+	if d.relay != nil {
+		kill(d.relay.cmd)
+	}
 	if d.redis != nil {
 		d.redis.stop()
 	}
@@ -152,7 +165,7 @@ func startHost(ctx context.Context) (hostProcess, error) {
 	if err := cmd.Start(); err != nil {
 		return hostProcess{}, err
 	}
-	return hostProcess{cmd, rpc.NewClient(pipes{replies, requests})}, nil
+	return hostProcess{cmd, rpc.NewClient(pipes{replies, requests}), hostTimeout}, nil
 }
 
 // kill ignores errors, which say only that the process was killed or had ended.
@@ -163,7 +176,7 @@ func kill(cmd *exec.Cmd) {
 
 // ask calls a method of host in that process.
 func ask[Reply, Arg any](ctx context.Context, h hostProcess, method string, arg Arg) (Reply, error) {
-	ctx, cancel := context.WithTimeout(ctx, hostTimeout)
+	ctx, cancel := context.WithTimeout(ctx, h.timeout)
 	defer cancel()
 	var reply, zero Reply
 	select {

@@ -38,9 +38,9 @@ func envoyRow() row {
 	s := setup{Members: 1, Keys: manyKeys, Callers: 64, Timed: true}
 	return row{
 		name: "envoy", title: "One Envoy rate limit service, 100,000 keys, 64 callers",
-		entries: entries(s, daemonForEnvoy, ratelimitPooled, ratelimitOneConn),
+		entries: entries(s, daemonForEnvoy, ratelimitPooled, ratelimitOneConn), slowness: 2,
 		measure: measureSpeed, columns: []figure{throughput, p50, p99},
-		targets: []target{{throughput, string(daemonForEnvoy), string(ratelimitFamily), atLeast, 2}},
+		targets: []target{{throughput, string(daemonForEnvoy), string(ratelimitFamily), atLeast, 2.5}},
 	}
 }
 
@@ -104,13 +104,13 @@ func inConfigDir(start func(dir, config string) (member, error)) (member, error)
 	return start(dir, config)
 }
 
-func openEnvoyDaemon(ctx context.Context, _ setup, _ []string) (member, error) {
+func openEnvoyDaemon(ctx context.Context, s setup, _ []string) (member, error) {
 	return inConfigDir(func(dir, theirs string) (member, error) {
-		binary, err := harness.Build(ctx, dir, false)
+		binary, err := buildDaemon(ctx, s, dir)
 		if err != nil {
 			return nil, err
 		}
-		converted, err := exec.CommandContext(ctx, binary, "convert", "envoy", theirs).Output()
+		converted, err := exec.CommandContext(ctx, binary, "convert", "envoy", "--calendar", theirs).Output()
 		if err != nil {
 			return nil, fmt.Errorf("convert envoy: %w", err)
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"os"
@@ -19,8 +20,10 @@ const (
 
 	daemonOverHTTP contender = "Ringfence, POST /v1/check"
 	emptyHandler   contender = "net/http, a handler that does nothing"
+	// fixedHandler shows what the headers and the body of an answer cost, at both ends.
+	fixedHandler contender = "net/http, a fixed answer like Ringfence's"
 
-	// emptyVariable is set in the environment of the process that serves emptyHandler.
+	// emptyVariable names one of those two, in the environment of the process that serves it.
 	emptyVariable = "RINGFENCE_BENCH_EMPTY"
 )
 
@@ -30,9 +33,12 @@ func httpRow() row {
 	s := setup{Members: 1, Keys: manyKeys, Callers: 64, Timed: true}
 	return row{
 		name: "http", title: "One daemon over HTTP, 100,000 keys, 64 callers",
-		entries: entries(s, daemonOverHTTP, emptyHandler),
+		entries: entries(s, daemonOverHTTP, emptyHandler, fixedHandler), slowness: 2,
 		measure: measureSpeed, columns: []figure{throughput, p50, p99},
-		targets: []target{{throughput, string(daemonOverHTTP), string(emptyHandler), atLeast, 0.7}},
+		targets: []target{
+			{throughput, string(daemonOverHTTP), string(emptyHandler), atLeast, 0.8},
+			{throughput, string(fixedHandler), string(emptyHandler), reported, 0},
+		},
 	}
 }
 
@@ -65,14 +71,14 @@ type httpDaemon struct {
 	daemon *harness.Daemon
 }
 
-func openHTTPDaemon(ctx context.Context, _ setup, _ []string) (member, error) {
+func openHTTPDaemon(ctx context.Context, s setup, _ []string) (member, error) {
 	dir, err := os.MkdirTemp("", "ringfence-bench-")
 	if err != nil {
 		return nil, err
 	}
 	// A host ends by being killed, so this cannot wait. A running daemon needs none of the files.
 	defer os.RemoveAll(dir)
-	binary, err := harness.Build(ctx, dir, false)
+	binary, err := buildDaemon(ctx, s, dir)
 	if err != nil {
 		return nil, err
 	}
@@ -99,13 +105,13 @@ type emptyServer struct {
 	cmd *exec.Cmd
 }
 
-func openEmpty(ctx context.Context, _ setup, _ []string) (member, error) {
+func openEmpty(ctx context.Context, s setup, _ []string) (member, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
 	cmd := exec.CommandContext(ctx, self)
-	cmd.Env, cmd.Stderr = []string{emptyVariable + "=1"}, os.Stderr
+	cmd.Env, cmd.Stderr = []string{emptyVariable + "=" + string(s.Contender)}, os.Stderr
 	if _, err := cmd.StdinPipe(); err != nil {
 		return nil, err
 	}
@@ -134,6 +140,23 @@ func serveEmpty() {
 		return
 	}
 	fmt.Println(socket.Addr())
-	go func() { _ = http.Serve(socket, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})) }()
+	handler := func(http.ResponseWriter, *http.Request) {}
+	if os.Getenv(emptyVariable) == string(fixedHandler) {
+		handler = fixedAnswer()
+	}
+	go func() { _ = http.Serve(socket, http.HandlerFunc(handler)) }()
 	_, _ = io.Copy(io.Discard, os.Stdin)
+}
+
+func fixedAnswer() http.HandlerFunc {
+	const body = `{"allowed":true,"reason":"ok","remaining":999999999,"quota":1000000000,` +
+		`"retry_after_ms":0,"reset_after_ms":3600000,"degraded":false}` + "\n"
+	header := http.Header{
+		"Content-Type": {"application/json"}, "X-Content-Type-Options": {"nosniff"}, "Cache-Control": {"no-store"},
+		"X-Ratelimit-Limit": {"1000000000"}, "X-Ratelimit-Remaining": {"999999999"}, "X-Ratelimit-Reset": {"3600"},
+	}
+	return func(w http.ResponseWriter, _ *http.Request) {
+		maps.Copy(w.Header(), header)
+		_, _ = io.WriteString(w, body)
+	}
 }

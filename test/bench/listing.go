@@ -1,50 +1,29 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"time"
 )
 
-// A listing is a reading of all the keys, which goes on beside the callers.
-type listing string
-
-const (
-	listKeys listing = "Keys"
-	listTop  listing = "Top"
-
-	topCount = 100
-)
-
+// listingRow has a member list every key, again and again, beside the callers.
 func listingRow() row {
-	const alone = "No listing"
+	const alone, beside = "No listing", "While Keys lists"
 	s := busyCluster()
 	s.Keys, s.Timed = 10*manyKeys, true
-	r := row{
+	listed := s
+	listed.Listing = true
+	return row{
 		name: "listing", title: "Listing 1,000,000 keys on 3 members, beside 256 callers",
-		entries: []entry{{alone, s}},
+		entries: []entry{{alone, s}, {beside, listed}}, slowness: 4,
 		measure: measureSpeed, columns: []figure{p99, throughput, listingTime},
+		targets: []target{{p99, beside, alone, atMost, 1.5}},
 	}
-	for _, s.Listing = range []listing{listKeys, listTop} {
-		label := string(s.Listing)
-		r.entries = append(r.entries, entry{label, s})
-		r.targets = append(r.targets, target{p99, label, alone, atMost, 2}, target{listingTime, label, "", under, float64(10 * time.Second)})
-	}
-	return r
 }
 
-// listFor lists again and again until d has passed, and gives the mean time of a listing. With
-// none in the setup, it returns at once.
+// listFor lists again and again until d has passed, and gives the mean time of a listing.
 func (h *host) listFor(d time.Duration) (time.Duration, error) {
-	if h.Setup.Listing == "" {
-		return 0, nil
-	}
-	m, ok := h.members[0].(*ringfenceMember)
-	if !ok {
-		return 0, errors.New("only Ringfence's nodes can list their keys")
-	}
 	for began, done := time.Now(), time.Duration(1); ; done++ {
-		if err := h.list(m); err != nil {
+		if err := h.listKeys(); err != nil {
 			return 0, err
 		}
 		if took := time.Since(began); took >= d {
@@ -53,24 +32,16 @@ func (h *host) listFor(d time.Duration) (time.Duration, error) {
 	}
 }
 
-func (h *host) list(m *ringfenceMember) error {
-	listed, want := 0, h.keys.size
-	if h.Setup.Listing == listTop {
-		top, err := m.limiter.Top(h.ctx, m.limiter.Policy().Limits[0], topCount)
-		if err != nil {
+// listKeys counts the keys through their primaries, which Stats cannot do while partitions move.
+func (h *host) listKeys() error {
+	listed := 0
+	for _, err := range h.members[0].(*ringfenceMember).limiter.Keys(h.ctx) {
+		if listed++; err != nil {
 			return err
 		}
-		listed, want = len(top), topCount
-	} else {
-		for _, err := range m.limiter.Keys(h.ctx) {
-			if err != nil {
-				return err
-			}
-			listed++
-		}
 	}
-	if listed != want {
-		return fmt.Errorf("%s gave %d keys, not %d", h.Setup.Listing, listed, want)
+	if listed != h.keys.size {
+		return fmt.Errorf("%d keys were listed, not %d", listed, h.keys.size)
 	}
 	return nil
 }

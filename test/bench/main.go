@@ -1,9 +1,10 @@
-// Bench measures Ringfence beside Redis, Gubernator and two in-process limiters, and prints
-// Markdown tables with each target marked met or missed. It needs Unix, and redis-server
-// on PATH. All its traffic stays on loopback.
+// Bench measures Ringfence beside Redis, Gubernator, envoyproxy/ratelimit and an in-process
+// limiter, and prints Markdown tables with each target marked met or missed. It needs Linux, and
+// redis-server 8.8 or later on PATH. All its traffic stays on loopback.
 //
 //	go run .
-//	go run . -ours -only cluster,lone -cpuprofile cpu.prof
+//	go run . -rounds 7 -duration 700ms -within 8m
+//	go run . -ours -only cluster -cpuprofile cpu.prof
 //
 // # Method
 //
@@ -26,7 +27,7 @@
 //
 // A run counts only if no call failed or fell back, every call got the answer due to it, and
 // the usage stored for each of 500 keys, the hottest among them, equals the calls made for
-// it. Any other run is void: it is listed, its contender is started afresh, and the command
+// it. Any other run is void: it is listed, its contender is started afresh once, and the command
 // ends with status 1. A missed target does not change the status.
 package main
 
@@ -37,17 +38,18 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
 )
 
 type options struct {
-	only           string
-	rounds         int
-	duration       time.Duration
-	ours           bool
-	profile, chart string
+	only             string
+	rounds           int
+	duration, within time.Duration
+	ours             bool
+	profile, chart   string
 }
 
 func main() {
@@ -60,11 +62,13 @@ func main() {
 		return
 	}
 	var o options
-	flag.StringVar(&o.only, "only", "", "run only these `rows`, of "+strings.Join(rowNames(), ","))
+	flag.StringVar(&o.only, "only", "main", "run these `rows`: all; main, which is "+strings.Join(namesOf(mainRows()), ",")+
+		"; or any of those and "+strings.Join(namesOf(allRows()[len(mainRows()):]), ","))
 	flag.IntVar(&o.rounds, "rounds", 5, "runs of each contender in a row; the slow rows make fewer")
 	flag.DurationVar(&o.duration, "duration", time.Second, "length of one timed run")
+	flag.DurationVar(&o.within, "within", 0, "make fewer rounds, but at least one of each row, so as to end in about this `time`")
 	flag.BoolVar(&o.ours, "ours", false, "skip the peers")
-	flag.StringVar(&o.profile, "cpuprofile", "", "write one CPU profile of Ringfence's timed runs to `file`")
+	flag.StringVar(&o.profile, "cpuprofile", "", "write one CPU profile of Ringfence's side of the timed runs to `file`")
 	flag.StringVar(&o.chart, "chart", "", "write an SVG chart of cluster throughput to `file`")
 	flag.Parse()
 
@@ -86,8 +90,8 @@ func run(ctx context.Context, o options) error {
 	fmt.Print(preamble(o))
 	var tables []table
 	voids := 0
-	for _, row := range rows {
-		t, err := r.runRow(ctx, row)
+	for i, row := range rows {
+		t, err := r.runRow(ctx, row, r.endOfShare(rows[i:]))
 		if err != nil {
 			return err
 		}
@@ -98,7 +102,7 @@ func run(ctx context.Context, o options) error {
 
 	var errs []error
 	if o.profile != "" {
-		errs = append(errs, writeProfile(o.profile, r.profiles))
+		errs = append(errs, r.writeProfile())
 	}
 	if o.chart != "" {
 		errs = append(errs, os.WriteFile(o.chart, chart(tables), 0o644))
@@ -116,6 +120,8 @@ func (o options) check() ([]row, error) {
 		return nil, fmt.Errorf("unexpected argument %q; name rows with -only", flag.Arg(0))
 	case o.rounds < 1:
 		return nil, errors.New("-rounds must be at least 1")
+	case o.within < 0:
+		return nil, errors.New("-within must not be negative")
 	case o.duration <= 0 || o.duration > maxDuration:
 		return nil, fmt.Errorf("-duration must be above 0 and at most %v", maxDuration)
 	}
@@ -123,20 +129,16 @@ func (o options) check() ([]row, error) {
 	if err != nil {
 		return nil, err
 	}
-	charted := false
+	charted, needsRedis := false, false
 	for _, r := range rows {
 		charted = charted || r.caption != ""
-		for _, e := range r.entries {
-			if !e.needsRedis() {
-				continue
-			}
-			if _, err := redisVersion(); err != nil {
-				return nil, fmt.Errorf("%w; install it, or pass -ours", err)
-			}
-		}
+		needsRedis = needsRedis || slices.ContainsFunc(r.entries, entry.needsRedis)
+	}
+	if _, err := redisVersion(); needsRedis && err != nil {
+		return nil, fmt.Errorf("%w; put Redis 8.8 or later on PATH, or pass -ours", err)
 	}
 	if o.chart != "" && !charted {
-		return nil, errors.New("-chart needs the row cluster, zipf or processes")
+		return nil, errors.New("-chart needs the row cluster, processes, delay or zipf")
 	}
 	return rows, nil
 }

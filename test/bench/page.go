@@ -53,7 +53,7 @@ func measurePage(ctx context.Context, r *runner, d *deployment) (figures, error)
 	}
 	closed := func() error { return pause(ctx, closedDurations*r.duration) }
 	open := func() error {
-		_, err := keepPageOpen(ctx, addr, openDurations*r.duration, "")
+		_, err := keepPageOpen(ctx, addr, openDurations*r.duration)
 		return err
 	}
 	var shares [3]float64
@@ -69,7 +69,7 @@ func measurePage(ctx context.Context, r *runner, d *deployment) (figures, error)
 	if err := d.hosts[1].cmd.Process.Signal(syscall.SIGSTOP); err != nil {
 		return nil, err
 	}
-	slowest, err := keepPageOpen(ctx, addr, frozenFor, "&fresh=1")
+	slowest, err := keepPageOpen(ctx, addr, frozenFor)
 	idle := (shares[0] + shares[2]) / 2
 	return figures{pageCost: shares[1] - idle, idleTogether: idle, pageDelay: float64(slowest)}, err
 }
@@ -89,23 +89,24 @@ func (d *deployment) coresUsed(ctx context.Context, wait func() error) (float64,
 	return float64(after-before) / float64(span), err
 }
 
-// keepPageOpen asks what the page's scripts ask, as often, and gives the time of the slowest
-// answer. It adds extra to the queries of the two lists.
-func keepPageOpen(ctx context.Context, addr string, span time.Duration, extra string) (time.Duration, error) {
+// keepPageOpen asks what the page's scripts ask, as often as they do of 1,000,000 keys. It gives the time of the
+// slowest answer.
+func keepPageOpen(ctx context.Context, addr string, span time.Duration) (time.Duration, error) {
+	const listRest = 310 * time.Second
 	feeds := []struct {
 		path  string
 		pause time.Duration
 	}{
 		{"cluster", time.Second},
-		{"key?key=" + keyText(0), 2 * time.Second},
-		{"locks?policy=" + policyName + extra, 2 * time.Second},
-		{"top?policy=" + policyName + "&limit=" + url.QueryEscape(limiter.FixedWindow(ampleQuota, period).String()) + extra, 2 * time.Second},
+		{"status?policy=" + policyName + "&key=" + keyText(0), 2 * time.Second},
+		{"locks/search?policy=" + policyName, listRest},
+		{"keys?top=10&policy=" + policyName + "&limit=" + url.QueryEscape(limiter.FixedWindow(ampleQuota, period).String()), listRest},
 	}
 	end, slowest := time.Now().Add(span), make([]time.Duration, len(feeds))
 	err := inParallel(len(feeds), len(feeds), func(i int) error {
 		for time.Now().Before(end) {
 			began := time.Now()
-			if err := fetch("http://" + addr + "/v1/page/" + feeds[i].path); err != nil {
+			if err := fetch("http://" + addr + "/v1/" + feeds[i].path); err != nil {
 				return err
 			}
 			slowest[i] = max(slowest[i], time.Since(began))
@@ -148,7 +149,7 @@ func (h *host) ServePage(_ none, addr *string) error {
 		return err
 	}
 	*addr = socket.Addr().String()
-	page := admin.Handler(admin.Config{Node: m.node, Limiters: []*limiter.Limiter{m.limiter}})
+	page := admin.Handler(admin.Config{Node: m.node, Limiters: []*limiter.Limiter{m.limiter}, Insecure: true})
 	go func() { _ = http.Serve(socket, page) }()
 	return nil
 }

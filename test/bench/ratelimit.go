@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -29,17 +28,14 @@ func openRatelimit(ctx context.Context, s setup, redis []string) (member, error)
 		if out, err := build.CombinedOutput(); err != nil {
 			return nil, fmt.Errorf("building %s: %w\n%s", ratelimitFamily, err, out)
 		}
-		socket, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+		port, err := freePort(ctx)
 		if err != nil {
-			return nil, err
-		}
-		if err := socket.Close(); err != nil {
 			return nil, err
 		}
 		cmd := exec.CommandContext(ctx, filepath.Join(dir, "service_cmd"))
 		cmd.Env = []string{
 			"HOST=127.0.0.1", "PORT=0", "DEBUG_HOST=127.0.0.1", "DEBUG_PORT=0",
-			"GRPC_HOST=127.0.0.1", "GRPC_PORT=" + strconv.Itoa(socket.Addr().(*net.TCPAddr).Port),
+			"GRPC_HOST=127.0.0.1", "GRPC_PORT=" + strconv.Itoa(port),
 			"REDIS_SOCKET_TYPE=tcp", "REDIS_URL=" + redis[0], "REDIS_POOL_SIZE=" + pool,
 			"USE_STATSD=false", "DISABLE_STATS=true", "LOG_LEVEL=error",
 			// It watches for a new link to its directory, and so does not mind that the files go.
@@ -49,6 +45,6 @@ func openRatelimit(ctx context.Context, s setup, redis []string) (member, error)
 		if err := cmd.Start(); err != nil {
 			return nil, err
 		}
-		return newEnvoyCaller(ctx, socket.Addr().String(), func() { kill(cmd) })
+		return newEnvoyCaller(ctx, at(nearHost, port), func() { kill(cmd) })
 	})
 }

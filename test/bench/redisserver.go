@@ -18,6 +18,7 @@ import (
 // redisServer is a redis-server on loopback, with no persistence unless it is told to have some.
 type redisServer struct {
 	addr, dir string
+	port      int
 	cmd       *exec.Cmd
 	client    rueidis.Client
 	replica   *redisServer // or nil
@@ -62,21 +63,17 @@ func (r *redisServer) memory(ctx context.Context) (int64, error) {
 }
 
 func startRedis(ctx context.Context, settings ...string) (*redisServer, error) {
-	ln, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	port, err := freePort(ctx)
 	if err != nil {
 		return nil, err
 	}
-	r := &redisServer{addr: ln.Addr().String()}
-	port := strconv.Itoa(ln.Addr().(*net.TCPAddr).Port)
-	if err := ln.Close(); err != nil {
-		return nil, err
-	}
+	r := &redisServer{addr: at(nearHost, port), port: port}
 	// Redis loads any dump file that it finds, even with saving off.
 	if r.dir, err = os.MkdirTemp("", "ringfence-bench-"); err != nil {
 		return nil, err
 	}
 	r.cmd = exec.CommandContext(ctx, "redis-server", append([]string{
-		"--bind", "127.0.0.1", "--port", port, "--dir", r.dir, "--save", "", "--appendonly", "no", "--latency-tracking", "no",
+		"--bind", nearHost, "--port", strconv.Itoa(port), "--dir", r.dir, "--save", "", "--appendonly", "no", "--latency-tracking", "no",
 	}, settings...)...)
 	r.cmd.Stderr = os.Stderr
 	if err := r.cmd.Start(); err != nil {
@@ -132,9 +129,24 @@ func (r *redisServer) stop() {
 	}
 }
 
+// redisVersion fails for a Redis that lacks INCREX.
 func redisVersion() (string, error) {
 	out, err := exec.Command("redis-server", "--version").Output()
-	_, rest, _ := strings.Cut(string(out), "v=")
-	version, _, _ := strings.Cut(rest, " ")
-	return version, err
+	if err != nil {
+		return "", err
+	}
+	return versionIn(string(out))
+}
+
+func versionIn(banner string) (string, error) {
+	var major, minor, patch int
+	_, rest, _ := strings.Cut(banner, "v=")
+	if _, err := fmt.Sscanf(rest, "%d.%d.%d", &major, &minor, &patch); err != nil {
+		return "", fmt.Errorf("redis-server gives no version in %q", banner)
+	}
+	version := fmt.Sprintf("%d.%d.%d", major, minor, patch)
+	if major < 8 || major == 8 && minor < 8 {
+		return "", fmt.Errorf("redis-server is %s, which has no INCREX", version)
+	}
+	return version, nil
 }

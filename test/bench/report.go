@@ -11,8 +11,8 @@ func preamble(o options) string {
 	if version, err := redisVersion(); err == nil && !o.ours {
 		redis = ", Redis " + version
 	}
-	return fmt.Sprintf("%s, %s/%s, %d cores%s, -rounds %d -duration %v. Figures are medians (least to greatest).\n",
-		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0), redis, o.rounds, o.duration)
+	return fmt.Sprintf("%s, %s/%s, %d cores%s, timed runs of %v. Figures are medians (least to greatest).\n",
+		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0), redis, o.duration)
 }
 
 func (t table) markdown() string {
@@ -40,6 +40,9 @@ func (l line) cell(f figure) string {
 		return "void"
 	}
 	s := l.spread(f)
+	if f == listingTime && !l.Listing {
+		return ""
+	}
 	least, greatest := f.format(s.least), f.format(s.greatest)
 	if least == greatest {
 		return least

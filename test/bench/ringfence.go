@@ -68,11 +68,15 @@ func openNode(ctx context.Context, s setup, join []string) (member, error) {
 	if s.OnDisk {
 		cfg.StateDir = filepath.Join(s.Scratch, strconv.Itoa(len(join)))
 	}
+	if s.Delayed {
+		ports := s.Ports[2*len(join):]
+		cfg.Bind, cfg.Advertise, cfg.PeerPort = at(nearHost, ports[0]), at(farHost, ports[0]), ports[1]
+	}
 	return startNode(ctx, s, cfg)
 }
 
 func startNode(ctx context.Context, s setup, cfg node.Config) (member, error) {
-	cfg.MaxKeys, cfg.Logger = s.MaxKeys, slog.New(slog.DiscardHandler)
+	cfg.MaxKeys, cfg.MemoryOnly, cfg.Logger = s.MaxKeys, !s.OnDisk, slog.New(slog.DiscardHandler)
 	n, err := node.Start(ctx, cfg)
 	if err != nil {
 		return nil, err

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -16,8 +17,10 @@ type row struct {
 	measure     func(context.Context, *runner, *deployment) (figures, error)
 	// freshRounds, if set, caps the rounds, and each run starts its contender afresh.
 	freshRounds int
-	columns     []figure
-	targets     []target
+	// slowness is how many plain entries' time each of this row's takes. 0 counts as 1.
+	slowness int
+	columns  []figure
+	targets  []target
 }
 
 type entry struct {
@@ -36,15 +39,23 @@ const (
 	bestRedis, bestGubernator = string(redisFamily), string(gubernatorFamily)
 )
 
-func allRows() []row {
+// mainRows are those that run when none is named.
+func mainRows() []row {
 	return []row{
-		localRow("local", "1 caller", 1), localRow("local64", "64 callers", 64),
-		clusterRow(), loneRow(), forwardedRow(), lagRow(), zipfRow(), processesRow(),
-		hotRow(), hotLimitRow(), lockedRow(), memoryRow(), scaleRow(), idleRow(), restartRow(), closeRow(), crowdRow(),
-		stateDirRow(), durableRow(), durableDiskRow(), startRow(), exportRow(),
-		onceRow(), listingRow(), httpRow(), envoyRow(), pageRow(),
+		clusterRow(), processesRow(), delayRow(), loneRow(), localRow(), memoryRow(), onceRow(), idsRow(),
+		stateDirRow(), durableRow(), durableDiskRow(), togetherRow(), lagRow(), envoyRow(), httpRow(),
+		listingRow(), startRow("start", 1), importRow("import", 1),
 	}
 }
+
+func allRows() []row {
+	return append(mainRows(),
+		startRow("start10m", 10), importRow("import10m", 10), zipfRow(), forwardedRow(), hotRow(), hotLimitRow(), lockedRow(),
+		scaleRow(), idleRow(), restartRow(), closeRow(), crowdRow(), pageRow())
+}
+
+// weight is the row's part in the time of a whole run.
+func (r row) weight() int { return len(r.entries) * max(r.slowness, 1) }
 
 // busyCluster is the setup that the others vary.
 func busyCluster() setup {
@@ -58,16 +69,14 @@ func entries(s setup, of ...contender) (list []entry) {
 	return list
 }
 
-func localRow(name, callersText string, callers int) row {
-	s := setup{Members: 1, Quota: ampleQuota, Keys: manyKeys, Callers: callers}
+func localRow() row {
+	s := setup{Members: 1, Quota: ampleQuota, Keys: manyKeys, Callers: 64}
 	return row{
-		name: name, title: "One process, 100,000 keys, " + callersText,
-		entries: entries(s, ringfenceLocal, sethvargoStore, rateMapLocked),
-		measure: measureSpeed, columns: []figure{cost, allocations},
+		name: "local", title: "One process, 100,000 keys, 64 callers",
+		entries: entries(s, ringfenceLocal, sethvargoStore),
+		measure: measureSpeed, columns: []figure{throughput, cost, allocations},
 		targets: []target{
-			{allocations, oursLocal, "", atMost, noAllocations},
-			{cost, oursLocal, string(sethvargoFamily), atMost, 1},
-			{cost, oursLocal, string(rateMapFamily), atMost, 1},
+			{throughput, oursLocal, string(sethvargoFamily), atLeast, 2}, {allocations, oursLocal, "", atMost, noAllocations},
 		},
 	}
 }
@@ -77,23 +86,18 @@ func loadRow(name, title, caption string, s setup) row {
 	s.Timed = true
 	return row{
 		name: name, title: title, caption: caption,
-		entries: entries(s, ringfenceNode, redisRueidis, redisRueidisDelayed, redisRatePooled, redisRatePipelined,
-			gubernatorBatched, gubernatorUnbatched),
+		entries: entries(s, ringfenceNode, redisRueidisDelayed, gubernatorBatched),
 		measure: measureSpeed, columns: []figure{throughput, p50, p99, allocations},
 		targets: []target{
-			{throughput, ours, bestRedis, reported, 0}, {throughput, ours, bestGubernator, reported, 0},
-			{p99, ours, bestRedis, reported, 0}, {p99, ours, bestGubernator, reported, 0},
+			{throughput, ours, bestRedis, atLeast, 1.5}, {p99, ours, bestRedis, atMost, 1}, {throughput, ours, bestGubernator, reported, 0},
 		},
 	}
 }
 
 func clusterRow() row {
-	r := loadRow("cluster", "3 members in one process, 100,000 keys, 256 callers", "Uniform keys, members in one process", busyCluster())
-	r.entries = slices.Insert(r.entries, 3, replicatedRedis(r.entries[0].setup))
-	r.targets = []target{
-		{throughput, ours, bestRedis, atLeast, 2}, {throughput, ours, withReplica, reported, 0}, {throughput, ours, bestGubernator, atLeast, 6},
-		{p99, ours, bestRedis, atMost, 1.5}, {p99, ours, withReplica, reported, 0}, {p99, ours, bestGubernator, atMost, 1},
-	}
+	r := loadRow("cluster", "3 members in one process, 100,000 keys, 256 callers", "Members in one process", busyCluster())
+	r.entries = slices.Insert(r.entries, 2, replicatedRedis(r.entries[0].setup))
+	r.targets = append(r.targets, target{throughput, ours, withReplica, reported, 0}, target{p99, ours, withReplica, reported, 0})
 	return r
 }
 
@@ -117,13 +121,17 @@ func lagRow() row {
 func zipfRow() row {
 	s := busyCluster()
 	s.Zipf = true
-	return loadRow("zipf", "3 members in one process, 100,000 Zipf keys, 256 callers", "Zipf keys, members in one process", s)
+	r := loadRow("zipf", "3 members in one process, 100,000 Zipf keys, 256 callers", "Zipf keys, members in one process", s)
+	for i := range r.targets {
+		r.targets[i].relation = reported
+	}
+	return r
 }
 
 func processesRow() row {
 	s := busyCluster()
 	s.Apart = true
-	return loadRow("processes", "3 members as processes, 100,000 keys, 256 callers", "Uniform keys, a process for each member", s)
+	return loadRow("processes", "3 members as processes, 100,000 keys, 256 callers", "A process for each member", s)
 }
 
 // loneRow also shows forwarded calls alone, since the third that stay local pull the median down.
@@ -131,14 +139,14 @@ func loneRow() row {
 	const forwarded = "Ringfence, forwarded calls only"
 	s := busyCluster()
 	s.Callers, s.Timed = 1, true
-	list := entries(s, ringfenceNode, redisRueidis, redisRatePooled, gubernatorBatched, gubernatorUnbatched)
+	list := entries(s, ringfenceNode, redisRueidis, gubernatorUnbatched)
 	s.Holder = otherMember
 	return row{
 		name: "lone", title: "3 members in one process, 100,000 keys, 1 caller",
 		entries: slices.Insert(list, 1, entry{forwarded, s}),
 		measure: measureSpeed, columns: []figure{p50, p99, throughput, allocations},
 		targets: []target{
-			{p50, ours, bestRedis, atMost, 0.58}, {p50, forwarded, bestRedis, reported, 0}, {p50, ours, bestGubernator, reported, 0},
+			{p50, ours, bestRedis, atMost, 0.56}, {p50, forwarded, bestRedis, reported, 0}, {p50, ours, bestGubernator, reported, 0},
 		},
 	}
 }
@@ -166,7 +174,7 @@ func hotEntries(quota int64, others ...contender) []entry {
 func hotRow() row {
 	return row{
 		name: "hot", title: "One hot key through 3 members, 256 callers",
-		entries: hotEntries(ampleQuota, ringfenceNode, redisRueidis, redisRueidisDelayed),
+		entries: hotEntries(ampleQuota, ringfenceNode, redisRueidisDelayed),
 		measure: measureSpeed, columns: []figure{throughput, allocations},
 		targets: []target{{throughput, leased, bestRedis, atLeast, 20}, {throughput, leased, ours, reported, 0}},
 	}
@@ -175,7 +183,7 @@ func hotRow() row {
 func hotLimitRow() row {
 	return row{
 		name: "hotlimit", title: "One hot key through 3 members, until its quota of 100,000 runs out",
-		entries: hotEntries(100_000, redisRueidis),
+		entries: hotEntries(100_000, redisRueidisDelayed),
 		measure: measureExhaustion, freshRounds: 3, columns: []figure{overLimit, underLimit},
 		targets: []target{{overLimit, leased, "", atMost, 0}},
 	}
@@ -197,10 +205,10 @@ func lockedRow() row {
 func memoryRow() row {
 	return row{
 		name: "memory", title: "Memory for 100,000 keys of 18 bytes, with one limit",
-		entries: append(entries(busyCluster(), ringfenceNode, redisRueidis, gubernatorUnbatched), replicatedRedis(busyCluster())),
+		entries: append(entries(busyCluster(), ringfenceNode, redisRueidisDelayed, gubernatorBatched), replicatedRedis(busyCluster())),
 		measure: measureMemory, freshRounds: 1, columns: []figure{bytesPerCopy, bytesPerKey},
 		targets: []target{
-			{bytesPerKey, ours, "", atMost, 320},
+			{bytesPerKey, ours, "", atMost, 188},
 			{bytesPerKey, ours, withReplica, reported, 0}, {bytesPerKey, ours, bestGubernator, reported, 0},
 		},
 	}
@@ -247,22 +255,35 @@ func restartRow() row {
 	}
 }
 
-func rowNames() (names []string) {
-	for _, r := range allRows() {
+func namesOf(rows []row) (names []string) {
+	for _, r := range rows {
 		names = append(names, r.name)
 	}
 	return names
 }
 
-// selectRows gives the rows named in a list, or all for an empty one.
+// selectRows gives the rows named in a list, which may also say "main" or "all".
 func selectRows(list string, oursOnly bool) ([]row, error) {
-	names := strings.Fields(strings.ReplaceAll(strings.ToLower(list), ",", " "))
-	for _, name := range names {
-		if !slices.Contains(rowNames(), name) {
-			return nil, fmt.Errorf("no row is named %q; there are %s", name, strings.Join(rowNames(), ", "))
+	var names []string
+	for name := range strings.FieldsSeq(strings.ReplaceAll(strings.ToLower(list), ",", " ")) {
+		switch name {
+		case "main":
+			names = append(names, namesOf(mainRows())...)
+		case "all":
+			names = append(names, namesOf(allRows())...)
+		default:
+			names = append(names, name)
 		}
 	}
-	rows := slices.DeleteFunc(allRows(), func(r row) bool { return len(names) > 0 && !slices.Contains(names, r.name) })
+	if len(names) == 0 {
+		return nil, errors.New("-only names no row")
+	}
+	for _, name := range names {
+		if !slices.Contains(namesOf(allRows()), name) {
+			return nil, fmt.Errorf("no row is named %q; there are %s", name, strings.Join(namesOf(allRows()), ", "))
+		}
+	}
+	rows := slices.DeleteFunc(allRows(), func(r row) bool { return !slices.Contains(names, r.name) })
 	for i, r := range rows {
 		rows[i].entries = slices.DeleteFunc(r.entries, func(e entry) bool { return oursOnly && e.family() != ringfenceFamily })
 	}

@@ -2,50 +2,53 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"strconv"
 	"time"
 
 	"github.com/redis/rueidis"
 )
 
-// fixedWindowScript does the least that a limiter can: it does not even say when to retry.
-const fixedWindowScript = `
-local used = redis.call('INCR', KEYS[1])
-if used == 1 then redis.call('PEXPIRE', KEYS[1], ARGV[1]) end
-return used`
-
 type rueidisMember struct {
-	client       rueidis.Client
-	sha, expires string
-	quota        int64
-	waits        bool // for the replica
+	client         rueidis.Client
+	quota, seconds string
 }
 
-// openRueidis takes one connection, since more make shallower pipelines. No delay suits
+func openRueidis(_ context.Context, s setup, server []string) (member, error) {
+	return newRueidis(s, server[0])
+}
+
+// newRueidis takes one connection, since more make shallower pipelines. No delay suits
 // a lone caller; the flush delay that rueidis suggests saves system calls under load.
-func openRueidis(ctx context.Context, s setup, server []string) (member, error) {
-	option := rueidis.ClientOption{InitAddress: server, ForceSingleClient: true, DisableCache: true, PipelineMultiplex: -1}
+func newRueidis(s setup, addr string) (*rueidisMember, error) {
+	option := rueidis.ClientOption{InitAddress: []string{addr}, ForceSingleClient: true, DisableCache: true, PipelineMultiplex: -1}
 	if s.Contender == redisRueidisDelayed {
 		option.MaxFlushDelay = 20 * time.Microsecond
 	}
 	client, err := rueidis.NewClient(option)
+	return &rueidisMember{client, strconv.FormatInt(s.Quota, 10), strconv.Itoa(int(period.Seconds()))}, err
+}
+
+// charge is a whole fixed window in one native command. It does not say when to retry.
+func (r *rueidisMember) charge(key string) rueidis.Completed {
+	return r.client.B().Arbitrary("INCREX").Keys(key).Args("BYINT", "1", "UBOUND", r.quota, "EX", r.seconds, "ENX").Build()
+}
+
+// admits reads the answer to charge: the usage, and how much was added to it.
+func admits(answer rueidis.RedisResult) (bool, error) {
+	pair, err := answer.ToArray()
 	if err != nil {
-		return nil, err
+		return false, err
 	}
-	sha, err := client.Do(ctx, client.B().ScriptLoad().Script(fixedWindowScript).Build()).ToString()
-	if err != nil {
-		client.Close()
-		return nil, err
+	if len(pair) != 2 {
+		return false, fmt.Errorf("INCREX gave %d values, not 2", len(pair))
 	}
-	return &rueidisMember{client, sha, strconv.FormatInt(period.Milliseconds(), 10), s.Quota, s.Durable}, nil
+	added, err := pair[1].AsInt64()
+	return added == 1, err
 }
 
 func (r *rueidisMember) allow(ctx context.Context, key string) (bool, error) {
-	if r.waits {
-		return r.allowAndWait(ctx, key)
-	}
-	used, err := r.client.Do(ctx, r.client.B().Evalsha().Sha1(r.sha).Numkeys(1).Key(key).Arg(r.expires).Build()).AsInt64()
-	return err == nil && used <= r.quota, err
+	return admits(r.client.Do(ctx, r.charge(key)))
 }
 
 func (r *rueidisMember) used(ctx context.Context, key string) (int64, error) {

@@ -6,28 +6,32 @@ import (
 	"time"
 )
 
-// warmUp is long enough to open connections and grow buffers.
-const warmUp = 200 * time.Millisecond
+// warmUpTime is long enough to open connections and grow buffers.
+const warmUpTime = 200 * time.Millisecond
+
+// warmUp makes d ready for timed runs.
+func (d *deployment) warmUp(ctx context.Context) error {
+	if err := d.fill(ctx); err != nil {
+		return err
+	}
+	if _, err := askAll[none](ctx, d, "Prepare", none{}); err != nil {
+		return err
+	}
+	if _, err := d.driveChecked(ctx, Drive{Duration: warmUpTime}); err != nil {
+		return fmt.Errorf("warming up: %w", err)
+	}
+	return nil
+}
 
 // measureSpeed makes one timed run, and checks its counts.
 func measureSpeed(ctx context.Context, r *runner, d *deployment) (figures, error) {
-	if !d.warm {
-		if err := d.fill(ctx); err != nil {
-			return nil, err
-		}
-		if _, err := askAll[none](ctx, d, "Prepare", none{}); err != nil {
-			return nil, err
-		}
-		if _, err := d.driveChecked(ctx, Drive{Duration: warmUp}); err != nil {
-			return nil, fmt.Errorf("warming up: %w", err)
-		}
-		d.warm = true
-	}
-	t, err := d.driveChecked(ctx, Drive{r.duration, r.profile != "" && d.family() == ringfenceFamily})
+	t, err := d.driveChecked(ctx, Drive{Duration: r.duration, Profile: d.Profiled, Listing: d.Listing})
 	if err != nil {
 		return nil, err
 	}
-	r.profiles = append(r.profiles, t.Profiles...)
+	if d.Profiled {
+		r.profiles, r.profiled = append(r.profiles, t.Profiles...), r.profiled+t.Calls
+	}
 
 	calls, f := float64(t.Calls), d.memoryFigures()
 	f[throughput] = calls / t.Elapsed.Seconds()
@@ -56,7 +60,7 @@ func (d *deployment) driveChecked(ctx context.Context, run Drive) (*Tally, error
 	}
 	switch {
 	case d.Holder == sameMember && t.Forwards != 0,
-		d.Holder == otherMember && !d.Locked && t.Forwards != t.Calls:
+		d.Holder == otherMember && !d.Locked && !d.Together && t.Forwards != t.Calls:
 		return nil, fmt.Errorf("keys have moved: %d of %d calls were forwarded", t.Forwards, t.Calls)
 	}
 	return t, d.checkUsage(ctx)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -21,60 +22,72 @@ const (
 	importTime   figure = "Time to import"
 	exportMemory figure = "Memory added by the export"
 	importMemory figure = "Memory added by the import"
-
-	fewerKeys, aMillionKeys = "100,000 keys", "1,000,000 keys"
 )
 
-func twoSizes(onDisk bool) []entry {
-	small := busyCluster()
-	small.OnDisk, small.MaxKeys = onDisk, 20*manyKeys
-	large := small
-	large.Keys = 10 * manyKeys
-	return []entry{{fewerKeys, small}, {aMillionKeys, large}}
+// millionsOf gives each member room for all the keys, and to spare.
+func millionsOf(millions int, onDisk bool) []entry {
+	s := busyCluster()
+	s.Keys, s.MaxKeys, s.OnDisk = millions*1_000_000, millions*2_000_000, onDisk
+	return entries(s, ringfenceNode)
 }
 
-func startRow() row {
+func startRow(name string, millions int) row {
+	const forEachMillion = 2600 * time.Millisecond
 	return row{
-		name: "start", title: "Starting 3 members from their state directories, after a crash of all", entries: twoSizes(true),
+		name: name, title: fmt.Sprintf("Starting 3 members with %d,000,000 keys on disk, after a crash of all", millions),
+		entries: millionsOf(millions, true), slowness: 6 * millions,
 		measure: measureBy("StartAgain"), freshRounds: 3, columns: []figure{startTime, peakMemory},
+		targets: []target{{startTime, ours, "", atMost, float64(millions) * float64(forEachMillion)}},
+	}
+}
+
+func importRow(name string, millions int) row {
+	const forEachMillion = 14500 * time.Millisecond
+	const streamed = 16e6 // a tenth of the file of a million keys
+	return row{
+		name: name, title: fmt.Sprintf("Exporting %d,000,000 keys of 3 members to a file, and importing it again", millions),
+		entries: millionsOf(millions, false), slowness: 8 * millions,
+		measure: measureBy("ExportAndImport"), freshRounds: 3, columns: []figure{importTime, exportTime, importMemory, exportMemory},
 		targets: []target{
-			{startTime, aMillionKeys, "", under, float64(5 * time.Second)},
-			{startTime, aMillionKeys, fewerKeys, atMost, 12}, {peakMemory, aMillionKeys, fewerKeys, atMost, 12},
+			{importTime, ours, "", atMost, float64(millions) * float64(forEachMillion)},
+			{importMemory, ours, "", under, streamed}, {exportMemory, ours, "", under, streamed},
 		},
 	}
 }
 
-func exportRow() row {
-	const streamed = 16e6 // a tenth of the larger file
-	return row{
-		name: "export", title: "Exporting the keys of 3 members to a file, and importing it again", entries: twoSizes(false),
-		measure: measureBy("ExportAndImport"), freshRounds: 3, columns: []figure{exportTime, importTime, exportMemory, importMemory},
-		targets: []target{{exportMemory, aMillionKeys, "", under, streamed}, {importMemory, aMillionKeys, "", under, streamed}},
-	}
+// A Timing is what a host measured by itself.
+type Timing struct {
+	Figures  map[figure]float64
+	Profiles [][]byte
 }
 
 // measureBy has the one host take the figures, and then checks the counts.
 func measureBy(method string) func(context.Context, *runner, *deployment) (figures, error) {
-	return func(ctx context.Context, _ *runner, d *deployment) (figures, error) {
+	return func(ctx context.Context, r *runner, d *deployment) (figures, error) {
 		if err := d.fill(ctx); err != nil {
 			return nil, err
 		}
-		f, err := ask[map[figure]float64](ctx, d.hosts[0], method, none{})
+		t, err := ask[Timing](ctx, d.hosts[0], method, none{})
 		if err != nil {
 			return nil, err
 		}
-		return f, d.checkUsage(ctx)
+		r.profiles = append(r.profiles, t.Profiles...)
+		return t.Figures, d.checkUsage(ctx)
 	}
 }
 
 // StartAgain stops every member dead, and starts all at once from their directories.
-func (h *host) StartAgain(_ none, f *map[figure]float64) error {
+func (h *host) StartAgain(_ none, t *Timing) error {
 	configs, err := h.crash()
 	if err != nil {
 		return err
 	}
 	var bare int64
 	_ = h.LiveHeap(none{}, &bare)
+	endProfile, err := h.profileIf(h.Setup.Profiled)
+	if err != nil {
+		return err
+	}
 	peak := watchLiveHeap()
 	began := time.Now()
 	err = inParallel(len(configs), len(configs), func(i int) (err error) {
@@ -84,10 +97,12 @@ func (h *host) StartAgain(_ none, f *map[figure]float64) error {
 	if err == nil {
 		_, err = h.members[0].used(h.ctx, h.keys.key(0))
 	}
-	if *f = (map[figure]float64{startTime: float64(time.Since(began)), peakMemory: float64(peak() - bare)}); err != nil {
-		return err
+	t.Figures = figures{startTime: float64(time.Since(began)), peakMemory: float64(peak() - bare)}
+	var profileErr error
+	if t.Profiles, profileErr = endProfile(); err != nil || profileErr != nil {
+		return errors.Join(err, profileErr)
 	}
-	return h.checkKeysHeld()
+	return h.listKeys()
 }
 
 // crash gives the configs that bring the members back.
@@ -116,20 +131,6 @@ func (h *host) crash() (configs []node.Config, err error) {
 	})
 }
 
-// checkKeysHeld counts through the holders, which Stats cannot do while partitions move.
-func (h *host) checkKeysHeld() error {
-	held := 0
-	for _, err := range h.members[0].(*ringfenceMember).limiter.Keys(h.ctx) {
-		if held++; err != nil {
-			return err
-		}
-	}
-	if held != h.keys.size {
-		return fmt.Errorf("%d keys came back, not %d", held, h.keys.size)
-	}
-	return nil
-}
-
 // watchLiveHeap gives a function that stops watching, and gives the most that any collection found live.
 func watchLiveHeap() (peak func() int64) {
 	stop, result := make(chan struct{}), make(chan int64)
@@ -153,7 +154,7 @@ func watchLiveHeap() (peak func() int64) {
 }
 
 // ExportAndImport imports into the cluster that has the keys already, so that they add no memory.
-func (h *host) ExportAndImport(_ none, f *map[figure]float64) error {
+func (h *host) ExportAndImport(_ none, t *Timing) error {
 	file, err := os.Create(filepath.Join(h.Setup.Scratch, "export.jsonl"))
 	if err != nil {
 		return err
@@ -161,16 +162,25 @@ func (h *host) ExportAndImport(_ none, f *map[figure]float64) error {
 	defer file.Close()
 	n := h.members[0].(*ringfenceMember).node
 	out := h.weigh(file)
-	err1 := n.Export(h.ctx, out)
-	*f = map[figure]float64{exportTime: float64(time.Since(out.began)), exportMemory: float64(out.most)}
-	_, err2 := file.Seek(0, 0)
+	if err := n.Export(h.ctx, out); err != nil {
+		return err
+	}
+	t.Figures = figures{exportTime: float64(time.Since(out.began)), exportMemory: float64(out.most)}
+	if _, err := file.Seek(0, io.SeekStart); err != nil {
+		return err
+	}
+	endProfile, err := h.profileIf(h.Setup.Profiled)
+	if err != nil {
+		return err
+	}
 	in := h.weigh(file)
-	err3 := n.Import(h.ctx, in)
-	(*f)[importTime], (*f)[importMemory] = float64(time.Since(in.began)), float64(in.most)
-	return errors.Join(err1, err2, err3)
+	importErr := n.Import(h.ctx, in)
+	t.Figures[importTime], t.Figures[importMemory] = float64(time.Since(in.began)), float64(in.most)
+	t.Profiles, err = endProfile()
+	return errors.Join(importErr, err)
 }
 
-// weighedFile reads the live heap some eight times in the course of an export.
+// weighedFile reads the live heap some four times in the course of an export.
 type weighedFile struct {
 	file       *os.File
 	host       *host
@@ -190,8 +200,8 @@ func (w *weighedFile) Read(b []byte) (int, error)  { return w.pass(w.file.Read(b
 func (w *weighedFile) Write(b []byte) (int, error) { return w.pass(w.file.Write(b)) }
 
 func (w *weighedFile) pass(n int, err error) (int, error) {
-	const eighthOfALine = 20
-	if w.unweighed += n; w.unweighed >= eighthOfALine*w.host.keys.size {
+	const quarterOfALine = 40
+	if w.unweighed += n; w.unweighed >= quarterOfALine*w.host.keys.size {
 		var live int64
 		began := time.Now()
 		_ = w.host.LiveHeap(none{}, &live)

@@ -20,6 +20,7 @@ const (
 	atLeast  relation = "at least"
 	atMost   relation = "at most"
 	under    relation = "under"
+	roundsTo relation = "to the nearest whole, at most"
 	reported relation = "" // a ratio worth showing, with no bound
 )
 
@@ -52,6 +53,7 @@ func (g target) judge(t table) (float64, verdict) {
 		return value, unmeasured
 	case g.relation == atLeast && value >= g.bound,
 		g.relation == atMost && value <= g.bound,
+		g.relation == roundsTo && math.Round(value) <= g.bound,
 		g.relation == under && value < g.bound:
 		return value, met
 	}

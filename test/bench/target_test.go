@@ -11,7 +11,7 @@ func TestVerdicts(t *testing.T) {
 	}
 	results := table{lines: []line{
 		measured(ringfenceNode, figures{throughput: 300, p99: 5}, figures{throughput: 1, p99: 5, overLimit: 1}, figures{throughput: 900, p99: 5}),
-		measured(redisRatePooled, figures{throughput: 50, p99: 4}),
+		measured(redisRueidisDelayed, figures{throughput: 50, p99: 4}),
 		measured(redisRueidis, figures{throughput: 100, p99: 10}),
 		measured(gubernatorBatched),
 		measured(ringfenceLocal, figures{cost: 1}),
@@ -21,6 +21,8 @@ func TestVerdicts(t *testing.T) {
 		{throughput, ours, bestRedis, atLeast, 3}:      met,
 		{throughput, ours, bestRedis, atLeast, 3.01}:   missed,
 		{p99, ours, bestRedis, atMost, 1}:              missed, // the best p99 is not the fastest client's
+		{p99, ours, bestRedis, roundsTo, 1}:            met,
+		{throughput, ours, bestRedis, roundsTo, 2}:     missed,
 		{p99, ours, "", under, 5}:                      missed,
 		{overLimit, ours, "", atMost, 0}:               missed, // in one run of three
 		{throughput, ours, bestGubernator, atLeast, 6}: unmeasured,

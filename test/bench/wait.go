@@ -9,8 +9,10 @@ import (
 
 const (
 	maxDuration = time.Minute
-	// hostTimeout bounds any one request to a host.
+	// hostTimeout bounds any one request to a host, for each million keys.
 	hostTimeout = maxDuration + poll.Patience
+	// settling bounds the wait for counts to add up.
+	settling = 10 * time.Second
 )
 
 func pause(ctx context.Context, d time.Duration) error {
