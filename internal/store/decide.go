@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/ringfence/ringfence/internal/rule"
-	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/internal/state"
 )
 
@@ -90,48 +89,6 @@ func (s *Store) decides(pt *part, now state.Now) error {
 
 func (s *Store) leadsNow(pt *part, now state.Now) bool {
 	return pt.leads && int64(now.Mono) <= s.vouched.Load() && !s.suspended.Load()
-}
-
-// admitUsual is the usual request: a cost that fits the open fixed window of a key and a policy
-// that have nothing else, with no id or a new one. For any other it reports false, and changes nothing. It takes a
-// fifth of the time that run does.
-func (sh *shard) admitUsual(pt *part, c *Call, id KeyID, now state.Now) bool {
-	p, cost := c.Policy, c.Ask.Cost
-	if len(p.Meters) != 1 || p.Meters[0].Kind != spec.Fixed || p.Durable || c.Ask.Lease > 0 || cost == 0 ||
-		len(sh.lines) > 0 || now.Mono >= sh.nextSweep || pt.Incomplete || !sh.store.leadsNow(pt, now) {
-		return false
-	}
-	e, m := pt.find(id.Secret), p.Meters[0]
-	if e == nil {
-		return false
-	}
-	sp, left := &sh.all[e.shape], e.at+m.Per-now.Mono
-	if sp.writer != now.Writer || sp.limit.Kind != spec.Fixed || sp.limit.Per != m.Per || sp.limit.N != m.N ||
-		left <= 0 || e.units <= 0 || cost > m.N-e.units {
-		return false
-	}
-	var ch charge
-	if c.HasID() && (sh.open(pt, c, &ch, now) != nil || len(ch.Attempts) > 0) {
-		return false
-	}
-	e.units, e.seq = e.units+cost, pt.stamp(e.seq, now)
-	sh.noteUse(e)
-	sh.noteKey(pt, e, now)
-	pt.Admissions++
-	v := &c.Verdict
-	*v = rule.Verdict{} // and then field by field, which spares a copy
-	v.Changed, c.Degraded = true, pt.inDoubt(now)
-	v.Usage.Used, v.Usage.Remaining, v.Usage.Window, v.Usage.ResetAfter = e.units, m.N-e.units, m.Per, left
-	r := &v.Admission.Receipt
-	r.Writer, r.Number, r.Stamp, r.Wall, r.Cost = now.Writer, pt.Admissions, e.seq, now.Wall, cost
-	if r.Windows.Set(0, e.window); ch.Charge != nil {
-		a := &v.Admission
-		a.ID, a.Opened, a.Attempt = ch.id, now.Wall, rule.NewAttempt(c.Ask.Name, mix(now.Writer, a.Number))
-		rule.Adopt(ch.Charge, a)
-		ch.changed = true
-		sh.keepCharge(pt, &ch, now)
-	}
-	return true
 }
 
 // stamp dates a change to a key whose clock has been seen.
