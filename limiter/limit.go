@@ -1,6 +1,7 @@
 package limiter
 
 import (
+	"math"
 	"time"
 
 	"github.com/ringfence/ringfence/internal/spec"
@@ -68,6 +69,27 @@ func Concurrent(n int64, ttl time.Duration) Limit {
 // run back before anchor too. [New] refuses it on any other algorithm.
 func (l Limit) From(anchor time.Time) Limit { return Limit{l.spec.Anchored(anchor)} }
 
+// Every makes a Calendar's windows n units long, up to 10 years and 100,000 units: 3 months are a quarter.
+// Without [Limit.From] they count from January 1970, and weeks from its first Monday.
+func (l Limit) Every(n int) Limit { return Limit{l.spec.Spanning(int64(n))} }
+
+// Unlimited is an Overage or a Rollover with no bound.
+const Unlimited int64 = math.MaxInt64
+
+// Overage admits n in each window beyond the quota and the key's credits, to be billed afterwards.
+// It needs a Durable policy, and goes on the Calendar limit with the longest period.
+func (l Limit) Overage(n int64) Limit {
+	l.spec.Overage = n
+	return l
+}
+
+// Rollover adds what a window leaves unused, its own rollover included, to the next, up to most.
+// It needs a Durable policy, and goes on the Calendar limit with the longest period.
+func (l Limit) Rollover(most int64) Limit {
+	l.spec.Rollover = most
+	return l
+}
+
 // Algorithm is the way that a limit counts.
 type Algorithm uint8
 
@@ -98,12 +120,26 @@ func (l Limit) Quota() int64 { return l.spec.Quota() }
 // Rate is the limit's n. It differs from Quota only for a TokenBucket.
 func (l Limit) Rate() int64 { return l.spec.N }
 
-// Period is the limit's per, or a Concurrent's ttl. For a Calendar it is the unit's usual
+// Period is the limit's per, or a Concurrent's ttl. For a Calendar it is a window's usual
 // length, with 30 days for a month; [Usage] has the true length of the current window.
-func (l Limit) Period() time.Duration { return max(l.spec.Per, l.spec.Unit.Nominal()) }
+func (l Limit) Period() time.Duration { return max(l.spec.Per, l.spec.Nominal()) }
 
 // Unit is a Calendar's unit, and 0 for any other limit.
 func (l Limit) Unit() Unit { return Unit(l.spec.Unit) }
+
+// Units is how many of its Unit a Calendar's window lasts, and 0 for any other limit.
+func (l Limit) Units() int {
+	if l.spec.Kind != spec.Calendar {
+		return 0
+	}
+	return int(l.spec.Units())
+}
+
+// MaxOverage is what [Limit.Overage] set.
+func (l Limit) MaxOverage() int64 { return l.spec.Overage }
+
+// MaxRollover is what [Limit.Rollover] set.
+func (l Limit) MaxRollover() int64 { return l.spec.Rollover }
 
 // Zone names a Calendar's zone, such as "UTC", "Europe/Paris", "UTC+05:30" or "Local".
 // It is "" for any other limit.
@@ -127,6 +163,10 @@ func (l Limit) Anchor() time.Time { return l.spec.Anchor() }
 //	1000/day calendar Europe/Paris  Calendar; UTC without a zone
 //	100000/month                    Calendar, as months and years always are
 //	100000/month from 2026-01-31    Calendar with From; a time of day may follow
+//	1000/3 months                   Calendar with Every; also "1000/quarter"
+//	500/2 weeks from 2026-01-05     the same; "500/2 weeks" alone is a FixedWindow
+//	1000/month overage 500          Calendar with Overage; also "overage unlimited"
+//	1000/month rollover 2000        Calendar with Rollover
 //	8 concurrent ttl 30s            Concurrent
 //
 // It also reads "10r/s", "100 requests/minute", "60 rpm", "1k/day", "1,000/day" and "0.5/s".

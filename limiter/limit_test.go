@@ -26,6 +26,7 @@ func zone(t testing.TB, name string) *time.Location {
 // spellings gives each limit's own text first, then others that read the same.
 func spellings(t testing.TB) map[limiter.Limit][]string {
 	daily := func(name string) limiter.Limit { return limiter.Calendar(1, limiter.Day, zone(t, name)) }
+	monthly := limiter.Calendar(1000, limiter.Month, nil)
 	return map[limiter.Limit][]string{
 		limiter.FixedWindow(100, time.Minute): {
 			"100/min", "100/m", "100 per minute", " 100 / MIN\r\n", "100/minutes", "100/60s", "100/1 min", "100\u00a0PER\tmin",
@@ -62,6 +63,24 @@ func spellings(t testing.TB) map[limiter.Limit][]string {
 			"1/day calendar Europe/Paris from 2026-01-31 09:30", "1 per day from 2026-01-31T09:30:00 europe/paris",
 		},
 		daily("UTC").From(time.Unix(1, 0)): {"1/day calendar from 1970-01-01 00:00:01"},
+
+		limiter.FixedWindow(1000, 3*day): {"1000/3d", "1000/3 days"},
+		limiter.FixedWindow(500, 14*day): {"500/14d", "500/2 weeks"},
+		monthly.Every(1).Overage(0):      {"1000/month", "1000/month overage 0"},
+		monthly.Every(3):                 {"1000/3 months", "1000/3mo", "1k per 3 Months", "1000/quarter"},
+		monthly.Overage(500): {
+			"1000/month overage 500", "1,000/month, overage 500", "1000/month with 500 overage", "1000/month,OVERAGE up to 500",
+		},
+		monthly.Overage(limiter.Unlimited): {"1000/month overage unlimited", "1000/month, unlimited overage"},
+		monthly.Overage(500).Rollover(2000): {
+			"1000/month overage 500 rollover 2000", "1000/month rollover 2k overage 500", "1000/month with 500 overage and 2,000 rollover",
+			"1000/month 500 overage 2000 rollover",
+		},
+		daily("Europe/Paris").Every(3).Rollover(5): {"1/3 days calendar Europe/Paris rollover 5", "1/3d rollover 5 europe/paris"},
+		daily("UTC").Overage(2):                    {"1/day calendar overage 2", "1/day overage 2", "1/day overage 2 calendar"},
+		limiter.Calendar(500, limiter.Week, nil).Every(2).From(time.Date(2026, 1, 5, 0, 0, 0, 0, time.UTC)): {
+			"500/2 weeks calendar from 2026-01-05", "500/2 weeks from 2026-01-05",
+		},
 
 		daily("Europe/Paris"):           {"1/day calendar Europe/Paris", "1 per day CALENDAR europe/paris"},
 		daily("America/New_York"):       {"1/day calendar America/New_York", "1/DAY CALENDAR AMERICA/NEW_YORK"},
@@ -106,7 +125,7 @@ func misspellings() map[string]string {
 		"1/s burst 1.5":                     "whole number",
 		"1.5 concurrent ttl 1s":             "whole number",
 		"9999999999999999M/s":               "does not fit",
-		"1/10s UTC":                         "one second, minute",
+		"1/1.5s UTC":                        "whole number of seconds",
 		"1/day Europe/Pariss":               "time zone",
 		"1/month from":                      "takes a date",
 		"1/month from 2026-02-30":           "date that exists",
@@ -120,13 +139,22 @@ func misspellings() map[string]string {
 		"1/99999999999d":                    "100 years",
 		"1/99999999999999999999s":           "cannot be read",
 		"1/fortnight":                       `"fortnight"`,
-		"1/2 months":                        "no fixed length",
+		"1/2 months sliding":                "always a calendar",
+		"1/0 months":                        "must be positive",
+		"1/11 years":                        "from 1 to 10 years",
+		"1/99999999999 quarters":            "from 1 to 121 months",
+		"1/month overage":                   "overage is missing",
+		"1/month overage -1":                "negative",
+		"1/month overage 20%":               "must be a number",
+		"1/month rollover 0.5":              "whole number",
+		"1/month overage 1 overage 2":       "unexpected",
+		"1/s burst 5 overage 2":             "unexpected",
 		"1/month sliding":                   "always a calendar",
 		"1/s smooth":                        `"smooth"`,
 		"1/s sliding paced":                 "unexpected",
 		"1/s burst":                         "burst is missing",
 		"1/s burst 0":                       "at least 1",
-		"1/10s calendar":                    "one second, minute",
+		"1/10ms calendar":                   "whole number of seconds",
 		"1/day calendar Mars/Olympus":       "Mars/Olympus",
 		"8 concurrent":                      "need a ttl",
 		"8 concurrent ttl month":            "ttl must be",
@@ -181,9 +209,10 @@ func FuzzParseLimit(f *testing.F) {
 		if again, err := limiter.ParseLimit(limit.String()); again != limit || err != nil {
 			t.Fatalf("%q is written as %q, which reads as %q, %v", text, limit, again, err)
 		}
-		l := newLimiter(t, local, limiter.Policy{Limits: []limiter.Limit{limit}})
+		sells := limit.MaxOverage() > 0 || limit.MaxRollover() > 0
+		l := newLimiter(t, local, limiter.Policy{Limits: []limiter.Limit{limit}, Durable: sells})
 		d, err := l.Allow(t.Context(), "k")
-		if err := errors.Join(err, l.Reset(t.Context(), "k")); err != nil || d.Allowed != (d.Quota > 0) {
+		if err := errors.Join(err, l.Reset(t.Context(), "k")); err != nil || d.Allowed != (d.Quota > 0 || limit.MaxOverage() > 0) {
 			t.Fatalf("the first call under %q = %+v, %v", limit, d, err)
 		}
 	})

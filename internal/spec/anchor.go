@@ -7,8 +7,7 @@ import (
 )
 
 // A clock reading is a date and a time of day in no zone, counted in seconds from the
-// year 1. That year began on a Monday, so the reading 0 anchors every unit where the
-// calendar itself does.
+// year 1.
 const (
 	unixReading = 62135596800  // 1970-01-01
 	maxReading  = 315537897599 // the end of 9999
@@ -22,6 +21,23 @@ func readingOf(t time.Time) int64 {
 
 // dateOf gives a reading as a Time whose fields can be read.
 func dateOf(reading int64) time.Time { return time.Unix(reading-unixReading, 0).UTC() }
+
+// monthOf counts the months up to a reading.
+func monthOf(reading int64) int64 {
+	year, month, _ := dateOf(reading).Date()
+	return 12*int64(year) + int64(month)
+}
+
+// origin is a reading at which a window starts: the anchor, or else the start of 1970, or its first Monday.
+func (l *Limit) origin() int64 {
+	switch {
+	case l.From != 0:
+		return l.From
+	case l.Unit == Week:
+		return unixReading + 4*secondsInDay
+	}
+	return unixReading
+}
 
 // Anchored is l with windows that start at anchor, to the second.
 func (l Limit) Anchored(anchor time.Time) Limit {
@@ -40,13 +56,11 @@ func (l Limit) Anchor() time.Time {
 
 // phase is the same for two anchors that give the same windows.
 func (l *Limit) phase() int64 {
-	switch _, month, date := dateOf(l.From).Date(); l.Unit {
-	case Month:
-		return int64(date)*secondsInDay + l.From%secondsInDay
-	case Year:
-		return (int64(month)*32+int64(date))*secondsInDay + l.From%secondsInDay
+	switch origin := l.origin(); l.Unit {
+	case Month, Year:
+		return (monthOf(origin)%l.months()*32+int64(dateOf(origin).Day()))*secondsInDay + origin%secondsInDay
 	case Second, Minute, Hour, Day, Week:
-		return l.From % int64(l.Unit.Nominal()/time.Second)
+		return origin % int64(l.Nominal()/time.Second)
 	}
 	return l.From
 }

@@ -17,6 +17,9 @@ const (
 	MaxSlots     = 10_000 // of one Concurrent limit
 	MaxPeriod    = 100 * 366 * 24 * time.Hour
 	MaxLimitText = 256
+	maxEvery     = 100_000 // units in a calendar window, which also lasts no more than 10 years
+	MaxNotices   = 8       // percentages in NotifyAt
+	maxPercent   = 1000
 )
 
 // ErrInvalid is the root of every error that bad input causes.

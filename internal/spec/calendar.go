@@ -1,6 +1,9 @@
 package spec
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
 // Unit is a period of the calendar. The numbers travel between members.
 type Unit uint8
@@ -19,6 +22,7 @@ const (
 const (
 	day          = 24 * time.Hour
 	secondsInDay = 24 * 60 * 60
+	saving       = 2 * time.Hour // the most that any zone's clocks change by
 )
 
 func (u Unit) String() string {
@@ -30,7 +34,6 @@ func (u Unit) String() string {
 
 // Shortest is the least time that a unit lasts, daylight saving included.
 func (u Unit) Shortest() time.Duration {
-	const saving = 2 * time.Hour // the most that any zone's clocks go forward
 	return [...]time.Duration{
 		time.Second, time.Minute, time.Hour,
 		day - saving, 7*day - saving, 28*day - saving, 365*day - saving,
@@ -45,25 +48,66 @@ func (u Unit) Nominal() time.Duration {
 	return [...]time.Duration{time.Second, time.Minute, time.Hour, day, 7 * day, 30 * day, 365 * day}[u-Second]
 }
 
+// Spanning is l with windows of n units.
+func (l Limit) Spanning(n int64) Limit {
+	if l.Every = int32(min(max(n, -1), math.MaxInt32)); n == 1 {
+		l.Every = 0
+	}
+	return l
+}
+
+// Units is how many of its Unit a calendar window lasts.
+func (l *Limit) Units() int64 { return int64(max(l.Every, 1)) }
+
+func (l *Limit) mostUnits() int64 { return min(maxEvery, int64(3653*day/l.Unit.Nominal())) }
+
+// Nominal is a calendar window's usual length, and 0 for any other limit.
+func (l *Limit) Nominal() time.Duration { return Times(l.Units(), l.Unit.Nominal()) }
+
+// Shortest is a time that no window of a calendar limit is shorter than.
+func (l *Limit) Shortest() time.Duration {
+	switch {
+	case l.isEven():
+		return l.Nominal()
+	case l.Unit == Month:
+		return l.Nominal() - 2*day - saving
+	}
+	return max(l.Nominal()-saving, time.Second)
+}
+
+// Longest is a time that no window of a calendar limit is longer than.
+func (l *Limit) Longest() time.Duration {
+	switch {
+	case l.isEven():
+		return l.Nominal()
+	case l.Unit >= Month:
+		return l.Nominal() + Times(l.Units(), day) + saving
+	}
+	return l.Nominal() + saving
+}
+
+// isEven reports whether a change of the clocks leaves the length of every window as it is.
+// The hour that comes twice then has its windows twice.
+func (l *Limit) isEven() bool {
+	return l.Unit <= Hour && (l.Zone == "" || time.Hour%l.Nominal() == 0)
+}
+
 // Span gives the bounds, in Unix nanoseconds, of the window around wall.
 func (m *Meter) Span(wall int64) (start, end int64) { return m.spanIn(m.zone, wall) }
 
 func (l *Limit) spanIn(zone *time.Location, wall int64) (start, end int64) {
 	t := time.Unix(0, wall).In(zone)
-	reading, length := readingOf(t), int64(l.Unit.Nominal()/time.Second)
-	if l.Unit <= Hour {
-		start = t.Unix() - ((reading-l.From)%length+length)%length
+	reading, length := readingOf(t), int64(l.Nominal()/time.Second)
+	origin := l.origin()
+	if l.isEven() {
+		start = t.Unix() - ((reading-origin)%length+length)%length
 		return start * 1e9, (start + length) * 1e9
 	}
-	n := (reading - l.From) / length
+	n := (reading - origin) / length
 	if l.Unit >= Month {
-		year, month, _ := dateOf(reading).Date()
-		fromYear, fromMonth, _ := dateOf(l.From).Date()
-		if n = int64(year - fromYear); l.Unit == Month {
-			n = 12*n + int64(month-fromMonth)
-		}
+		n = (monthOf(reading) - monthOf(origin)) / l.months()
 	}
-	// n may be one out, either way.
+	// n may be a little out, either way.
 	start, end = firstInstant(l.turn(n), zone), firstInstant(l.turn(n+1), zone)
 	for ; start > t.Unix(); n-- {
 		start, end = firstInstant(l.turn(n-1), zone), start
@@ -77,19 +121,25 @@ func (l *Limit) spanIn(zone *time.Location, wall int64) (start, end int64) {
 // turn is the clock reading at which the nth window from the anchor starts. A month
 // that lacks the anchor's date turns on its last.
 func (l *Limit) turn(n int64) int64 {
+	origin := l.origin()
 	if l.Unit < Month {
-		return l.From + n*int64(l.Unit.Nominal()/time.Second)
+		return origin + n*int64(l.Nominal()/time.Second)
 	}
-	if l.Unit == Year {
-		n *= 12
-	}
-	year, month, date := dateOf(l.From).Date()
-	t := time.Date(year, month+time.Month(n), date, 0, 0, 0, 0, time.UTC)
-	reading := readingOf(t) + l.From%secondsInDay
+	year, month, date := dateOf(origin).Date()
+	t := time.Date(year, month+time.Month(n*l.months()), date, 0, 0, 0, 0, time.UTC)
+	reading := readingOf(t) + origin%secondsInDay
 	if spilled := t.Day(); spilled != date {
 		reading -= int64(spilled) * secondsInDay
 	}
 	return reading
+}
+
+// months is the length of a window of months or years.
+func (l *Limit) months() int64 {
+	if l.Unit == Year {
+		return 12 * l.Units()
+	}
+	return l.Units()
 }
 
 // firstInstant is the first Unix second at which a zone's clock shows a reading or a

@@ -23,11 +23,15 @@ const (
 type Limit struct {
 	Kind  Kind
 	Unit  Unit          // Calendar
+	Every int32         // Calendar: the units in a window. One is kept as 0, so that equal limits are ==.
 	N     int64         // units for each period
 	Per   time.Duration // the period, or a slot's ttl
 	Burst int64         // Token
 	Zone  string        // Calendar, as ZoneName spells it
 	From  int64         // Calendar: the clock reading that its windows are counted from
+
+	Overage  int64 // Calendar: what is admitted beyond quota and credit; it may be Unlimited
+	Rollover int64 // Calendar: the most that a window takes over from the one before
 }
 
 // Quota is the most that can be used at one time, and so the largest cost.
@@ -45,7 +49,7 @@ func (l *Limit) SharesCounter(o *Limit) bool {
 }
 
 func (l *Limit) samePeriod(o *Limit) bool {
-	return l.Kind == o.Kind && l.Per == o.Per && l.Unit == o.Unit && l.Zone == o.Zone
+	return l.Kind == o.Kind && l.Per == o.Per && l.Unit == o.Unit && l.Units() == o.Units() && l.Zone == o.Zone
 }
 
 // Check says what is wrong with a limit, leaving aside whether its zone exists.
@@ -69,6 +73,10 @@ func (l *Limit) Check() error {
 		return errors.New("only a calendar limit has a unit or a zone")
 	case l.From != 0:
 		return errors.New("only a calendar limit can start from a date")
+	case l.Every != 0:
+		return errors.New("only a calendar limit has windows of several units")
+	case l.Overage != 0 || l.Rollover != 0:
+		return errors.New("only a calendar limit can have overage or rollover")
 	}
 	return nil
 }
@@ -79,6 +87,12 @@ func (l *Limit) checkCalendar() error {
 		return fmt.Errorf("the calendar unit %d is none of Second to Year", l.Unit)
 	case l.From < 0 || l.From > maxReading:
 		return errors.New("the date that it starts from must be in the years 1 to 9999")
+	case l.Every < 0 || l.Units() > l.mostUnits():
+		return fmt.Errorf("a window must be from 1 to %d %ss", l.mostUnits(), l.Unit)
+	case l.Overage < 0:
+		return fmt.Errorf("the overage %d is negative", l.Overage)
+	case l.Rollover < 0:
+		return fmt.Errorf("the rollover %d is negative", l.Rollover)
 	case len(l.Zone) > MaxNameBytes:
 		return fmt.Errorf("the zone's name is over the limit of %d bytes", MaxNameBytes)
 	}

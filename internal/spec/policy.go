@@ -44,12 +44,14 @@ type PolicySpec struct {
 	Lease      bool
 	DryRun     bool
 	Durable    bool
+	NotifyAt   []int // percentages of the billed limit's quota; in a Policy they ascend, with no repeats
 }
 
 // Policy is a checked PolicySpec, with defaults filled in. It never changes.
 type Policy struct {
 	PolicySpec
 	Meters    []*Meter // one for each limit
+	Billed    *Meter   // the Calendar limit with the longest period, or nil. It is billed only under a Durable policy.
 	NameHash  uint64
 	NeedsWall bool // it has a Calendar limit, or is Durable
 	HasSlots  bool // it has a Concurrent limit
@@ -78,6 +80,16 @@ func NewPolicy(t PolicySpec) (*Policy, error) {
 			return nil, Invalid(fmt.Sprintf("Policy.Limits[%d]", i), "%v", err)
 		}
 	}
+	if err := p.findBilled(); err != nil {
+		return nil, Invalid("Policy.Limits", "%v", err)
+	}
+	if err := p.CheckPlan(p); err != nil {
+		return nil, err
+	}
+	p.NotifyAt = slices.Compact(slices.Sorted(slices.Values(t.NotifyAt)))
+	if err := p.checkNotifyAt(); err != nil {
+		return nil, err
+	}
 	return p, nil
 }
 
@@ -91,6 +103,9 @@ func NewPlan(limits []Limit) (*Policy, error) {
 		if err := p.addMeter(l); err != nil {
 			return nil, err
 		}
+	}
+	if err := p.findBilled(); err != nil {
+		return nil, err
 	}
 	return p, nil
 }

@@ -3,7 +3,6 @@ package spec
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -24,10 +23,7 @@ func (l Limit) String() string {
 		count, unit := splitPeriod(l.Per)
 		return fmt.Sprintf("%d concurrent ttl %d%s", l.N, count, unit)
 	case Calendar:
-		if l.Unit >= Month && l.Zone == "" {
-			return fmt.Sprintf("%d/%s", l.N, l.Unit) + l.anchorText()
-		}
-		return strings.TrimSpace(fmt.Sprintf("%d/%s calendar %s", l.N, l.Unit, l.Zone)) + l.anchorText()
+		return l.calendarText()
 	}
 	return ""
 }
@@ -146,12 +142,13 @@ func (w *words) limit() (l Limit, err error) {
 }
 
 func (w *words) rate(l Limit) (_ Limit, err error) {
-	var unit Unit
-	if l.Per, unit, err = w.period(); err != nil {
+	var window Limit
+	if l.Per, window, err = w.period(); err != nil {
 		return l, err
 	}
-	if w.beginsCalendar() || len(*w) == 0 && unit >= Month {
-		return w.calendar(l.N, unit)
+	if w.beginsCalendar() || len(*w) == 0 && window.Unit >= Month {
+		window.N = l.N
+		return w.calendar(window)
 	}
 	style := w.next()
 	switch style {
@@ -165,10 +162,10 @@ func (w *words) rate(l Limit) (_ Limit, err error) {
 		l.Kind = Token
 		l.Burst, err = w.number("burst")
 	default:
-		return l, fmt.Errorf("%q is none of sliding, burst, paced, calendar and from, nor a known time zone", style)
+		return l, fmt.Errorf("%q is none of sliding, burst, paced, calendar, from, overage and rollover, nor a known time zone", style)
 	}
-	if unit >= Month {
-		return l, fmt.Errorf("a %s is always a calendar window: for %q, give the period in days", unit, style)
+	if window.Unit >= Month {
+		return l, fmt.Errorf("a %s is always a calendar window: for %q, give the period in days", window.Unit, style)
 	}
 	return l, err
 }
@@ -182,40 +179,6 @@ func (w *words) take(word string) bool {
 	return true
 }
 
-// beginsCalendar takes the word "calendar", which a zone or a date makes needless.
-func (w *words) beginsCalendar() bool {
-	if w.take("calendar") {
-		return true
-	}
-	if len(*w) == 0 || slices.Contains([]string{"sliding", "paced", "burst"}, strings.ToLower((*w)[0])) {
-		return false
-	}
-	_, err := readZone((*w)[0])
-	return err == nil || strings.EqualFold((*w)[0], "from")
-}
-
-// calendar reads a zone and a date to start from, each optional, in either order.
-func (w *words) calendar(n int64, unit Unit) (l Limit, err error) {
-	if unit == 0 {
-		return l, errors.New("a calendar window is one second, minute, hour, day, week, month or year")
-	}
-	l = Limit{Kind: Calendar, N: n, Unit: unit}
-	for zoned, anchored := false, false; err == nil && len(*w) > 0; {
-		switch {
-		case !anchored && w.take("from"):
-			l.From, err = w.anchor()
-			anchored = true
-		case !zoned:
-			l.Zone, err = readZone((*w)[0])
-			zoned = true
-			w.next()
-		default:
-			return l, nil
-		}
-	}
-	return l, err
-}
-
 func (w *words) number(what string) (int64, error) {
 	word := w.next()
 	n, over, err := readAmount(what, word)
@@ -225,33 +188,32 @@ func (w *words) number(what string) (int64, error) {
 	return n, err
 }
 
-// period reads "min", "10s", "10 seconds" or "1m30s". The Unit is set when the
-// period is exactly one of the calendar's.
-func (w *words) period() (time.Duration, Unit, error) {
+// period reads "min", "10s", "10 seconds" or "1m30s". It gives the period's length, if it has
+// just one, and the calendar's window, if it is a count of the calendar's units.
+func (w *words) period() (_ time.Duration, window Limit, err error) {
 	word := w.next()
 	if strings.TrimFunc(word, unicode.IsDigit) == "" {
 		word += w.next()
 	}
 	name := strings.TrimLeftFunc(word, unicode.IsDigit)
 	length, unit := unitNamed(name)
+	count, units := int64(1), int64(1)
+	if name == "quarter" || name == "quarters" {
+		unit, units = Month, 3
+	}
 	if length == 0 && unit == 0 {
-		d, err := time.ParseDuration(word)
-		if err != nil {
-			return 0, 0, fmt.Errorf("the period %q is not one like s, min, 10s, h, day or month", word)
+		if length, err = time.ParseDuration(word); err != nil {
+			return 0, window, fmt.Errorf("the period %q is not one like s, min, 10s, h, day or month", word)
 		}
-		return d, 0, nil
+		return length, window, nil
 	}
-	if name == word {
-		return length, unit, nil
+	if name != word {
+		if count, err = strconv.ParseInt(strings.TrimSuffix(word, name), 10, 64); err != nil {
+			return 0, window, fmt.Errorf("the period %q has a count that cannot be read", word)
+		}
 	}
-	count, err := strconv.ParseInt(strings.TrimSuffix(word, name), 10, 64)
-	switch {
-	case err != nil:
-		return 0, 0, fmt.Errorf("the period %q has a count that cannot be read", word)
-	case count == 1:
-		return length, unit, nil
-	case length == 0:
-		return 0, 0, fmt.Errorf("the period %q has no fixed length: use one %s, or days", word, unit)
+	if unit != 0 && count > 0 {
+		window = Limit{Kind: Calendar, Unit: unit}.Spanning(min(count, maxEvery+1) * units)
 	}
-	return Times(count, length), 0, nil
+	return Times(count, length), window, nil
 }
