@@ -21,6 +21,11 @@ type Status struct {
 	OwnLimitsFor time.Duration // and last this much longer, or Forever
 	PausedFor    time.Duration // 0 if it is not paused
 
+	Credits      []Credit      // that are live, in the order that they will be spent. Grants are in Usage.
+	EndedCredits []EndedCredit // the 64 that ended last, latest first
+	Periods      []Period      // that have ended and are still kept, oldest first
+	Current      *Period       // the billed window that is open, or nil while nothing is used in it
+
 	Degraded bool // the key has started from zero in the last 5 minutes, and its state may yet come back
 }
 
@@ -34,12 +39,12 @@ func (l *Limiter) Status(ctx context.Context, key string) (Status, error) {
 	if err := l.call(ctx, &c); err != nil {
 		return Status{}, err
 	}
-	st := l.status(c.Detail.Status)
+	st := l.status(key, c.Detail.Status)
 	st.Degraded = c.Degraded
 	return st, nil
 }
 
-func (l *Limiter) status(from *store.Status) Status {
+func (l *Limiter) status(key string, from *store.Status) Status {
 	st := Status{
 		LockedFor: from.LockedFor, LockedByHand: from.LockedByHand, PausedFor: from.PausedFor,
 		Offences: from.Offences, Waiting: from.Waiting,
@@ -52,10 +57,20 @@ func (l *Limiter) status(from *store.Status) Status {
 		st.Usage = append(st.Usage, Usage{})
 		st.Usage[i].setUsage(&limits[i], &from.Usage[i])
 	}
+	for i := range from.Credits {
+		st.addCredit(&from.Credits[i])
+	}
+	for i := range from.Periods {
+		st.Periods = append(st.Periods, periodOf(key, &from.Periods[i]))
+	}
+	if from.Current != nil {
+		st.Current = new(periodOf(key, from.Current))
+	}
 	return st
 }
 
-// Reset forgets a key's usage, grants, pause, lock and record, in every tier. Its own limits stay.
+// Reset forgets a key's usage, grants, pause, lock and record, in every tier. Its own limits,
+// its credits and its ended periods stay, and what the forgotten usage took from credits goes back.
 func (l *Limiter) Reset(ctx context.Context, key string) error {
 	return l.change(ctx, store.Call{Op: store.OpReset, Key: key})
 }

@@ -2,7 +2,6 @@ package limiter
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
@@ -35,14 +34,16 @@ type Decision struct {
 type Usage struct {
 	Limit Limit
 	// Quota is the limit's n, or a TokenBucket's burst. Debt or a lowered quota can put
-	// Used above it. Remaining is the largest cost that the limit would admit now.
+	// Used above it. Remaining is the largest cost that the limit would admit now, credit and
+	// overage included. With no bound on overage it is [Unlimited].
 	Quota, Used, Remaining int64
 	// Window is the limit's period, and ResetAfter how long until nothing is used.
 	Window, ResetAfter time.Duration
-	// Granted is the part of Quota that [Limiter.Grant] added.
-	Granted int64
-	// Previous is the final usage of the window before this one: the figure to bill. Status
-	// and Keys give it, for a Calendar limit of a Durable policy.
+	// Granted is the part of Quota that [Limiter.Grant] added, and RolledOver the part that
+	// earlier windows left unused.
+	Granted, RolledOver int64
+	// Previous is the final usage of the window before this one. Status and Keys give it, for a
+	// Calendar limit of a Durable policy. [Limiter.Periods] has the figures to bill.
 	Previous int64
 	// Displaced marks a Calendar limit of a Durable policy that the key's own limits have replaced
 	// with none of its unit. It denies nothing, and goes on counting for the bill.
@@ -93,8 +94,8 @@ func (l *Limiter) describe(d *Decision, c *store.Call) {
 
 // setUsage and describe write field by field, which spares copying whole structs.
 func (u *Usage) setUsage(l *spec.Limit, from *rule.Usage) {
-	u.Limit.spec, u.Quota = *l, min(l.Quota(), math.MaxInt64-from.Granted)+from.Granted
-	u.Granted, u.Previous, u.Displaced = from.Granted, from.Previous, from.Displaced
+	u.Limit.spec, u.Quota = *l, from.Quota(l)
+	u.Granted, u.RolledOver, u.Previous, u.Displaced = from.Granted, from.RolledOver, from.Previous, from.Displaced
 	u.Used, u.Remaining, u.Window, u.ResetAfter = from.Used, from.Remaining, from.Window, from.ResetAfter
 }
 

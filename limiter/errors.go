@@ -15,7 +15,7 @@ var (
 	ErrInvalid = spec.ErrInvalid
 	// ErrDenied is a Wait that was refused. It comes with the Decision.
 	ErrDenied = errors.New("ringfence: denied")
-	// ErrIDReused is the ErrInvalid of an id that comes again with another cost.
+	// ErrIDReused is the ErrInvalid of an id that comes again with another cost, or a credit's with another Amount.
 	ErrIDReused = rule.ErrIDReused
 	// ErrUnavailable means that no member answered. Nothing has changed, unless it is ErrInDoubt too.
 	ErrUnavailable = store.ErrUnavailable

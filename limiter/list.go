@@ -53,21 +53,34 @@ func (l *Limiter) Keys(ctx context.Context) iter.Seq2[KeyStatus, error] { return
 // there. To page through the keys, pass the last of each page, and "" for the first page.
 func (l *Limiter) KeysAfter(ctx context.Context, key string) iter.Seq2[KeyStatus, error] {
 	return func(yield func(KeyStatus, error) bool) {
-		from := store.Call{Op: store.OpKeys, Policy: l.policy}
-		if key != "" {
-			if err := spec.CheckKey(key); err != nil {
+		for k, err := range l.listAfter(ctx, store.Call{Op: store.OpKeys}, key) {
+			if err != nil {
 				yield(KeyStatus{}, err)
+			} else if !yield(KeyStatus{k.Key, l.status(k.Key, &k.Status)}, nil) {
+				return
+			}
+		}
+	}
+}
+
+// listAfter yields the keys of a listing that follow key, which may be empty. An error ends them.
+func (l *Limiter) listAfter(ctx context.Context, listing store.Call, key string) iter.Seq2[*store.Listed, error] {
+	return func(yield func(*store.Listed, error) bool) {
+		from := listing
+		if from.Policy = l.policy; key != "" {
+			if err := spec.CheckKey(key); err != nil {
+				yield(nil, err)
 				return
 			}
 			from.Address(l.policy, key)
 		}
 		for page, err := range l.pages(ctx, &from) {
 			if err != nil {
-				yield(KeyStatus{}, err)
+				yield(nil, err)
 				return
 			}
 			for i := range page.Keys {
-				if k := &page.Keys[i]; !yield(KeyStatus{k.Key, l.status(&k.Status)}, nil) {
+				if !yield(&page.Keys[i], nil) {
 					return
 				}
 			}
@@ -105,7 +118,7 @@ func (l *Limiter) Top(ctx context.Context, limit Limit, n int) ([]KeyStatus, err
 	listed, _ := top.Sorted()
 	keys := make([]KeyStatus, len(listed))
 	for i := range listed {
-		keys[i] = KeyStatus{listed[i].Key, l.status(&listed[i].Status)}
+		keys[i] = KeyStatus{listed[i].Key, l.status(listed[i].Key, &listed[i].Status)}
 	}
 	return keys, nil
 }

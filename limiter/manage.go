@@ -35,6 +35,9 @@ func (l *Limiter) SetLimits(ctx context.Context, key string, limits []Limit, d t
 	if err := checkDuration(d); err != nil {
 		return err
 	}
+	if err := l.policy.CheckPlan(own); err != nil && !l.onlyNames() {
+		return err
+	}
 	return l.change(ctx, store.Call{Op: store.OpSetLimits, Key: key, For: d, More: &store.More{Limits: own}})
 }
 
@@ -53,7 +56,8 @@ func (l *Limiter) SetUsed(ctx context.Context, key string, limit Limit, used int
 }
 
 // Grant adds extra to key's quota in the current window of a Calendar or FixedWindow that
-// is in force for it. Grants add up, so it is not safe to repeat, but [Check.Grant] is. Used stays true.
+// is in force for it. It is a credit that ends with that window. Grants add up, so it is not safe
+// to repeat, but [Check.Grant] is. Used stays true.
 func (l *Limiter) Grant(ctx context.Context, key string, limit Limit, extra int64) error {
 	return l.Check(key, extra).Grant(ctx, limit)
 }

@@ -3,6 +3,7 @@ package limiter
 import (
 	"maps"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/ringfence/ringfence/internal/spec"
@@ -35,9 +36,13 @@ type Policy struct {
 	// Usage is kept as usual. The locks that it earns hold only in a dry run, and OnLock is not called.
 	DryRun bool
 	// Durable answers a charge only once the key's backup has it, if there is another member, and its
-	// primary's disk. It also keeps the previous window of each Calendar limit. A node needs a StateDir
-	// for it, or MemoryOnly. It does not work with Lease. On a Local there is nothing to wait for.
+	// primary's disk. It also keeps the previous window of each Calendar limit, and the Periods of the
+	// longest. A node needs a StateDir for it, or MemoryOnly.
+	// It does not work with Lease. On a Local there is nothing to wait for.
 	Durable bool
+	// NotifyAt lists up to 8 percentages, from 1 to 1,000, of the Usage.Quota of a Durable policy's longest
+	// Calendar limit. A node gives an EventThreshold when a key's usage reaches one, once in each window.
+	NotifyAt []int
 }
 
 // Penalty is what a key earns by offending: by being denied for going over a limit,
@@ -74,6 +79,7 @@ func (p Policy) policySpec() spec.PolicySpec {
 		Lease:      p.Lease,
 		DryRun:     p.DryRun,
 		Durable:    p.Durable,
+		NotifyAt:   p.NotifyAt,
 		Limits:     unwrapLimits(p.Limits),
 	}
 }
@@ -90,6 +96,7 @@ func (l *Limiter) Policy() Policy {
 		Lease:      t.Lease,
 		DryRun:     t.DryRun,
 		Durable:    t.Durable,
+		NotifyAt:   slices.Clone(t.NotifyAt),
 		Limits:     wrapLimits(t.Limits),
 	}
 }

@@ -27,6 +27,7 @@ func (p *Policy) UnmarshalJSON(data []byte) error {
 		"lease":       jsonTruth(&next.Lease),
 		"dry_run":     jsonTruth(&next.DryRun),
 		"durable":     jsonTruth(&next.Durable),
+		"notify_at":   jsonValue(&next.NotifyAt),
 	})
 	if err == nil {
 		*p = next

@@ -3,9 +3,14 @@ package node
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base32"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -20,23 +25,36 @@ const (
 	maxCallerBytes = 256
 )
 
-// Event is a lock that a key earned, or a change that was made to it by hand. The key's
-// primary tells of the first, and the member through which it was made of the second.
+// Event is a lock that a key earned, a threshold that it reached, or a change that was made to it by
+// hand. The key's primary tells of the first two, and the member through which it was made of the last.
 type Event struct {
+	// ID is 26 letters and digits. It is the same if a fault makes a threshold, or the adding or voiding of a
+	// credit, be told twice.
+	ID          string
 	Kind        EventKind
 	Policy, Key string
 	At          time.Time
 	For         time.Duration // of a lock, a pause or a key's own limits; it may be limiter.Forever
 	Detail      string        // the limits and figures of the change, for a person to read
 	Caller      string        // from [WithCaller]
+
+	Threshold Threshold // of an EventThreshold
+}
+
+// Threshold is how a key stood when it reached one of its policy's NotifyAt.
+type Threshold struct {
+	Percent     int
+	Used, Quota int64
+	End         time.Time // of the window
 }
 
 // EventKind says what happened.
 type EventKind string
 
-// The kinds of Event. But for the first, each is a call of the limiter's method of that name.
+// The kinds of Event. But for the first two, each is a call of the limiter's method of that name.
 const (
-	EventPenalty     EventKind = "penalty" // a lock was earned
+	EventPenalty     EventKind = "penalty"   // a lock was earned
+	EventThreshold   EventKind = "threshold" // usage reached one of the policy's NotifyAt
 	EventLock        EventKind = "lock"
 	EventUnlock      EventKind = "unlock"
 	EventReset       EventKind = "reset"
@@ -47,6 +65,8 @@ const (
 	EventPause       EventKind = "pause"
 	EventUnpause     EventKind = "unpause"
 	EventRefund      EventKind = "refund" // Charge, with a negative cost
+	EventAddCredit   EventKind = "add_credit"
+	EventVoidCredit  EventKind = "void_credit"
 )
 
 var eventKinds = map[store.Op]EventKind{
@@ -61,6 +81,8 @@ var eventKinds = map[store.Op]EventKind{
 	store.OpPause:       EventPause,
 	store.OpUnpause:     EventUnpause,
 	store.OpCharge:      EventRefund,
+	store.OpAddCredit:   EventAddCredit,
+	store.OpVoidCredit:  EventVoidCredit,
 }
 
 type callerKey struct{}
@@ -101,8 +123,18 @@ func (e *events) locked(l store.Lock) {
 func (e *events) changed(ctx context.Context, c *store.Call) {
 	if kind, ok := eventKinds[c.Op]; ok && (kind != EventRefund || c.More.Amount < 0) {
 		caller, _ := ctx.Value(callerKey{}).(string)
-		e.add(Event{Kind: kind, Policy: c.Policy.Name, Key: strings.Clone(c.Key), For: c.For, Detail: eventDetail(c), Caller: caller})
+		event := Event{Kind: kind, Policy: c.Policy.Name, Key: strings.Clone(c.Key), For: c.For, Detail: eventDetail(c), Caller: caller}
+		if c.More.Credit != "" {
+			event.identify(c.More.Credit)
+		}
+		e.add(event)
 	}
+}
+
+// identify gives an event the ID that every member gives it. what tells it from the key's others of its kind.
+func (e *Event) identify(what string) {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q", e.Kind, e.Policy, e.Key, what))
+	e.ID = base32.StdEncoding.EncodeToString(sum[:])[:26]
 }
 
 func eventDetail(c *store.Call) string {
@@ -113,6 +145,13 @@ func eventDetail(c *store.Call) string {
 		return fmt.Sprintf("%d used of %v", c.More.Amount, c.More.Limits.Limits[0])
 	case store.OpGrant:
 		return fmt.Sprintf("%d more on %v", c.More.Amount, c.More.Limits.Limits[0])
+	case store.OpAddCredit:
+		if c.More.Until == math.MaxInt64 {
+			return fmt.Sprintf("%d as %q", c.More.Amount, c.More.Credit)
+		}
+		return fmt.Sprintf("%d as %q, until %s", c.More.Amount, c.More.Credit, time.Unix(0, c.More.Until).UTC().Format(time.RFC3339))
+	case store.OpVoidCredit:
+		return strconv.Quote(c.More.Credit)
 	case store.OpSetLimits:
 		var texts []string
 		for _, l := range c.More.Limits.Limits {
@@ -124,6 +163,9 @@ func eventDetail(c *store.Call) string {
 }
 
 func (e *events) add(event Event) {
+	if event.ID == "" {
+		event.ID = rand.Text()
+	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	event.At = time.Now()

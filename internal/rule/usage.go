@@ -13,8 +13,14 @@ type Usage struct {
 	Used, Remaining    int64
 	Window, ResetAfter time.Duration
 	Granted            int64 // added to this window's quota; Remaining includes it
+	RolledOver         int64 // likewise, from earlier windows
 	Previous           int64 // the final usage of the window before, where that is kept
 	Displaced          bool  // the limit is not in force, and only counts for the bill
+}
+
+// Quota is l's, with what has been added to this window.
+func (u *Usage) Quota(l *spec.Limit) int64 {
+	return spec.Plus(spec.Plus(l.Quota(), u.Granted), u.RolledOver)
 }
 
 // Measure reads one limit. It writes in place, because copying a Usage shows in the time of a decision.

@@ -41,7 +41,7 @@ func (l *Limit) origin() int64 {
 
 // Anchored is l with windows that start at anchor, to the second.
 func (l Limit) Anchored(anchor time.Time) Limit {
-	l.From = readingOf(anchor.In(l.location()))
+	l.From = readingOf(anchor.In(l.Location()))
 	return l
 }
 
@@ -50,7 +50,7 @@ func (l Limit) Anchor() time.Time {
 	if l.From == 0 {
 		return time.Time{}
 	}
-	zone := l.location()
+	zone := l.Location()
 	return time.Unix(firstInstant(l.From, zone), 0).In(zone)
 }
 

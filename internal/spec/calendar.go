@@ -95,6 +95,9 @@ func (l *Limit) isEven() bool {
 // Span gives the bounds, in Unix nanoseconds, of the window around wall.
 func (m *Meter) Span(wall int64) (start, end int64) { return m.spanIn(m.zone, wall) }
 
+// Span is [Meter.Span] for a limit that has been stored, and so looks its zone up.
+func (l *Limit) Span(wall int64) (start, end int64) { return l.spanIn(l.Location(), wall) }
+
 func (l *Limit) spanIn(zone *time.Location, wall int64) (start, end int64) {
 	t := time.Unix(0, wall).In(zone)
 	reading, length := readingOf(t), int64(l.Nominal()/time.Second)

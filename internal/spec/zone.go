@@ -54,8 +54,8 @@ func loadZone(name string) (*time.Location, error) {
 	return zone, err
 }
 
-// location is the limit's zone, or UTC if that is unknown.
-func (l *Limit) location() *time.Location {
+// Location is the limit's zone, or UTC if that is unknown.
+func (l *Limit) Location() *time.Location {
 	if zone, err := loadZone(l.Zone); err == nil {
 		return zone
 	}

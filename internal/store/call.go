@@ -1,9 +1,11 @@
 package store
 
 import (
+	"cmp"
 	"encoding/binary"
 	"math"
 	"time"
+	"unicode/utf8"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -38,11 +40,14 @@ const (
 	OpUnpause
 	OpSetLimits
 	OpClearLimits
+	OpAddCredit
+	OpVoidCredit
 
 	// These are for a whole partition. The Call's Key is the key to list after, and may be empty.
 	OpLocks
 	OpKeys
 	OpTop
+	OpPeriods
 	OpDump  // read a page of its keys, as records
 	OpMerge // merge records into it
 	opEnd
@@ -58,7 +63,7 @@ func (op Op) Admits() bool { return op == OpAllow || op == OpWait }
 func (op Op) Corrects() bool { return op >= OpSettle && op <= OpGiveBack }
 
 // ByHand reports whether the operation is a change by hand.
-func (op Op) ByHand() bool { return op >= OpCharge && op <= OpClearLimits }
+func (op Op) ByHand() bool { return op >= OpCharge && op <= OpVoidCredit }
 
 // OnPartition reports whether the operation is for a whole partition.
 func (op Op) OnPartition() bool { return op >= OpLocks }
@@ -98,9 +103,11 @@ type More struct {
 	Admission state.Admission // that is corrected
 	AllTries  bool            // OpGiveBack: its caller wants none of the tries of its call, answered or not
 	Limits    *spec.Policy    // OpSetLimits' limits; the one limit of OpTop, OpSetUsed and OpGrant
-	// Amount is that of OpSettle, OpCharge, OpSetUsed and OpGrant. For OpTop it is the least
-	// that a listed key has used.
+	// Amount is that of OpSettle, OpCharge, OpSetUsed, OpGrant and OpAddCredit. For OpTop it is
+	// the least that a listed key has used.
 	Amount int64
+	Credit string // the ID of OpAddCredit and OpVoidCredit
+	Until  int64  // a wall time: when OpAddCredit's expires, or by when the periods that OpPeriods leaves out had ended
 
 	After   string // OpDump: the policy of the Call's Key
 	Records []byte // OpMerge
@@ -179,8 +186,23 @@ func (c *Call) Check() error {
 		return spec.Invalid("call", "it lacks its limits")
 	case c.Op.OnPartition() && c.Key == "":
 		return nil
+	case c.Op == OpAddCredit || c.Op == OpVoidCredit:
+		return cmp.Or(CheckCreditID(m.Credit), spec.CheckKey(c.Key))
 	}
 	return spec.CheckKey(c.Key)
+}
+
+// CheckCreditID refuses an ID that could not be shown, or written in an export.
+func CheckCreditID(id string) error {
+	switch {
+	case id == "":
+		return spec.Invalid("Credit.ID", "it is empty")
+	case len(id) > spec.MaxNameBytes:
+		return spec.Invalid("Credit.ID", "%d bytes is over the limit of %d", len(id), spec.MaxNameBytes)
+	case !utf8.ValidString(id):
+		return spec.Invalid("Credit.ID", "%q is not UTF-8", id)
+	}
+	return nil
 }
 
 // GiveBack gives the call that undoes what this one was granted, and reports whether there is

@@ -24,7 +24,7 @@ type Result struct {
 type Detail struct {
 	Own       *OwnLimits // that the Verdict's Meter counts in, in place of the policy's
 	Status    *Status    // OpStatus
-	Keys      []Listed   // OpLocks, OpKeys and OpTop, in the order of their keys
+	Keys      []Listed   // OpLocks, OpKeys, OpTop and OpPeriods, in the order of their keys
 	Records   []byte     // OpDump, likewise by policy and key; their instants count from the answer
 	Truncated bool       // more keys follow
 }
@@ -58,13 +58,15 @@ type Status struct {
 	LockedFor, PausedFor time.Duration
 	LockedByHand         bool
 	Offences, Waiting    int
+
+	rule.Statement
 }
 
 // Listed is one key of a list.
 type Listed struct {
-	Key  string
-	Rank int64 // OpTop: what it has used of the limit
-	Status
+	Key    string
+	Rank   int64 // OpTop: what it has used of the limit
+	Status       // OpPeriods: only its Periods
 }
 
 // Bytes is about how much room the key takes on the wire.
