@@ -64,7 +64,7 @@ func (l *Limit) mostUnits() int64 { return min(maxEvery, int64(3653*day/l.Unit.N
 // Nominal is a calendar window's usual length, and 0 for any other limit.
 func (l *Limit) Nominal() time.Duration { return Times(l.Units(), l.Unit.Nominal()) }
 
-// Shortest is a time that no window of a calendar limit is shorter than.
+// Shortest is the least that a calendar window lasts, but where a zone skips a date or half an hour.
 func (l *Limit) Shortest() time.Duration {
 	switch {
 	case l.isEven():
@@ -75,10 +75,10 @@ func (l *Limit) Shortest() time.Duration {
 	return max(l.Nominal()-saving, time.Second)
 }
 
-// Longest is a time that no window of a calendar limit is longer than.
+// Longest is the most that a calendar window lasts.
 func (l *Limit) Longest() time.Duration {
 	switch {
-	case l.isEven():
+	case l.Unit < Month && l.Zone == "":
 		return l.Nominal()
 	case l.Unit >= Month:
 		return l.Nominal() + Times(l.Units(), day) + saving
@@ -86,7 +86,7 @@ func (l *Limit) Longest() time.Duration {
 	return l.Nominal() + saving
 }
 
-// isEven reports whether a change of the clocks leaves the length of every window as it is.
+// isEven reports whether the clocks can change by an hour and leave every window its length.
 // The hour that comes twice then has its windows twice.
 func (l *Limit) isEven() bool {
 	return l.Unit <= Hour && (l.Zone == "" || time.Hour%l.Nominal() == 0)
@@ -102,7 +102,7 @@ func (l *Limit) spanIn(zone *time.Location, wall int64) (start, end int64) {
 	t := time.Unix(0, wall).In(zone)
 	reading, length := readingOf(t), int64(l.Nominal()/time.Second)
 	origin := l.origin()
-	if l.isEven() {
+	if l.isEven() && (zone == time.UTC || shiftAround(t)%length == 0) {
 		start = t.Unix() - ((reading-origin)%length+length)%length
 		return start * 1e9, (start + length) * 1e9
 	}
@@ -119,6 +119,13 @@ func (l *Limit) spanIn(zone *time.Location, wall int64) (start, end int64) {
 		start, end = end, firstInstant(l.turn(n+2), zone)
 	}
 	return start * 1e9, end * 1e9
+}
+
+// shiftAround is how many seconds the clocks change by in the hours around t.
+func shiftAround(t time.Time) int64 {
+	_, before := t.Add(-saving).Zone()
+	_, after := t.Add(saving).Zone()
+	return int64(after - before)
 }
 
 // turn is the clock reading at which the nth window from the anchor starts. A month
