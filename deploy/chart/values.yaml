@@ -18,6 +18,7 @@ state:
   storageClassName: ""
 
 # A Secret of your own, with the keys secrets, admin-token, read-token and check-token.
+# With config.webhook.url it also needs webhook-secret.
 # Without it the chart makes one, and keeps it through upgrades. "helm template" and the
 # tools built on it cannot see that one, and would replace it each time: they need this.
 existingSecret: ""

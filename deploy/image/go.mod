@@ -2,7 +2,10 @@ module github.com/ringfence/ringfence/deploy/image
 
 go 1.26.0
 
-require github.com/google/go-containerregistry v0.22.1
+require (
+	github.com/google/go-containerregistry v0.22.1
+	golang.org/x/crypto/x509roots/fallback v0.0.0-20261202032733-168022f7de66
+)
 
 require (
 	github.com/google/go-cmp v0.7.0 // indirect

@@ -3,6 +3,7 @@ package main
 import (
 	"archive/tar"
 	"bytes"
+	"encoding/pem"
 	"fmt"
 	"io"
 	"os"
@@ -14,6 +15,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
+	"golang.org/x/crypto/x509roots/fallback/bundle"
 )
 
 const (
@@ -22,8 +24,8 @@ const (
 	user = 65532
 )
 
-// build writes an image that holds the daemon and its licence, on no base. The daemon
-// needs nothing else: it is linked statically, and has its own time zones.
+// build writes an image that holds the daemon, its licence and the web's root certificates, on no base.
+// The daemon needs nothing else: it is linked statically, and has its own time zones.
 func build(tag, arch, out string) error {
 	ref, err := name.NewTag(tag)
 	if err != nil {
@@ -79,6 +81,16 @@ func compile(arch string) ([]byte, error) {
 	return os.ReadFile(binary)
 }
 
+// rootCertificates lets the webhook post to https. It leaves out the roots that are trusted only in part, which PEM cannot say.
+func rootCertificates() (text []byte) {
+	for root := range bundle.Roots() {
+		if root.Constraint == nil {
+			text = append(text, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: root.Certificate})...)
+		}
+	}
+	return text
+}
+
 // layerOf dates no file, so that the same binary gives the same digest.
 func layerOf(daemon, licence []byte) (v1.Layer, error) {
 	var archive bytes.Buffer
@@ -92,6 +104,9 @@ func layerOf(daemon, licence []byte) (v1.Layer, error) {
 		{name: "LICENSE", mode: 0o644, content: licence},
 		{name: "bin/", mode: 0o755},
 		{name: "bin/ringfence", mode: 0o755, content: daemon},
+		{name: "etc/", mode: 0o755},
+		{name: "etc/ssl/", mode: 0o755},
+		{name: "etc/ssl/cert.pem", mode: 0o644, content: rootCertificates()},
 		// A new volume that Docker mounts here takes this directory's owner.
 		{name: "state/", mode: 0o700, owner: user},
 	} {

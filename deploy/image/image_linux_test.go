@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"os"
@@ -45,6 +46,10 @@ func TestImage(t *testing.T) {
 	unpack.Stdin = files
 	check(t, unpack.Run())
 	check(t, os.Chmod(root, 0o755))
+	roots, err := os.ReadFile(filepath.Join(root, "etc/ssl/cert.pem")) // one of the places where Go looks
+	if check(t, err); !x509.NewCertPool().AppendCertsFromPEM(roots) {
+		t.Error("the image has no root certificates")
+	}
 
 	described, err := image.ConfigFile()
 	check(t, err)

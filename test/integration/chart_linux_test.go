@@ -30,6 +30,7 @@ func TestChartRefusesValuesThatCannotWork(t *testing.T) {
 		`{replica: 2}`:                                       "replica",
 		`{config: {http: "0.0.0.0:80"}}`:                     "config.http is set by the chart",
 		`{config: {cluster: {join: [a]}}}`:                   "config.cluster.join is set by the chart",
+		`{config: {webhook: {secret_file: a}}}`:              "config.webhook.secret_file is set by the chart",
 		`{config: {cluster: {min_members: 3}}}`:              "less than replicas",
 		`{replicas: 5, config: {cluster: {min_members: 2}}}`: "more than half of replicas",
 		`{replicas: 4, config: {cluster: {min_members: 2}}}`: "more than half of replicas",
@@ -70,6 +71,22 @@ config:
 		out, err := exec.Command(daemon, "validate", writeFile(t, t.TempDir(), "ringfence.yaml", file)).CombinedOutput()
 		if err != nil || !regexp.MustCompile(want).Match(out) {
 			t.Errorf("the daemon reads\n%s\nas\n%s\nwith %v, want %s", file, out, err, want)
+		}
+	}
+}
+
+func TestChartGivesAWebhookItsSecret(t *testing.T) {
+	t.Parallel()
+	for file, want := range map[string]string{
+		"configmap.yaml": "url: https://billing.test/events",
+		"secret.yaml":    `webhook-secret: "d2hzZWNf`, // whsec_
+		"workload.yaml":  "RINGFENCE_WEBHOOK_SECRET",
+	} {
+		with, err := render(t, file, `{config: {webhook: {url: "https://billing.test/events"}}}`)
+		check(t, err)
+		without, err := render(t, file, `{}`)
+		if check(t, err); !strings.Contains(with, want) || strings.Contains(without, want) {
+			t.Errorf("%s must have %q only with a webhook, and is then:\n%s", file, want, with)
 		}
 	}
 }

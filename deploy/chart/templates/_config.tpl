@@ -19,6 +19,9 @@
 {{- range list "bind" "advertise" "join" "peer_port" "secrets_file" "zone" "state_dir" -}}
   {{- if hasKey $cluster . }}{{ fail (printf "config.cluster.%s is set by the chart: see values.yaml" .) }}{{ end -}}
 {{- end -}}
+{{- if ($config.webhook).secret_file -}}
+  {{- fail "config.webhook.secret_file is set by the chart: see values.yaml" -}}
+{{- end -}}
 {{- $least := int $cluster.min_members -}}
 {{- if and (gt $least 1) (ge $least (int .Values.replicas)) -}}
   {{- fail "config.cluster.min_members must be less than replicas, or the loss of one pod would stop them all" -}}

@@ -11,4 +11,7 @@ data:
   {{- range list "secrets" "admin-token" "read-token" "check-token" }}
   {{ . }}: {{ get $kept . | default (randAlphaNum 43 | b64enc) | quote }}
   {{- end }}
+  {{- if or ((.Values.config).webhook).url (hasKey $kept "webhook-secret") }}
+  webhook-secret: {{ get $kept "webhook-secret" | default (printf "whsec_%s" (randBytes 32) | b64enc) | quote }}
+  {{- end }}
 {{- end }}

@@ -2,6 +2,7 @@
 {{- $scheme := ternary "HTTP" "HTTPS" (empty .Values.tls.secretName) }}
 {{- $ports := include "ringfence.ports" . | split " " }}
 {{- $resources := include "ringfence.resources" . | fromJson }}
+{{- $webhook := not (empty ((.Values.config).webhook).url) }}
 {{- $kind := ternary "StatefulSet" "Deployment" .Values.state.enabled }}
 
 {{- $kubectl := printf "kubectl -n %s" .Release.Namespace }}
@@ -49,11 +50,11 @@ spec:
       labels: {{- merge (include "ringfence.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
       annotations:
         # The pods are replaced for the settings that need a restart. Policies reload in place.
-        checksum/settings: {{ pick (include "ringfence.settings" . | fromYaml) "cluster" "tls" "shutdown_delay" | toYaml | sha256sum | quote }}
+        checksum/settings: {{ pick (include "ringfence.settings" . | fromYaml) "cluster" "tls" "shutdown_delay" "webhook" | toYaml | sha256sum | quote }}
         {{- with .Values.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
     spec:
-      # After the delay come 5 s for open requests, 10 s for the hand-off, and a margin.
-      terminationGracePeriodSeconds: {{ add .Values.shutdownDelaySeconds 25 }}
+      # After the delay come 5 s for open requests, 10 s for the hand-off, 5 s for a webhook, and a margin.
+      terminationGracePeriodSeconds: {{ add .Values.shutdownDelaySeconds (ternary 30 25 $webhook) }}
       {{- include "ringfence.pod" . | nindent 6 }}
       topologySpreadConstraints:
         {{- range list "topology.kubernetes.io/zone" "kubernetes.io/hostname" }}
@@ -98,6 +99,7 @@ spec:
                 fieldRef: {fieldPath: "metadata.labels['topology.kubernetes.io/zone']"}
             {{- $keys := list "secrets" "admin-token" "read-token" }}
             {{- if .Values.requireCheckToken }}{{ $keys = append $keys "check-token" }}{{ end }}
+            {{- if $webhook }}{{ $keys = append $keys "webhook-secret" }}{{ end }}
             {{- range $keys }}
             - name: RINGFENCE_{{ upper . | replace "-" "_" }}
               valueFrom:

@@ -40,6 +40,7 @@ type Process struct {
 	CheckTokenFile    string
 	Insecure          bool // HTTP and GRPC may be beyond loopback with no check token
 	ShutdownDelay     time.Duration
+	Webhook           Webhook
 }
 
 // Cluster is a node.Config, with the name of a file in place of the secrets.
@@ -136,7 +137,7 @@ func (p Process) NeedsRestart(next Process) []string {
 	var changed []string
 	theirs := next.Settings()
 	for i, s := range p.Settings() {
-		if s != theirs[i] {
+		if s != theirs[i] || s.Field == "webhook.url" && fmt.Sprint(p.Webhook.URL) != fmt.Sprint(next.Webhook.URL) {
 			changed = append(changed, s.Field)
 		}
 	}
@@ -174,6 +175,8 @@ func (p Process) Settings() []Setting {
 		{"check_token_file", p.CheckTokenFile},
 		{"insecure", ifSet(p.Insecure)},
 		{"shutdown_delay", ifSet(p.ShutdownDelay)},
+		{"webhook.url", p.Webhook.Origin()},
+		{"webhook.secret_file", p.Webhook.SecretFile},
 	}, p.TLS.HTTP.settings("http"), p.TLS.GRPC.settings("grpc"), p.TLS.Admin.settings("admin"))
 }
 

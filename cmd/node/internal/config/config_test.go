@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -55,6 +56,7 @@ tls:
   client_ca_file: ca.pem
 insecure: true
 shutdown_delay: 2s
+webhook: {url: "https://billing.test/events", secret_file: hook}
 trusted_proxies: [10.1.2.3/8, "::1"]
 headers: IETF
 policies:
@@ -95,7 +97,8 @@ func TestEveryField(t *testing.T) {
 			},
 			HTTP: "[::1]:0", GRPC: Off, Admin: "localhost:1", AdminTokenFile: filepath.Join("conf", "token"), Insecure: true, ShutdownDelay: 2 * time.Second,
 			ReadTokenFile: filepath.Join("conf", "read"), CheckTokenFile: filepath.Join("conf", "check"),
-			TLS: ListenerTLS{HTTP: shared, GRPC: shared, Admin: own},
+			TLS:     ListenerTLS{HTTP: shared, GRPC: shared, Admin: own},
+			Webhook: Webhook{&url.URL{Scheme: "https", Host: "billing.test", Path: "/events"}, filepath.Join("conf", "hook")},
 		},
 		Rules{
 			Policies: []Policy{{
@@ -225,6 +228,13 @@ func TestErrorsGivePlaceAndCause(t *testing.T) {
 		{api + "    limits: [1/s paced]\n    tiers: {a: {lease: true}}\n", "3:14: limits: \"1/s paced\" cannot be spent ahead"},
 		{limited + "    lease: true\n    durable: true\n", "5:14: durable: leased units are spent before they are recorded"},
 		{limited + "    durable: true\n    tiers: {a: {lease: true}}\n", "4:14: durable: leased units"},
+		{api + "    limits: [1/month overage 5]\n", `2:3: "1/month overage 5" has overage or rollover, which need "durable: true"`},
+		{api + "    limits: [1/month overage 5, 9/year]\n    durable: true\n", "2:3: overage and rollover belong on one limit"},
+		{limited + "    notify_at: [80]\n", `4:16: notify_at: it needs "durable: true"`},
+		{limited + "    notify_at: [0.8]\n", `4:17: notify_at: "0.8" is not a whole percentage`},
+		{api + "    limits: [1/month]\n    durable: true\n    tiers: {a: {limits: [], notify_at: 80}}\n", "5:40: notify_at: it needs a calendar limit"},
+		{limited + "webhook: {secret_file: a}\n", "4:11: webhook: it has no url"},
+		{limited + "webhook: {url: billing.test/events}\n", "4:16: url: this must be a URL"},
 		{limited + "    penalty: {lock: 10}\n", `4:21: lock: "10" is not a length of time`},
 		{limited + "    penalty: {lock: 1h, max: 1m}\n", "4:30: max: 1m0s is shorter than the first lock"},
 		{limited + "    penalty: {lock: 1h, factor: 0.5}\n", "4:33: factor: 0.5 must be a finite number of at least 1"},

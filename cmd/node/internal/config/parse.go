@@ -78,6 +78,7 @@ func parse(dir string, data []byte) (*Config, error) {
 		"insecure":         one(&c.Insecure, truth),
 		"tls":              c.TLS.reader(file),
 		"shutdown_delay":   one(&c.ShutdownDelay, duration(0, maxDelay)),
+		"webhook":          c.Webhook.reader(file),
 		"trusted_proxies":  many(&c.TrustedProxies, maxTrustedProxies, network),
 		"proxy_header":     one(&c.ProxyHeader, headerName),
 		"headers":          one(&c.Headers, choice(HeaderStyles())),

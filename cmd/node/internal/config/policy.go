@@ -7,6 +7,7 @@ import (
 	"math"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/ringfence/ringfence/limiter"
@@ -19,8 +20,9 @@ const MaxKeyBytes = 1024
 const MaxPolicies = 256
 
 const (
-	maxTiers  = 64
-	maxLimits = 8
+	maxTiers   = 64
+	maxLimits  = 8
+	maxNotices = 8
 )
 
 // Policy is a policy, its tiers, and who is in them.
@@ -91,6 +93,10 @@ func (r *Rules) readPolicy(checker limiter.Backend, name, v *value) (Policy, err
 		if err := tier.fields().read(v); err != nil {
 			return err
 		}
+		// A tier that bills nothing has no use for the policy's notices.
+		if tier.sources["Policy.NotifyAt"] == base.sources["Policy.NotifyAt"] && !tier.bills() {
+			tier.NotifyAt = nil
+		}
 		p.Tiers = append(p.Tiers, Tier{name.text, tier.Policy})
 		r.warnOfLocalZones(tier)
 		return tier.check(checker, name)
@@ -134,6 +140,10 @@ type source struct {
 	field string
 }
 
+func (d *draft) bills() bool {
+	return d.Durable && slices.ContainsFunc(d.Limits, func(l limiter.Limit) bool { return l.Algorithm() == limiter.AlgorithmCalendar })
+}
+
 func (d *draft) noting(goField, field string, read reader) reader {
 	return func(v *value) error {
 		d.sources[goField] = source{v.position, field}
@@ -151,6 +161,7 @@ func (d *draft) fields() fields {
 		"lease":       one(&d.Lease, truth),
 		"dry_run":     one(&d.DryRun, truth),
 		"durable":     d.noting("Policy.Durable", "durable", one(&d.Durable, truth)),
+		"notify_at":   d.noting("Policy.NotifyAt", "notify_at", many(&d.NotifyAt, maxNotices, percentage)),
 	}
 }
 
@@ -172,6 +183,14 @@ func parseLimit(s string) (limiter.Limit, error) {
 		return l, errors.New(withoutPrefix(err))
 	}
 	return l, nil
+}
+
+func percentage(s string) (int, error) {
+	n, err := strconv.Atoi(strings.TrimSpace(strings.TrimSuffix(s, "%")))
+	if err != nil {
+		return 0, fmt.Errorf("%.64q is not a whole percentage, such as 80 or 80%%", s)
+	}
+	return n, nil
 }
 
 func (d *draft) readPenalty(v *value) error {
@@ -207,6 +226,10 @@ func (d *draft) check(checker limiter.Backend, name *value) error {
 	}
 	goField, cause, _ := strings.Cut(withoutPrefix(err), ": ")
 	s, ok := d.sources[goField]
+	cause = strings.Replace(cause, "a durable policy", `"durable: true"`, 1)
+	if !ok && (goField == "Policy.Durable" || goField == "Policy.Limits") {
+		return name.errorf("%s", cause)
+	}
 	if !ok {
 		return name.errorf("%s", withoutPrefix(err))
 	}

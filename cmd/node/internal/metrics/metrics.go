@@ -18,6 +18,7 @@ import (
 // Metrics is the handler of /metrics.
 type Metrics struct {
 	http.Handler
+	registry       *prometheus.Registry
 	latency        *prometheus.HistogramVec
 	stale          prometheus.Gauge
 	unknownDomains prometheus.Counter
@@ -40,8 +41,8 @@ func New(n *node.Node, live *policies.Live) *Metrics {
 			Help: "1 if the config file was last refused, so that an older one is in force.",
 		}),
 	}
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(
+	m.registry = prometheus.NewRegistry()
+	m.registry.MustRegister(
 		m.latency, m.stale, m.unknownDomains,
 		prom.NewCollectorFor(n, func() (names []string) {
 			for _, p := range live.Current().Policies {
@@ -52,9 +53,12 @@ func New(n *node.Node, live *policies.Live) *Metrics {
 		collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 	)
-	m.Handler = promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
+	m.Handler = promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{})
 	return m
 }
+
+// Register adds the figures of a part that not every daemon has.
+func (m *Metrics) Register(more ...prometheus.Collector) { m.registry.MustRegister(more...) }
 
 // Observe records how long one decision took.
 func (m *Metrics) Observe(route string, took time.Duration) {

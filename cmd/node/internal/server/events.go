@@ -8,14 +8,18 @@ import (
 	"github.com/ringfence/ringfence/node"
 )
 
-// logEvents gives each lock earned and each change by hand a line of the log.
+// logEvents gives each event a line of the log.
 func logEvents(log *slog.Logger) func(node.Event) {
 	return func(e node.Event) {
 		message := "changed by hand"
 		attrs := []slog.Attr{slog.String("policy", e.Policy), slog.String("key", notation.Key(e.Key))}
-		if e.Kind == node.EventPenalty {
+		switch e.Kind {
+		case node.EventPenalty:
 			message = "lock earned"
-		} else {
+		case node.EventThreshold:
+			message = "threshold reached"
+			attrs = append(attrs, slog.Int("percent", e.Threshold.Percent), slog.String("id", e.ID))
+		default:
 			attrs = append(attrs, slog.String("change", string(e.Kind)), slog.String("caller", e.Caller))
 		}
 		if e.For != 0 {

@@ -73,6 +73,13 @@ func Run(ctx context.Context, o Options) (err error) {
 	}
 	defer adminListener.serveHTTP(&adminGate, failed)(adminDrain)
 
+	hook, err := addWebhook(&nodeConfig, cfg.Webhook, o.Log)
+	if err != nil {
+		return err
+	} else if hook != nil {
+		defer hook.Close() // after the node, whose last events it takes
+	}
+
 	o.Log.Info("starting", "admin", adminListener.addr(), "state_dir", cmp.Or(nodeConfig.StateDir, config.Off))
 	n, err := node.Start(ctx, nodeConfig)
 	if errors.Is(err, context.Canceled) {
@@ -81,6 +88,9 @@ func Run(ctx context.Context, o Options) (err error) {
 		return inDaemonTerms(err)
 	}
 	defer func() { err = errors.Join(err, n.Close()) }()
+	if hook != nil && nodeConfig.StateDir != "" {
+		hook.Spool(nodeConfig.StateDir) // only now that the node has locked the directory
+	}
 	if !awaitWelcome(ctx, n, &adminGate, o.Log) {
 		return nil
 	}
@@ -100,6 +110,9 @@ func Run(ctx context.Context, o Options) (err error) {
 		return err
 	}
 	m := metrics.New(n, live)
+	if hook != nil {
+		m.Register(hook.Collectors()...)
+	}
 	routes := api.New(api.Config{
 		Node: n, Live: live, Observe: m.Observe, Metrics: m, Log: o.Log, Tokens: tokens,
 		Remote:     cfg.Insecure || cfg.TLS.HTTP.ClientCAFile != "",
