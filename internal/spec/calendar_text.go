@@ -34,7 +34,7 @@ func (w *words) beginsCalendar() bool {
 	if len(*w) == 0 || w.isAt(0, "sliding", "paced", "burst") {
 		return false
 	}
-	if w.isAt(0, "calendar", "from", "overage", "rollover", "with") || w.isAt(1, "overage", "rollover") {
+	if w.isAt(0, "calendar", "from", "overage", "rollover", "with", "+") || w.isAt(1, "overage", "rollover") {
 		return true
 	}
 	_, err := readZone((*w)[0])
@@ -53,7 +53,7 @@ func (w *words) calendar(l Limit) (_ Limit, err error) {
 	}
 	var seen []string
 	for err == nil && len(*w) > 0 {
-		if len(*w) > 1 && (w.take("with") || w.take("and")) {
+		if len(*w) > 1 && (w.take("with") || w.take("and") || w.take("+")) {
 			continue
 		}
 		if first := strings.ToLower((*w)[0]); w.isAt(1, "overage", "rollover") && (first == "unlimited" || isCount(first)) {
@@ -63,7 +63,7 @@ func (w *words) calendar(l Limit) (_ Limit, err error) {
 		if w.isAt(0, "calendar", "from", "overage", "rollover") {
 			part = strings.ToLower((*w)[0])
 		}
-		if slices.Contains(seen, part) {
+		if slices.Contains(seen, part) || w.isAt(0, "sliding", "paced", "burst") {
 			break
 		}
 		seen = append(seen, part)

@@ -41,14 +41,16 @@ var (
 	// initials are a rate such as "60 rpm" or "10qps".
 	initials = regexp.MustCompile(`(?i)^(\S*?[\dkm]) ?[rqt]p([smhd])\b`)
 	// clause is a comma that sets off a part of a plan, as in "1000/month, overage 500".
-	clause = regexp.MustCompile(`(?i) ?,( (?:\S+ )?(?:overage|rollover)| ?(?:overage|rollover|from|with|and))\b`)
+	clause   = regexp.MustCompile(`(?i) ?,( (?:\S+ )?(?:overage|rollover)| ?(?:overage|rollover|from|with|and))\b`)
+	rollOver = regexp.MustCompile(`(?i)\broll[ -]over\b`)
 	// dashed is "5-M", in which M is a minute to some limiters and a million or a month to a reader.
 	dashed = regexp.MustCompile(`(?i)^(\d+)-([smhd])$`)
 )
 
 // splitLimit gives the words of a limit, with each way to write a rate made "n per period".
 func splitLimit(text string) (words, error) {
-	text = clause.ReplaceAllString(strings.Join(strings.Fields(text), " "), " $1")
+	text = rollOver.ReplaceAllString(strings.Join(strings.Fields(text), " "), "rollover")
+	text = clause.ReplaceAllString(text, " $1")
 	if parts := dashed.FindStringSubmatch(text); parts != nil {
 		_, unit := unitNamed(strings.ToLower(parts[2]))
 		return nil, fmt.Errorf(`a dash is ambiguous: write it with a slash and a whole word, as "%s/%s"`, parts[1], unit)

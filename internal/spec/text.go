@@ -117,7 +117,7 @@ func (w *words) limit() (l Limit, err error) {
 		return l, err
 	}
 	switch w.next() {
-	case "per":
+	case "per", "every":
 		if l, err = w.rate(l); err == nil && over > 1 && l.Kind == Calendar {
 			err = errors.New("the quota of a calendar window must be a whole number")
 		}

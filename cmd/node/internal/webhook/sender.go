@@ -38,11 +38,12 @@ type Sender struct {
 	stopping chan struct{}
 	tasks    sync.WaitGroup
 
+	spool *spool // nil if there is none
+
 	mu      sync.Mutex
 	lanes   map[node.EventKind]*lane
 	closed  bool
 	changes int // to what is queued
-	spool   string
 }
 
 type lane struct {
@@ -216,7 +217,6 @@ func (s *Sender) idle() bool {
 func (s *Sender) Close() {
 	s.mu.Lock()
 	s.closed = true
-	spool := s.spool
 	s.mu.Unlock()
 	close(s.stopping)
 	for end := time.Now().Add(stopGrace); !s.idle() && time.Now().Before(end); {
@@ -227,7 +227,7 @@ func (s *Sender) Close() {
 	s.receiver.close()
 
 	left, _ := s.pending()
-	if spool == "" || !s.save(spool, left) {
+	if s.spool == nil || !s.spool.close() {
 		for _, m := range left {
 			s.tally.dropped(m, dropStopped)
 		}

@@ -179,6 +179,17 @@ func TestTheQueueOutlivesTheProcess(t *testing.T) {
 	})
 }
 
+func TestASpoolThatCannotBeWrittenSaysSo(t *testing.T) {
+	withSite(t, nil, func(s *site) {
+		s.sender.Spool(filepath.Join(s.TempDir(), "gone"))
+		s.send(node.EventThreshold, "acme", 1)
+		s.stop()
+		if log := s.book.String(); !strings.Contains(log, "cannot be saved") || !strings.Contains(log, "cause=stopped events=1") {
+			s.Errorf("the log is:\n%s", log)
+		}
+	})
+}
+
 func TestADamagedSpoolGivesWhatItCan(t *testing.T) {
 	withSite(t, accept, func(s *site) {
 		dir := s.TempDir()

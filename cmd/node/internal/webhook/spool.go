@@ -9,35 +9,64 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"golang.org/x/time/rate"
 )
 
 const (
 	spoolName     = "webhook.jsonl"
 	spoolInterval = 5 * time.Second
+	saveTimeout   = 3 * time.Second
 )
 
-// Spool queues what an earlier run left in dir, and from now on keeps a copy of the queues there,
-// which is at most 5 s old. The caller must have dir to itself.
+// A spool is the goroutine that copies the queues to a file.
+type spool struct {
+	quit  chan struct{}
+	saved chan bool // whether the last copy was made
+}
+
+// Spool queues what an earlier run left in dir, and from now on renews a copy of the queues there
+// every 5 s. The caller must have dir to itself, and must not call Close meanwhile.
 func (s *Sender) Spool(dir string) {
 	path := filepath.Join(dir, spoolName)
 	if err := s.load(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		s.log.Error("the webhook's file is damaged, and the rest of its events are dropped", "file", path, "error", err)
 	}
-	s.mu.Lock()
-	s.spool = path
-	s.mu.Unlock()
-	s.tasks.Go(func() {
-		for saved := -1; ; {
-			select {
-			case <-time.After(spoolInterval):
-			case <-s.running.Done():
-				return
-			}
-			if all, changes := s.pending(); changes != saved && s.save(path, all) {
-				saved = changes
-			}
+	s.spool = &spool{quit: make(chan struct{}), saved: make(chan bool, 1)}
+	go s.keepSaving(path)
+}
+
+func (s *Sender) keepSaving(path string) {
+	rarely := rate.Sometimes{Interval: time.Minute}
+	saved, last := -1, false
+	var err error
+	for !last {
+		select {
+		case <-time.After(spoolInterval):
+		case <-s.spool.quit:
+			last = true
 		}
-	})
+		all, changes := s.pending()
+		if changes == saved {
+			continue
+		}
+		if err = replace(path, all); err != nil {
+			rarely.Do(func() { s.log.Error("the webhook's events cannot be saved", "error", err) })
+			continue
+		}
+		saved = changes
+	}
+	s.spool.saved <- err == nil
+}
+
+// close makes a last copy, and gives up on a disk that hangs.
+func (s *spool) close() (saved bool) {
+	close(s.quit)
+	select {
+	case saved = <-s.saved:
+	case <-time.After(saveTimeout):
+	}
+	return saved
 }
 
 func (s *Sender) load(path string) error {
@@ -55,15 +84,6 @@ func (s *Sender) load(path string) error {
 		}
 		s.add(m)
 	}
-}
-
-// save reports whether the file now holds just these messages.
-func (s *Sender) save(path string, all []message) bool {
-	err := replace(path, all)
-	if err != nil {
-		s.tally.unsaved.Do(func() { s.log.Error("the webhook's events cannot be saved", "error", err) })
-	}
-	return err == nil
 }
 
 func replace(path string, all []message) error {

@@ -23,7 +23,7 @@ type tally struct {
 	log                        *slog.Logger
 	delivered, failures, drops *prometheus.CounterVec
 	waiting                    *prometheus.GaugeVec
-	failing, unsaved           rate.Sometimes
+	failing                    rate.Sometimes
 
 	mu     sync.Mutex
 	untold map[loss]int
@@ -40,7 +40,7 @@ func newTally(log *slog.Logger) *tally {
 		return prometheus.NewCounterVec(prometheus.CounterOpts{Name: "ringfence_webhook_" + name, Help: help}, labels)
 	}
 	t := &tally{
-		log: log, failing: rate.Sometimes{Interval: time.Minute}, unsaved: rate.Sometimes{Interval: time.Minute},
+		log: log, failing: rate.Sometimes{Interval: time.Minute},
 		untold: map[loss]int{}, toldAt: map[loss]time.Time{},
 		delivered: counter("delivered_total", "Events that the webhook's receiver has taken.", "kind"),
 		failures:  counter("failures_total", "Attempts to post an event that failed.", "kind"),
