@@ -196,7 +196,7 @@ func (s *step) giveBack(ctx context.Context) error {
 	err := s.limiter.giveBack(ctx, &s.call)
 	d, repeated := s.decision, !s.call.Verdict.Changed
 	if back := min(d.charge.admission.Cost, d.Used); !repeated {
-		d.Used, d.Remaining = d.Used-back, d.Remaining+back
+		d.Used, d.Remaining = d.Used-back, spec.Plus(d.Remaining, back)
 	}
 	d.charge = charge{}
 	return err

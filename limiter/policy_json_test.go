@@ -18,6 +18,7 @@ func TestAPolicyIsReadFromJSONAsFromTheConfig(t *testing.T) {
 		Name: "api", Limits: []limiter.Limit{limiter.FixedWindow(100, time.Minute)},
 		Penalty: limiter.Penalty{Lock: 10 * time.Second, Grace: 2, Factor: 1.5, Max: limiter.Forever, Forgive: 36 * time.Hour},
 		Weights: map[string]int{"high": 3}, MaxWaiting: 7, Fallback: limiter.FallbackDeny, Lease: true, DryRun: true, Durable: true,
+		NotifyAt: []int{80, 100},
 	}
 	for i := range reflect.TypeOf(whole).NumField() {
 		if reflect.ValueOf(whole).Field(i).IsZero() {
@@ -31,7 +32,7 @@ func TestAPolicyIsReadFromJSONAsFromTheConfig(t *testing.T) {
 		`{"penalty": {}}`:                         {},
 		`null`:                                    {},
 		`{"name": "api", "limits": ["100/min"], "weights": {"high": 3}, "max_waiting": 7, "fallback": "Deny", "lease": true, "dry_run": true,
-		  "durable": true, "penalty": {"lock": "10s", "grace": 2, "factor": 1.5, "max": "forever", "forgive": "1d12h"}}`: whole,
+		  "durable": true, "notify_at": [80, 100], "penalty": {"lock": "10s", "grace": 2, "factor": 1.5, "max": "forever", "forgive": "1d12h"}}`: whole,
 	}
 	for _, p := range []limiter.Policy{whole, {}, {Penalty: limiter.Penalty{Factor: 1, Forgive: time.Hour}}} {
 		written, err := json.Marshal(p)

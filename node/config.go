@@ -72,8 +72,8 @@ type Config struct {
 	// OnLock is called for each lock that this member imposes, as its key's primary, on
 	// one goroutine off the request path. If it falls 4,096 behind, further ones are dropped.
 	OnLock func(limiter.LockedKey)
-	// OnEvent is told once, by one member, of each lock that a key earns and each change made
-	// to a key by hand. It is called as OnLock is, on a goroutine of its own.
+	// OnEvent is told once, by one member, of each lock that a key earns, each threshold that it
+	// reaches and each change made to it by hand. It is called as OnLock is, on a goroutine of its own.
 	OnEvent func(Event)
 }
 

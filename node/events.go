@@ -119,6 +119,16 @@ func (e *events) locked(l store.Lock) {
 	}
 }
 
+// reached hears from a store of a threshold.
+func (e *events) reached(t store.Threshold) {
+	event := Event{
+		Kind: EventThreshold, Policy: t.Policy, Key: t.Key, Detail: fmt.Sprintf("%d%% of %v", t.Percent, t.Limit),
+		Threshold: Threshold{t.Percent, t.Used, t.Quota, time.Unix(0, t.End).UTC()},
+	}
+	event.identify(fmt.Sprint(t.End, t.Percent))
+	e.add(event)
+}
+
 // changed hears of a call that was made through this member, and succeeded.
 func (e *events) changed(ctx context.Context, c *store.Call) {
 	if kind, ok := eventKinds[c.Op]; ok && (kind != EventRefund || c.More.Amount < 0) {
@@ -171,7 +181,11 @@ func (e *events) add(event Event) {
 	event.At = time.Now()
 	kept := append(e.latest[event.Kind], event)
 	e.latest[event.Kind] = kept[max(len(kept)-keptEvents, 0):]
-	e.onEvent.report(event)
+	if event.Kind == EventThreshold {
+		e.onEvent.reportApart(event)
+	} else {
+		e.onEvent.report(event)
+	}
 }
 
 // recent gives the latest events of each kind, oldest first.

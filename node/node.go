@@ -159,6 +159,7 @@ func newNode(cfg Config, logs *logs) *Node {
 	n.store = store.New(store.Config{
 		MaxKeys: cfg.MaxKeys, Logger: cfg.Logger, CommitTimeout: n.patience,
 		OnLock: func(l store.Lock) { n.events.locked(l) }, OnOwed: n.outbox.rouse,
+		OnThreshold: func(t store.Threshold) { n.events.reached(t) },
 	})
 	n.replica = replica.New(n.store)
 	return n

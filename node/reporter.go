@@ -20,6 +20,7 @@ type reporter[T any] struct {
 	hook       func(T)
 	log        *slog.Logger
 	queue      chan T
+	apart      chan T // for what a flood of the rest must not push out
 	dropped    atomic.Int64
 	quit, done chan struct{}
 }
@@ -29,7 +30,7 @@ func newReporter[T any](name, what string, hook func(T), log *slog.Logger) *repo
 		return nil
 	}
 	r := &reporter[T]{
-		name: name, what: what, hook: hook, log: log, queue: make(chan T, maxReports),
+		name: name, what: what, hook: hook, log: log, queue: make(chan T, maxReports), apart: make(chan T, maxReports),
 		quit: make(chan struct{}), done: make(chan struct{}),
 	}
 	go r.run()
@@ -38,11 +39,26 @@ func newReporter[T any](name, what string, hook func(T), log *slog.Logger) *repo
 
 // report never blocks.
 func (r *reporter[T]) report(v T) {
+	if r != nil {
+		r.enqueue(r.queue, v)
+	}
+}
+
+// reportApart is report, with room in reserve for when the queue is full.
+func (r *reporter[T]) reportApart(v T) {
 	if r == nil {
 		return
 	}
 	select {
 	case r.queue <- v:
+	default:
+		r.enqueue(r.apart, v)
+	}
+}
+
+func (r *reporter[T]) enqueue(queue chan T, v T) {
+	select {
+	case queue <- v:
 	default:
 		r.dropped.Add(1)
 	}
@@ -56,9 +72,13 @@ func (r *reporter[T]) run() {
 		select {
 		case v := <-r.queue:
 			r.deliver(v)
+		case v := <-r.apart:
+			r.deliver(v)
 		case <-r.quit:
-			for range len(r.queue) {
-				r.deliver(<-r.queue)
+			for _, queue := range [...]chan T{r.apart, r.queue} {
+				for range len(queue) {
+					r.deliver(<-queue)
+				}
 			}
 			return
 		}

@@ -22,7 +22,7 @@ func TestPrevious(t *testing.T) {
 		}
 		k.pass(7)
 		k.at(2 * day).wantPrevious(7)
-		if k.at(3 * day).wantPrevious(0); k.worth() >= Used {
+		if k.at(3 * day).wantPrevious(0); k.at(37*day-1).worth() != Promised || k.at(37*day).worth() >= Used {
 			t.Errorf("%+v", k.state)
 		}
 	}

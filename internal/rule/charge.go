@@ -330,8 +330,8 @@ func Charge(s *state.State, p *spec.Policy, ch *state.Charge, cost int64, now st
 	return nil
 }
 
-// Grant adds extra to the quota of one of the limits in force, until its window ends. A fixed
-// window that is not open opens now.
+// Grant adds extra to the quota of one of the limits in force, until its window ends, and a bill draws
+// on it as on a credit that expires then. A fixed window that is not open opens now.
 func Grant(s *state.State, p *spec.Policy, ch *state.Charge, l *spec.Limit, extra int64, now state.Now) error {
 	m, err := meterOf(s, p, l, now)
 	switch {
@@ -344,6 +344,9 @@ func Grant(s *state.State, p *spec.Policy, ch *state.Charge, l *spec.Limit, extr
 	}
 	if repeated, err := isRepeat(ch, extra, now); repeated || extra == 0 {
 		return err
+	}
+	if m.IsBilled {
+		fixBills(s, now)
 	}
 	r := state.Receipt{Writer: now.Writer, Stamp: now.Stamp, Wall: now.Wall, Cost: extra, Grants: true}
 	grants := s.Open(&m.Limit, true)

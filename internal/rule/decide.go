@@ -126,7 +126,7 @@ func weigh(s *state.State, meters []*spec.Meter, ask *Ask, ahead int64, now stat
 func wait(s *state.State, m *spec.Meter, ahead, cost int64, now state.Now) (time.Duration, bool) {
 	switch c := s.Find(&m.Limit, false); {
 	case m.Kind == spec.Fixed || m.Kind == spec.Calendar:
-		return waitWindow(c, s.Find(&m.Limit, true), m, ahead, cost, now)
+		return waitWindow(s, c, m, ahead, cost, now)
 	case cost > m.Quota():
 		return 0, false
 	case m.IsBucket():

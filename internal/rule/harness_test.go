@@ -116,6 +116,12 @@ func (k *key) fork() *key {
 	if r := k.state.Registers; r != nil {
 		f.state.Registers = new(*r)
 		f.state.Registers.Holds = slices.Clone(r.Holds)
+		if a := r.Account; a != nil {
+			f.state.Registers.Account = &state.Account{Credits: slices.Clone(a.Credits)}
+			for i := range a.Bills {
+				f.state.Account().PutBill(&a.Bills[i])
+			}
+		}
 	}
 	for name, ch := range k.charges {
 		f.charges[name] = &state.Charge{}
@@ -300,12 +306,12 @@ func (k *key) pause(d time.Duration) {
 }
 
 func (k *key) setLimits(d time.Duration, limits ...string) {
-	own := mustPolicy(k.t, spec.PolicySpec{}, limits...)
-	k.do(func(s *state.State, _ *spec.Policy, now state.Now) { SetLimits(s, own, d, now.Wall, now) })
+	own := mustPolicy(k.t, spec.PolicySpec{Durable: true}, limits...)
+	k.do(func(s *state.State, p *spec.Policy, now state.Now) { SetLimits(s, p, own, d, now.Wall, now) })
 }
 
 func (k *key) clearLimits() {
-	k.do(func(s *state.State, _ *spec.Policy, now state.Now) { ClearLimits(s, now.Wall, now) })
+	k.do(func(s *state.State, p *spec.Policy, now state.Now) { ClearLimits(s, p, now.Wall, now) })
 }
 
 // meter is the first of the limits in force.

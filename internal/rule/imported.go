@@ -23,7 +23,7 @@ func ImportedStep(l *spec.Limit) int64 {
 	case l.IsBucket():
 		return 1 << 48
 	case l.Kind == spec.Calendar:
-		return int64(2 * l.Unit.Nominal())
+		return int64(2 * l.Nominal())
 	case l.Kind == spec.Sliding:
 		return int64(max(l.Per/10, 1))
 	}

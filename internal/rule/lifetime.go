@@ -15,9 +15,9 @@ type Worth uint8
 const (
 	Nothing  Worth = iota
 	Trace          // only what overrules an older copy, or what a dry run earned
-	Used           // usage, offences or a pause
+	Used           // usage, offences, a pause, or quota that rolls over
 	Punished       // an earned lock
-	Promised       // a lock by hand, limits of its own, a grant, or usage to bill: it is never forgotten
+	Promised       // a lock by hand, limits of its own, a grant, a credit, or usage to bill: it is never forgotten
 )
 
 // WorthOf ranks a key that has been pruned. For a Punished one it gives what is left of the lock.
@@ -40,20 +40,24 @@ func WorthOf(s *state.State, now state.Now) (worth Worth, lockedFor time.Duratio
 	if r == nil {
 		return worth, 0
 	}
+	a := r.Account
 	switch h := HoldsOf(s, &spec.Policy{}, now); {
-	case h.LockedByHand || r.Plan.Limits != nil || timedFor(r, now) > 0:
+	case a != nil && len(a.Credits) > 0 || h.LockedByHand || r.Plan.Limits != nil || timedFor(r, now) > 0:
 		return Promised, 0
 	case h.LockedFor > 0:
 		return Punished, h.LockedFor
-	case h.Offences > 0 || h.PausedFor > 0:
+	case h.Offences > 0 || h.PausedFor > 0 || a != nil && rollsOver(a):
 		return Used, 0
 	}
 	return max(worth, Trace), 0
 }
 
-// Prune drops what can no longer affect a decision, a bill or a merge, and reports whether
-// anything is left.
+// Prune follows every change and every merge. It reconciles the key's bills, drops what can no longer
+// affect a decision, a bill or a merge, and reports whether anything is left.
 func Prune(s *state.State, now state.Now) (matters bool) {
+	if a := s.Account(); a != nil && !pruneAccount(s, a, now) {
+		s.Registers.Account = nil
+	}
 	kept := 0
 	for i := range s.Counters {
 		// Swapping keeps each counter's memory for the next.
@@ -86,7 +90,7 @@ func pruneRegisters(r *state.Registers, now state.Now) (matters bool) {
 	if r.Plan.Limits == nil && expired(r.Plan.Register, now) {
 		r.Plan = state.Plan{}
 	}
-	return matters || len(r.Holds) > 0 || r.Plan.Stamp != 0 || r.Timed.Stamp != 0
+	return matters || len(r.Holds) > 0 || r.Account != nil || r.Plan.Stamp != 0 || r.Timed.Stamp != 0
 }
 
 func pruneCounter(s *state.State, c *state.Counter, now state.Now) (matters bool) {
@@ -96,7 +100,7 @@ func pruneCounter(s *state.State, c *state.Counter, now state.Now) (matters bool
 	}
 	kept, erased := 0, s.ErasedThrough(c)
 	for w := range c.Windows {
-		if windowKept(c, w, now) > 0 && (erased == 0 || !superseded(c, w, erased, now)) {
+		if (windowKept(c, w, now) > 0 || c.Grants && paysForPeriod(s, c.Limit, w, now)) && (erased == 0 || !superseded(c, w, erased, now)) {
 			if &c.Cells[kept] != &w.Cells[0] {
 				copy(c.Cells[kept:], w.Cells)
 			}
@@ -110,6 +114,16 @@ func pruneCounter(s *state.State, c *state.Counter, now state.Now) (matters bool
 		c.Set = state.Register{}
 	}
 	return kept > 0 || c.Set.Stamp != 0 || len(c.Slots.All()) > 0
+}
+
+// paysForPeriod reports whether a window of grants belongs to a period that is still kept.
+func paysForPeriod(s *state.State, l *spec.Limit, w state.Window, now state.Now) bool {
+	for end := range s.Find(l, false).Periods {
+		if end == int64(w.At) {
+			return w.Units > 0 && now.Wall-end < int64(state.PeriodKept(l))
+		}
+	}
+	return false
 }
 
 // superseded reports whether a window has been erased, and none of its writers can still add to it.

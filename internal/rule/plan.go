@@ -76,25 +76,29 @@ func (l Limits) endOwn(s *state.State, p *spec.Policy, cost int64, now state.Now
 }
 
 // SetLimits gives the key limits of its own for d. Those for a time lie over those for ever.
-func SetLimits(s *state.State, own *spec.Policy, d time.Duration, issued int64, now state.Now) {
-	stamp, r := stampByHand(s, issued, now), s.Register()
-	if d == spec.Forever {
-		r.Plan.Merge(state.Plan{Register: tombstone(stamp, 0, now), Limits: own, Ends: math.MaxInt64})
-		return
-	}
-	ends := min(spec.Plus(now.Wall, int64(d)), math.MaxInt64-1)
-	r.Timed.Merge(state.Plan{Register: tombstone(stamp, max(d, minTombstone), now), Limits: own, Ends: ends})
+func SetLimits(s *state.State, p, own *spec.Policy, d time.Duration, issued int64, now state.Now) {
+	stamp := stampByHand(s, issued, now)
+	changePlan(s, p, now, func(r *state.Registers) {
+		if d == spec.Forever {
+			r.Plan.Merge(state.Plan{Register: tombstone(stamp, 0, now), Limits: own, Ends: math.MaxInt64})
+			return
+		}
+		ends := min(spec.Plus(now.Wall, int64(d)), math.MaxInt64-1)
+		r.Timed.Merge(state.Plan{Register: tombstone(stamp, max(d, minTombstone), now), Limits: own, Ends: ends})
+	})
 }
 
 // ClearLimits returns the key to the limits of its policy.
-func ClearLimits(s *state.State, issued int64, now state.Now) {
-	stamp, r := stampByHand(s, issued, now), s.Register()
-	lasts := minTombstone
-	if r.Plan.Limits != nil {
-		lasts = spec.Forever
-	}
-	r.Plan.Merge(state.Plan{Register: tombstone(stamp, lasts, now)})
-	r.Timed.Merge(state.Plan{Register: tombstone(stamp, minTombstone, now)})
+func ClearLimits(s *state.State, p *spec.Policy, issued int64, now state.Now) {
+	stamp := stampByHand(s, issued, now)
+	changePlan(s, p, now, func(r *state.Registers) {
+		lasts := minTombstone
+		if r.Plan.Limits != nil {
+			lasts = spec.Forever
+		}
+		r.Plan.Merge(state.Plan{Register: tombstone(stamp, lasts, now)})
+		r.Timed.Merge(state.Plan{Register: tombstone(stamp, minTombstone, now)})
+	})
 }
 
 // meterOf finds the limit that is charged as l would be. Their quotas may differ.

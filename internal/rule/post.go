@@ -52,13 +52,17 @@ func post(s *state.State, p *spec.Policy, meters []*spec.Meter, r *state.Receipt
 			if backlog := max(levelOf(c, &m.Limit, now.Mono).drainTime(rate(c, &m.Limit), m.Per)-1, 1); r.Backlog == 0 || backlog < r.Backlog {
 				r.Backlog = backlog
 			}
-		case m.Kind == spec.Calendar && r.Wall != now.Wall && billsPrevious(c, p, m, r.Wall, now):
+		case m.Kind != spec.Calendar:
+			cell = chargeWindow(c, s.Find(&m.Limit, true), m, fresh, r.Cost, now)
+		case r.Wall != now.Wall && billsPrevious(c, p, m, r.Wall, now):
 			_, end := m.Span(r.Wall)
+			isPeriod := readyBill(s, p, c, m, end, now)
 			cell = chargeEnded(c, end, fresh, r.Cost, now)
-			keepToBill(cell, m)
+			keepToBill(cell, m, isPeriod)
 		default:
-			if cell = chargeWindow(c, s.Find(&m.Limit, true), m, fresh, r.Cost, now); m.Kind == spec.Calendar && p.Durable {
-				keepToBill(cell, m)
+			isPeriod := readyBill(s, p, c, m, 0, now)
+			if cell = chargeWindow(c, s.Find(&m.Limit, true), m, fresh, r.Cost, now); p.Durable || isPeriod {
+				keepToBill(cell, m, isPeriod)
 			}
 		}
 		r.Windows.Set(i, cell.Window)
@@ -66,6 +70,9 @@ func post(s *state.State, p *spec.Policy, meters []*spec.Meter, r *state.Receipt
 			pruneCounter(s, c, now.Before(backdated)) // a slower rate must not bring back what has drained
 			c.Limit = &m.Limit
 		}
+	}
+	if s.Account() != nil {
+		reconcile(s, now)
 	}
 	return backdated
 }
@@ -110,7 +117,7 @@ func adjust(s *state.State, meters []*spec.Meter, r *state.Receipt, cost, units 
 		switch cell := adjustWindow(s, s.Open(&m.Limit, false), w, r, cost, units, now); {
 		case cell == nil || m.IsBucket():
 		case m.Kind == spec.Calendar:
-			keepToBill(cell, m)
+			keepToBill(cell, m, false)
 		default:
 			cell.Keep = m.Per/10 + clockSlack
 		}

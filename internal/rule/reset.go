@@ -40,7 +40,7 @@ func stampByHand(s *state.State, issued int64, now state.Now) state.Stamp {
 func reach(l *spec.Limit) time.Duration {
 	switch {
 	case l.Kind == spec.Calendar:
-		return 2 * (l.Unit.Nominal() + day + 2*time.Hour) // two long months, and a change of the clocks
+		return 2 * l.Longest()
 	case l.Kind == spec.Token && l.N > 0:
 		return level{whole: l.Burst}.drainTime(l.N, l.Per)
 	}
@@ -58,8 +58,8 @@ func penaltyReach(p spec.Penalty) time.Duration {
 	return spec.Plus(max(p.Lock, p.Max), p.Forgive)
 }
 
-// Reset forgets the key's usage, grants, pause, lock and offences. Its own limits stay, and so
-// does Usage.Previous, which may not have been billed yet.
+// Reset forgets the key's usage, grants, pause, lock and offences. Its own limits and its credits
+// stay, and so do the windows that have ended, which may not have been billed yet.
 func Reset(s *state.State, p *spec.Policy, issued int64, now state.Now) {
 	h := HoldsOf(s, p, now)
 	lasts := max(h.remembered, h.PausedFor, penaltyReach(p.Penalty), minUsageTombstone)
@@ -106,8 +106,8 @@ func SetUsed(s *state.State, p *spec.Policy, l *spec.Limit, used, issued int64, 
 			cell.At = w.At
 		}
 	}
-	if m.Kind == spec.Calendar && p.Durable {
-		keepToBill(&cell, m)
+	if isPeriod := m.Kind == spec.Calendar && readyBill(s, p, c, m, 0, now); isPeriod || m.Kind == spec.Calendar && p.Durable {
+		keepToBill(&cell, m, isPeriod)
 	}
 	c.Set.Merge(tombstone(stamp, max(counterLasts(c, now), reach(&m.Limit), minUsageTombstone), now))
 	c.Erase(math.MaxInt64, now.Wall)

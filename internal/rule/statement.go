@@ -1,6 +1,12 @@
 package rule
 
-import "github.com/ringfence/ringfence/internal/spec"
+import (
+	"cmp"
+	"slices"
+
+	"github.com/ringfence/ringfence/internal/spec"
+	"github.com/ringfence/ringfence/internal/state"
+)
 
 // Statement is how a key's credits and billed windows stand. Its times are wall times.
 type Statement struct {
@@ -27,3 +33,89 @@ type Period struct {
 
 // Used is all that the window is billed for.
 func (p *Period) Used() int64 { return spec.Plus(spec.Plus(p.Included, p.FromCredit), p.Overage) }
+
+// maxEndedShown bounds the credits in a Statement that are not live.
+const maxEndedShown = 64
+
+// StatementOf reads a key's credits and periods. It needs no policy.
+func StatementOf(s *state.State, now state.Now) (st Statement) {
+	var latest state.Stamp
+	eachPeriod(s, 0, now, func(p Period, c *state.Counter) {
+		if p.End <= now.Wall {
+			st.Periods = append(st.Periods, p)
+		} else if t := totalOf(c, p.End); t.latest > latest {
+			st.Current, latest = new(p), t.latest
+		}
+	})
+	sortPeriods(st.Periods)
+	a := s.Account()
+	if a == nil {
+		return st
+	}
+	describe := func(c *state.Credit) Credit {
+		return Credit{c.ID, c.Amount, min(c.Spent, c.Amount), c.Expires, endOfCredit(c, now), c.Voided != 0}
+	}
+	for _, c := range liveCredits(a, now) {
+		st.Credits = append(st.Credits, describe(c))
+	}
+	live := len(st.Credits)
+	for i := range a.Credits {
+		if c := describe(&a.Credits[i]); c.Ended != 0 {
+			st.Credits = append(st.Credits, c)
+		}
+	}
+	slices.SortStableFunc(st.Credits[live:], func(a, b Credit) int { return cmp.Compare(b.Ended, a.Ended) })
+	st.Credits = st.Credits[:min(len(st.Credits), live+maxEndedShown)]
+	return st
+}
+
+// PeriodsOf gives the periods that have ended after a wall time, oldest first.
+func PeriodsOf(s *state.State, since int64, now state.Now) (periods []Period) {
+	eachPeriod(s, since, now, func(p Period, _ *state.Counter) {
+		if p.End <= now.Wall {
+			periods = append(periods, p)
+		}
+	})
+	sortPeriods(periods)
+	return periods
+}
+
+// MayHavePeriods is quicker than PeriodsOf, and is true wherever that gives any.
+func MayHavePeriods(s *state.State, since int64, now state.Now) bool {
+	for i := range s.Counters {
+		for end := range s.Counters[i].Periods {
+			if since < end && end <= now.Wall {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func sortPeriods(periods []Period) {
+	slices.SortStableFunc(periods, func(a, b Period) int { return cmp.Or(cmp.Compare(a.End, b.End), cmp.Compare(a.Start, b.Start)) })
+}
+
+// eachPeriod visits the periods that end after a wall time, are still kept, and have something to bill.
+func eachPeriod(s *state.State, since int64, now state.Now, visit func(Period, *state.Counter)) {
+	var spare state.Bill
+	for i := range s.Counters {
+		c, seen := &s.Counters[i], make([]int64, 0, 4)
+		for end := range c.Periods {
+			if end <= since || slices.Contains(seen, end) {
+				continue
+			}
+			seen = append(seen, end)
+			b := billOf(s, c, c.Limit, end, &spare, now)
+			drawn, _ := b.Sums()
+			p := Period{
+				Limit: *b.Limit, End: end, Included: drawn[state.FromQuota],
+				FromCredit: spec.Plus(drawn[state.FromCredit], drawn[state.FromGrant]), Overage: drawn[state.AsOverage],
+			}
+			if p.Used() > 0 && !isClosed(b, now) {
+				p.Start, _ = b.Limit.Span(end - 1)
+				visit(p, c)
+			}
+		}
+	}
+}

@@ -32,7 +32,9 @@ func Measure(s *state.State, m *spec.Meter, now state.Now, u *Usage) {
 		u.Window, u.ResetAfter, u.Previous = time.Duration(end-start), time.Duration(end-now.Wall), billed(c, start)
 	}
 	granted, left := read(s.Find(&m.Limit, true), &m.Limit, now)
-	if u.Granted, u.ResetAfter = granted, cmp.Or(u.ResetAfter, left); m.Kind != spec.Leaky || u.Used == 0 {
+	if u.Granted, u.ResetAfter = granted, cmp.Or(u.ResetAfter, left); m.IsBilled {
+		u.Remaining, u.RolledOver = roomIn(s, c, m, u.Used, granted, now)
+	} else if m.Kind != spec.Leaky || u.Used == 0 {
 		u.Remaining = max(spec.Plus(m.Quota(), granted)-u.Used, 0)
 	}
 }

@@ -24,17 +24,20 @@ func isBilled(w state.Window) bool {
 	return slices.ContainsFunc(w.Cells, func(c state.Cell) bool { return c.Keep > 0 })
 }
 
-// waitWindow is wait, for a window whose quota may have grown by grants.
-func waitWindow(c, grants *state.Counter, m *spec.Meter, ahead, cost int64, now state.Now) (time.Duration, bool) {
+// waitWindow is wait, for a fixed or a calendar window.
+func waitWindow(s *state.State, c *state.Counter, m *spec.Meter, ahead, cost int64, now state.Now) (time.Duration, bool) {
 	used, left := read(c, &m.Limit, now)
-	granted, grantsLeft := read(grants, &m.Limit, now)
+	granted, grantsLeft := read(s.Find(&m.Limit, true), &m.Limit, now)
 	room, units := max(spec.Plus(m.N, granted)-used, 0), spec.Plus(ahead, cost)
+	if m.IsBilled {
+		room, _ = roomIn(s, c, m, used, granted, now)
+	}
 	if units <= room {
 		return 0, true
 	}
 	length := m.Per
 	if m.Kind == spec.Calendar {
-		length = m.Unit.Shortest()
+		length = m.Shortest()
 	}
 	switch {
 	case used > 0:
@@ -43,10 +46,13 @@ func waitWindow(c, grants *state.Counter, m *spec.Meter, ahead, cost int64, now 
 	default:
 		left = windowLasts(&m.Limit, opening(m, now.Wall, now), now)
 	}
-	if cost > m.N {
-		return left, cost <= room
+	switch each := spec.Plus(m.N, m.Overage); {
+	case cost <= each:
+		return spec.Plus(left, spec.Times((units-room-1)/each, length)), true
+	case cost > room && m.IsBilled:
+		return waitBilled(s, m, cost, now)
 	}
-	return spec.Plus(left, spec.Times((units-room-1)/m.N, length)), true
+	return left, cost <= room
 }
 
 // waitBatches is wait, for a sliding window or slots, which are freed a few at a time.
@@ -144,12 +150,4 @@ func chargeEnded(c *state.Counter, end int64, fresh state.Stamp, units int64, no
 	cell := c.Write(fresh, time.Duration(end), now)
 	cell.Units = spec.Plus(cell.Units, units)
 	return cell
-}
-
-// keepToBill has a calendar's cell kept through the next window, in which it is Usage.Previous.
-func keepToBill(cell *state.Cell, m *spec.Meter) {
-	if cell.Keep == 0 {
-		_, next := m.Span(int64(cell.At))
-		cell.Keep = time.Duration(next) - cell.At
-	}
 }

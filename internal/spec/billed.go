@@ -22,7 +22,7 @@ func (p *Policy) findBilled() error {
 		}
 	}
 	for _, m := range p.Meters {
-		if m.Sells() && m != p.Billed {
+		if m.IsBilled = m == p.Billed; m.Sells() && !m.IsBilled {
 			return fmt.Errorf("overage and rollover belong on one limit, the calendar limit with the longest period: that is %q, not %q",
 				p.Billed.Limit, m.Limit)
 		}

@@ -102,7 +102,8 @@ func (l *Limit) checkCalendar() error {
 // Meter is a checked Limit, ready to count with.
 type Meter struct {
 	Limit
-	zone *time.Location
+	zone     *time.Location
+	IsBilled bool // it is the Billed of its Policy
 }
 
 // NewMeter checks a limit, and loads its zone.

@@ -42,6 +42,10 @@ func (d *Decoder) Read(body []byte, at time.Duration, s *State) error {
 			all.Plan, all.Timed = d.readPlan(&section), d.readPlan(&section)
 		case holdSection:
 			s.Register().Hold(section.hold())
+		case creditSection:
+			s.OpenAccount().PutCredit(section.credit())
+		case billSection:
+			d.readBill(&section, s)
 		}
 		if section.err != nil {
 			r.rest, r.err = nil, section.err
@@ -118,6 +122,10 @@ func (d *Decoder) readLimit(outer *reader) *spec.Limit {
 		switch l.Kind {
 		case spec.Calendar:
 			l.Unit, l.From, l.Zone = spec.Unit(r.byte()), r.number(), string(r.text(spec.MaxNameBytes))
+			if len(r.rest) > 0 {
+				l = l.Spanning(r.number())
+				l.Overage, l.Rollover = r.number(), r.number()
+			}
 		case spec.Token:
 			l.Per, l.Burst = time.Duration(r.round()), r.number()
 		default:

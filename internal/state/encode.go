@@ -14,6 +14,8 @@ const (
 	counterSection = iota + 1
 	registersSection
 	holdSection
+	creditSection
+	billSection
 )
 
 // A counter, and each of its cells, begins with flags that say which of its rare fields follow.
@@ -47,6 +49,9 @@ func (s *State) append(buf []byte, at time.Duration) []byte {
 		buf, start = begin(buf, holdSection)
 		buf = appendNumber(appendNumber(append(buf, byte(h.Kind)), h.Stamp), h.Offences)
 		buf = end(appendInstant(appendInstant(buf, h.Until, at), h.Forgiven, at), start)
+	}
+	if r.Account != nil {
+		buf = r.Account.append(buf)
 	}
 	return buf
 }
@@ -101,6 +106,9 @@ func appendLimit(buf []byte, l *spec.Limit) []byte {
 	switch buf = appendNumber(append(buf, byte(l.Kind)), l.N); l.Kind {
 	case spec.Calendar:
 		buf = append(appendNumber(appendNumber(append(buf, byte(l.Unit)), l.From), len(l.Zone)), l.Zone...)
+		if l.Every != 0 || l.Sells() {
+			buf = appendNumber(appendNumber(appendNumber(buf, l.Units()), l.Overage), l.Rollover)
+		}
 	case spec.Token:
 		buf = appendNumber(appendRound(buf, l.Per), l.Burst)
 	default:

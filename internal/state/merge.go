@@ -23,7 +23,9 @@ func (s *State) Merge(theirs *State) {
 	}
 	for i := range theirs.Counters {
 		if c := &theirs.Counters[i]; len(s.Counters) < MaxMergedCounters || s.Find(c.Limit, c.Grants) != nil {
-			s.Open(c.Limit, c.Grants).merge(c)
+			ours := s.Open(c.Limit, c.Grants)
+			s.keepLimits(ours, c)
+			ours.merge(c)
 		}
 	}
 	if s.Registers != nil {
@@ -70,7 +72,7 @@ func (s *State) rehome(p *Plan) {
 	timed := &s.Registers.Timed
 	for _, m := range p.Limits.Meters {
 		for i := 0; i < len(s.Counters) && m.Kind == spec.Calendar; i++ {
-			if c := &s.Counters[i]; c.Grants || c.Limit.Unit != m.Unit || c.Limit.SharesCounter(&m.Limit) ||
+			if c := &s.Counters[i]; c.Grants || c.Limit.Unit != m.Unit || c.Limit.Every != m.Every || c.Limit.SharesCounter(&m.Limit) ||
 				p.Limits.Counts(c.Limit) || p != timed && timed.Limits.Counts(c.Limit) {
 				continue
 			}
@@ -82,7 +84,9 @@ func (s *State) rehome(p *Plan) {
 				}
 				s.Counters[i].Cells = slices.Delete(s.Counters[i].Cells, j, j+1)
 				_, end := m.Span(int64(cell.Window))
-				if _, next := m.Span(end); cell.Keep > 0 {
+				if _, next := m.Span(end); s.Counters[i].IsPeriod(&cell) {
+					cell.Keep = PeriodKept(&m.Limit)
+				} else if cell.Keep > 0 {
 					cell.Keep = time.Duration(next - end)
 				}
 				cell.At = time.Duration(end)

@@ -37,6 +37,8 @@ type Now struct {
 	Writer uint64
 	Stamp  Stamp // later than the Clock of the key that is being changed
 	Alone  bool  // the key has no copies, so nothing is kept only to overrule one
+	// Fallback means that the writer is no primary, and may lack any of the key's state.
+	Fallback bool
 	// AsIssued means that a change by hand keeps the date that its caller gave it, even behind others.
 	AsIssued bool
 }

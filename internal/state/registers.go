@@ -29,6 +29,7 @@ type Registers struct {
 	Holds                     []Hold
 	// Timed lies over Plan while it lasts, unless Plan was set later.
 	Plan, Timed Plan
+	Account     *Account // nil unless it has credits or bills
 }
 
 // Plan is limits that a key has as its own.
@@ -141,6 +142,12 @@ func (r *Registers) merge(theirs *Registers) {
 	r.Unpaused.Merge(theirs.Unpaused)
 	r.Plan.Merge(theirs.Plan)
 	r.Timed.Merge(theirs.Timed)
+	if theirs.Account != nil {
+		if r.Account == nil {
+			r.Account = &Account{}
+		}
+		r.Account.merge(theirs.Account)
+	}
 	r.Lift()
 	for _, h := range theirs.Holds {
 		r.Hold(h)

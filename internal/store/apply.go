@@ -23,6 +23,10 @@ func (sh *shard) apply(pt *part, c *Call, s *state.State, ch *charge, now state.
 		c.Verdict.Changed, err = sh.correct(pt, c, s, ch, now)
 		return err
 	}
+	if c.Op.OnCredit() {
+		c.Verdict.Changed, err = changeCredit(c, s, now)
+		return err
+	}
 	if err := sh.open(pt, c, ch, now); err != nil {
 		return err
 	}
@@ -70,6 +74,13 @@ func mix(a, b uint64) uint64 {
 	return xxhash.Sum64(both[:])
 }
 
+func changeCredit(c *Call, s *state.State, now state.Now) (changed bool, err error) {
+	if c.Op == OpVoidCredit {
+		return rule.VoidCredit(s, c.More.Credit, now)
+	}
+	return rule.AddCredit(s, c.Policy, c.More.Credit, c.More.Amount, c.More.Until, now)
+}
+
 func changeByHand(c *Call, s *state.State, ch *state.Charge, now state.Now) error {
 	p, m := c.Policy, c.More
 	switch {
@@ -97,9 +108,9 @@ func changeByHand(c *Call, s *state.State, ch *state.Charge, now state.Now) erro
 	case OpUnpause:
 		rule.Unpause(s, p, m.Issued, now)
 	case OpSetLimits:
-		rule.SetLimits(s, m.Limits, c.For, m.Issued, now)
+		rule.SetLimits(s, p, m.Limits, c.For, m.Issued, now)
 	case OpClearLimits:
-		rule.ClearLimits(s, m.Issued, now)
+		rule.ClearLimits(s, p, m.Issued, now)
 	}
 	return nil
 }

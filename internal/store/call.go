@@ -40,16 +40,18 @@ const (
 	OpUnpause
 	OpSetLimits
 	OpClearLimits
-	OpAddCredit
-	OpVoidCredit
 
 	// These are for a whole partition. The Call's Key is the key to list after, and may be empty.
 	OpLocks
 	OpKeys
 	OpTop
-	OpPeriods
 	OpDump  // read a page of its keys, as records
 	OpMerge // merge records into it
+	OpPeriods
+
+	// These are changes by hand too. A credit's ID makes them safe to repeat.
+	OpAddCredit
+	OpVoidCredit
 	opEnd
 )
 
@@ -63,10 +65,13 @@ func (op Op) Admits() bool { return op == OpAllow || op == OpWait }
 func (op Op) Corrects() bool { return op >= OpSettle && op <= OpGiveBack }
 
 // ByHand reports whether the operation is a change by hand.
-func (op Op) ByHand() bool { return op >= OpCharge && op <= OpVoidCredit }
+func (op Op) ByHand() bool { return op >= OpCharge && op <= OpClearLimits || op.OnCredit() }
+
+// OnCredit reports whether the operation adds or voids a credit.
+func (op Op) OnCredit() bool { return op == OpAddCredit || op == OpVoidCredit }
 
 // OnPartition reports whether the operation is for a whole partition.
-func (op Op) OnPartition() bool { return op >= OpLocks }
+func (op Op) OnPartition() bool { return op >= OpLocks && op <= OpPeriods }
 
 // Call is one operation and its answer. The same value goes from the limiter to the store, on
 // this member or on the key's primary. Any call may be made again when its answer is lost.
@@ -186,7 +191,7 @@ func (c *Call) Check() error {
 		return spec.Invalid("call", "it lacks its limits")
 	case c.Op.OnPartition() && c.Key == "":
 		return nil
-	case c.Op == OpAddCredit || c.Op == OpVoidCredit:
+	case c.Op.OnCredit():
 		return cmp.Or(CheckCreditID(m.Credit), spec.CheckKey(c.Key))
 	}
 	return spec.CheckKey(c.Key)

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"strings"
 
 	"github.com/ringfence/ringfence/internal/rule"
 	"github.com/ringfence/ringfence/internal/state"
@@ -51,7 +52,7 @@ func (s *Store) FallBack(c *Call, force bool) (pending Pending, err error) {
 	if pt.fallback == 0 {
 		pt.fallback = s.newWriter()
 	}
-	now.Writer, c.Ask.Force = pt.fallback, force
+	now.Writer, now.Fallback, c.Ask.Force = pt.fallback, true, force
 	if pending, err = sh.answer(pt, c, id, now); !c.Policy.Durable {
 		pending = Pending{}
 	}
@@ -166,6 +167,18 @@ func (sh *shard) keep(pt *part, e *entry, secret uint64, policy, key string, s *
 		sh.save(pt, e, g, s, false)
 		g.barren = g.barren && s.Registers == nil
 	}
+	if s.Account() != nil && pt.leads && !pt.Incomplete && !now.Fallback {
+		sh.notify(pt, e, s, now)
+	}
 	sh.noteKey(pt, e, now)
 	return true
+}
+
+// notify tells of the thresholds that a key has reached. A state with an account is kept as it is, so the note of them is too.
+func (sh *shard) notify(pt *part, e *entry, s *state.State, now state.Now) {
+	for _, t := range rule.NewThresholds(s, now) {
+		if tell := sh.store.cfg.OnThreshold; tell != nil {
+			tell(Threshold{sh.groupOf(e).policy, strings.Clone(pt.key(e)), t})
+		}
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"log/slog"
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -22,14 +23,18 @@ func FuzzMerge(f *testing.F) {
 			"90/month", "90/h", "90/h sliding", "90/h burst 90", "90 concurrent ttl 1h"),
 		newPolicy(f, spec.PolicySpec{}, "90/h"),
 		newPolicy(f, spec.PolicySpec{}, "90/s paced"),
+		newPolicy(f, spec.PolicySpec{Durable: true, NotifyAt: []int{50}}, "4/month overage 5 rollover 6"),
 	}
 	own := newPolicy(f, spec.PolicySpec{}, "90/month from 2026-01-15")
 	for _, p := range policies {
 		r := newRig(f, Config{MaxKeys: 10}).lead()
 		r.policy = p
 		a := r.do(r.once("k", "id", 5)).Verdict.Admission
-		for op := OpSettle; op <= OpClearLimits; op++ {
-			_, _ = r.run(Call{Op: op, Key: "k", For: day, More: &More{Admission: a, Amount: 7, Limits: p}})
+		for op := OpSettle; op.Known(); op++ {
+			if op.OnPartition() {
+				continue
+			}
+			_, _ = r.run(Call{Op: op, Key: "k", For: day, More: &More{Admission: a, Amount: 7, Limits: p, Credit: "pay", Until: math.MaxInt64}})
 			first, rest, _ := state.Next(r.snapshot().records)
 			_, _, key, _ := first.Key()
 			charge, _ := r.parts[somePartition].ids.get(r.seed, a.ID)
@@ -52,12 +57,15 @@ func FuzzMerge(f *testing.F) {
 		}
 		for _, r.policy = range policies {
 			_, _ = r.run(r.once("k", "id", 5))
-			for op := OpAllow; op < OpMerge; op++ {
-				more := &More{Admission: a, Amount: 3, Limits: r.policy}
+			for op := OpAllow; op.Known(); op++ {
+				more := &More{Admission: a, Amount: 3, Limits: r.policy, Credit: "again"}
+				if op == OpAddCredit {
+					more.Until = math.MaxInt64
+				}
 				if op == OpSetLimits {
 					more.Limits = own
 				}
-				if op == OpWait || op == OpReset && r.policy != policies[2] {
+				if op == OpWait || op == OpMerge || op == OpReset && r.policy != policies[2] {
 					continue
 				}
 				result, err := r.run(Call{Op: op, Key: "k", Partition: somePartition, Ask: rule.Ask{Cost: 1, Lease: 1}, For: time.Second, More: more})

@@ -94,6 +94,8 @@ func (sh *shard) list(pt *part, c *Call, now state.Now) *Detail {
 		switch s := sh.load(e, &sh.seen); c.Op {
 		case OpLocks:
 			return 0, rule.HoldsOf(s, c.Policy, now).LockedFor > 0
+		case OpPeriods:
+			return 0, rule.MayHavePeriods(s, c.More.Until, now)
 		case OpTop:
 			used := usedOf(c.More.Limits.Meters[0], c.Policy, s, now)
 			return used, used >= max(c.More.Amount, 1)
@@ -109,7 +111,12 @@ func (sh *shard) list(pt *part, c *Call, now state.Now) *Detail {
 			d.Truncated = true
 			break
 		}
-		l := Listed{strings.Clone(f.key), f.rank, status(sh.load(f.entry, &sh.seen), c.Policy, now)}
+		l := Listed{Key: strings.Clone(f.key), Rank: f.rank}
+		if s := sh.load(f.entry, &sh.seen); c.Op == OpPeriods {
+			l.Periods = rule.PeriodsOf(s, c.More.Until, now)
+		} else {
+			l.Status = status(s, c.Policy, now)
+		}
 		if line := sh.lineOf(pt, f.entry); line != nil {
 			l.Waiting = line.Len()
 		}
@@ -123,7 +130,9 @@ func (sh *shard) list(pt *part, c *Call, now state.Now) *Detail {
 func usedOf(limit *spec.Meter, p *spec.Policy, s *state.State, now state.Now) int64 {
 	if limit.Kind == spec.Calendar && limit.From == 0 {
 		meters := rule.LimitsOf(s, p, now).Charged
-		if i := slices.IndexFunc(meters, func(m *spec.Meter) bool { return m.From != 0 && m.Unit == limit.Unit && m.Zone == limit.Zone }); i >= 0 {
+		if i := slices.IndexFunc(meters, func(m *spec.Meter) bool {
+			return m.From != 0 && m.Unit == limit.Unit && m.Every == limit.Every && m.Zone == limit.Zone
+		}); i >= 0 {
 			limit = meters[i]
 		}
 	}

@@ -36,6 +36,12 @@ type Lock struct {
 	Earned      bool
 }
 
+// Threshold is one that a key has reached.
+type Threshold struct {
+	Policy, Key string
+	rule.Threshold
+}
+
 // OwnLimits are the limits that a key was given in place of its policy's.
 type OwnLimits struct {
 	Limits []spec.Limit // in a Status, those that are displaced and still billed follow
@@ -73,7 +79,19 @@ type Listed struct {
 func (l *Listed) Bytes() int { return len(l.Key) + l.Status.Bytes() }
 
 // Bytes is about how much room st takes on the wire.
-func (st *Status) Bytes() int { return recordBytes*(1+len(st.Usage)) + st.Own.Bytes() }
+func (st *Status) Bytes() int {
+	n := recordBytes*(1+len(st.Usage)) + st.Own.Bytes()
+	for i := range st.Credits {
+		n += recordBytes + len(st.Credits[i].ID)
+	}
+	for i := range st.Periods {
+		n += recordBytes + len(st.Periods[i].Limit.Zone)
+	}
+	if st.Current != nil {
+		n += recordBytes + len(st.Current.Limit.Zone)
+	}
+	return n
+}
 
 // Bytes is about how much room o takes on the wire. It may be nil.
 func (o *OwnLimits) Bytes() (n int) {
@@ -85,7 +103,7 @@ func (o *OwnLimits) Bytes() (n int) {
 
 func status(s *state.State, p *spec.Policy, now state.Now) Status {
 	h, limits := rule.HoldsOf(s, p, now), rule.LimitsOf(s, p, now)
-	st := Status{LockedFor: h.LockedFor, PausedFor: h.PausedFor, LockedByHand: h.LockedByHand, Offences: h.Offences}
+	st := Status{LockedFor: h.LockedFor, PausedFor: h.PausedFor, LockedByHand: h.LockedByHand, Offences: h.Offences, Statement: rule.StatementOf(s, now)}
 	if limits.Own != nil {
 		st.Own = &OwnLimits{For: limits.OwnFor}
 	}

@@ -42,11 +42,12 @@ type Config struct {
 	// CommitTimeout is how long a change may take to become safe.
 	CommitTimeout time.Duration
 
-	Clock  func() state.Now // nil: the system's
-	Rand   func() uint64    // nil: math/rand's
-	OnLock func(Lock)       // a lock began or grew; called with no lock held
-	OnOwed func()           // the outbox has something in it; called under a lock
-	Logger *slog.Logger     // told of what is lost, at most once a minute; may be nil
+	Clock       func() state.Now // nil: the system's
+	Rand        func() uint64    // nil: math/rand's
+	OnLock      func(Lock)       // a lock began or grew; called with no lock held
+	OnThreshold func(Threshold)  // called under a lock, by a key's primary
+	OnOwed      func()           // the outbox has something in it; called under a lock
+	Logger      *slog.Logger     // told of what is lost, at most once a minute; may be nil
 }
 
 // Store is safe for concurrent use.

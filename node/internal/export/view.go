@@ -17,6 +17,8 @@ type view struct {
 	Head
 	Usage     []counter `json:"usage,omitempty"`
 	Grants    []counter `json:"grants,omitempty"`
+	Credits   []credit  `json:"credits,omitempty"`
+	Bills     []bill    `json:"bills,omitempty"`
 	Plan      plan      `json:"plan,omitzero"`
 	TimedPlan plan      `json:"timed_plan,omitzero"`
 	Holds     []hold    `json:"holds,omitempty"`
@@ -95,6 +97,9 @@ func viewOf(s *state.State, now state.Now) (v view) {
 		for _, h := range r.Holds {
 			v.Holds = append(v.Holds, hold{holdKinds()[h.Kind], TimeOf(h.Until, now), TimeOf(h.Forgiven, now), h.Offences, Time(h.Stamp)})
 		}
+		if r.Account != nil {
+			v.showAccount(r.Account)
+		}
 	}
 	return v
 }
@@ -128,7 +133,7 @@ func readView(f *File, text []byte, s *state.State) (Head, error) {
 		*s.Register() = r
 	}
 	s.Clock = max(s.Clock, s.Latest())
-	return v.Head, nil
+	return v.Head, v.readAccount(s, f)
 }
 
 func appendCounter(list []counter, c *state.Counter, now state.Now) []counter {

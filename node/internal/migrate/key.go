@@ -181,15 +181,25 @@ func (k *key) convert(s *state.State, f *export.File) error {
 	if err := k.addRegisters(s, f); err != nil {
 		return err
 	}
+	var longest time.Duration
+	for i := range k.Ledgers {
+		longest = max(longest, k.Ledgers[i].Limit.Nominal())
+	}
 	for i := range k.Ledgers {
 		l := &k.Ledgers[i]
 		if l.Limit.Kind != spec.Calendar || l.Ends == 0 || l.KeptUntil <= l.Ends {
 			return errors.New("a ledger needs a calendar limit, ends, and a kept_until that is later")
 		}
-		c := s.Open(&l.Limit.Limit, false)
+		c, keep := s.Open(&l.Limit.Limit, false), time.Duration(l.KeptUntil-l.Ends)
+		// The ledgers of the longest limit become periods, each with the quota that it had.
+		if l.Limit.Nominal() == longest {
+			if keep = state.PeriodKept(c.Limit); *c.Limit != l.Limit.Limit {
+				s.OpenAccount().OpenBill(&l.Limit.Limit, int64(l.Ends))
+			}
+		}
 		put := func(writer uint64, seq wall, units int64) {
 			window := rule.ImportedWindow(c.Limit, 0, int64(l.Ends))
-			c.Put(state.Cell{Window: window, Writer: writer, Seq: state.Stamp(seq), Units: units, At: time.Duration(l.Ends), Keep: time.Duration(l.KeptUntil - l.Ends)})
+			c.Put(state.Cell{Window: window, Writer: writer, Seq: state.Stamp(seq), Units: units, At: time.Duration(l.Ends), Keep: keep})
 		}
 		if l.SetAt != 0 {
 			put(writerOf(0, l.Ends), spec.Plus(l.SetAt, 1), l.SetTo)

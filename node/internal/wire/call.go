@@ -50,6 +50,7 @@ func (w *CallWriter) Write(m *pb.Call, id uint64, p *Policy, c *store.Call) {
 	m.More = &pb.Arguments{
 		Brief: more.Brief, Own: more.Own, Issued: more.Issued, Amount: more.Amount, After: []byte(more.After),
 		Records: bytes.Clone(more.Records), Whole: more.Whole, AllTries: more.AllTries, AsIssued: more.Dating == store.AsIssued,
+		Credit: []byte(more.Credit), Until: more.Until,
 	}
 	if c.HasID() {
 		m.More.Id = bytes.Clone(more.ID[:])
@@ -66,7 +67,7 @@ func (w *CallWriter) Write(m *pb.Call, id uint64, p *Policy, c *store.Call) {
 func CallBytes(p *Policy, c *store.Call) int {
 	n := len(p.Encoded) + len(c.Key) + len(c.Class)
 	if c.More != nil {
-		n += len(c.More.Records) + len(c.More.After)
+		n += len(c.More.Records) + len(c.More.After) + len(c.More.Credit)
 		if c.More.Limits != nil {
 			n += (&store.OwnLimits{Limits: c.More.Limits.Limits}).Bytes()
 		}
@@ -118,6 +119,7 @@ func (r *CallReader) Read(m *pb.Call, c *store.Call) error {
 
 func readArguments(m *pb.Arguments, c *store.Call) (err error) {
 	c.More = &store.More{Brief: m.Brief, Own: m.Own, Issued: max(m.Issued, 0), Amount: m.Amount, After: view(m.After), Records: m.Records, Whole: m.Whole}
+	c.More.Credit, c.More.Until = view(m.Credit), m.Until
 	if c.More.AllTries, c.More.Dating = m.AllTries, store.IfLatest; m.AsIssued {
 		c.More.Dating = store.AsIssued
 	}

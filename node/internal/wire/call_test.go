@@ -83,6 +83,7 @@ func sampleExchanges(t testing.TB) (all []exchange) {
 	usage := rule.Usage{Used: 1, Remaining: 2, Window: 3, ResetAfter: 4, Granted: 5}
 	status := store.Status{Usage: []rule.Usage{usage, {}, {Previous: 6, Displaced: true}}, Own: own, LockedFor: 7, PausedFor: 8, LockedByHand: true, Offences: 9, Waiting: 10}
 	admission := state.Admission{Receipt: state.Receipt{Writer: 5, Number: 2, Stamp: 32, Wall: 30, Cost: 4}, ID: state.ID{1}, Attempt: 300}
+	selling := newPolicy(t, spec.PolicySpec{Name: "sold", Limits: parse(t, "9/3 months overage 5 rollover 7"), Durable: true, NotifyAt: []int{80, 100}})
 	for op := store.OpAllow; op.Known(); op++ {
 		e := exchange{full, store.Call{Op: op, Key: sampleKey, More: &store.More{Dating: store.IfLatest}}}
 		switch {
@@ -94,6 +95,12 @@ func sampleExchanges(t testing.TB) (all []exchange) {
 			e.Verdict = rule.Verdict{Reason: rule.Limited, Own: true, Meter: 2, RetryAfter: 5, RepeatsFor: 6}
 		case op == store.OpStatus:
 			e.Detail = &store.Detail{Status: &status}
+		case op == store.OpPeriods:
+			period := rule.Period{Limit: selling.Limits[0], Start: 1, End: 2, Included: 3, FromCredit: 4, Overage: 5}
+			statement := rule.Statement{Credits: []rule.Credit{{ID: "pay", Amount: 9, Spent: 8, Expires: 7, Ended: 6, Voided: true}}, Periods: []rule.Period{period}, Current: &period}
+			e.More.Until, e.Detail = 1, &store.Detail{Keys: []store.Listed{{Key: "x", Status: store.Status{Statement: statement}}}}
+		case op.OnCredit():
+			e.policy, e.More = selling, &store.More{ID: state.ID{3}, Credit: "pay", Amount: 9, Until: 10, Dating: store.IfLatest}
 		case op.Corrects():
 			e.More = &store.More{Admission: admission, Amount: 7, Issued: 8, AllTries: true, Dating: store.IfLatest}
 		case op.ByHand():
@@ -215,6 +222,7 @@ func TestBadCalls(t *testing.T) {
 		{"not been sent", store.OpAllow, func(m *pb.Call) { m.PolicyNumber = 1 << 30 }},
 		{"its arguments", store.OpSettle, func(m *pb.Call) { m.More = nil }},
 		{"its arguments", store.OpReset, func(m *pb.Call) { m.More.Id = nil }},
+		{"Credit.ID", store.OpAddCredit, func(m *pb.Call) { m.More.Credit = nil }},
 		{"16 bytes", store.OpReset, func(m *pb.Call) { m.More.Id = m.More.Id[:3] }},
 		{"its limits", store.OpGrant, func(m *pb.Call) { m.More.Limits.Limits = nil }},
 		{"its limits", store.OpSetLimits, func(m *pb.Call) { m.More.Limits = nil }},
@@ -248,6 +256,8 @@ func TestBadReplies(t *testing.T) {
 		{"negative", store.OpStatus, func(m *pb.Reply) { m.Detail.Status.Usage[0].Used = -1 }},
 		{"out of order", store.OpKeys, func(m *pb.Reply) { m.Detail.Keys[0].Key, m.Detail.Truncated = []byte("a"), false }},
 		{"out of order", store.OpDump, func(m *pb.Reply) { m.Detail.Records = sampleRecords("y", "x") }},
+		{"a credit cannot be", store.OpPeriods, func(m *pb.Reply) { m.Detail.Keys[0].Credits[0].Spent = 10 }},
+		{"a period has", store.OpPeriods, func(m *pb.Reply) { m.Detail.Keys[0].Periods[0].Limit = nil }},
 		{"is empty", store.OpLocks, func(m *pb.Reply) { m.Detail.Keys = nil }},
 	} {
 		m := sampleFrame(t).Replies[c.op-1]

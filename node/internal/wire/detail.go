@@ -47,13 +47,15 @@ func readDetail(m *pb.Detail, c *store.Call) (err error) {
 	case store.OpStatus:
 		d.Status = new(store.Status)
 		err = readStatus(m.GetStatus(), c.Policy, d.Status)
-	case store.OpLocks, store.OpKeys, store.OpTop:
+	case store.OpLocks, store.OpKeys, store.OpTop, store.OpPeriods:
 		after := c.Key
 		d.Keys, err = readAll(m.GetKeys(), store.KeysPage, func(m *pb.KeyStatus) (k store.Listed, err error) {
 			if k.Key, k.Rank = string(m.Key), m.Rank; k.Key <= after || len(k.Key) > spec.MaxKeyBytes || k.Rank < 0 {
 				return k, malformed("a page of keys is out of order, or has one that cannot be")
 			}
-			after = k.Key
+			if after = k.Key; c.Op == store.OpPeriods {
+				return k, readStatement(m, &k.Statement)
+			}
 			return k, readStatus(m, c.Policy, &k.Status)
 		})
 	case store.OpDump:
@@ -104,8 +106,9 @@ func writeStatus(m *pb.KeyStatus, st *store.Status) {
 	m.Offences, m.Waiting = uint32(st.Offences), uint32(st.Waiting)
 	m.Usage = writeAll(st.Usage, func(m *pb.Usage, u rule.Usage) {
 		m.Used, m.Remaining, m.Window, m.ResetAfter = u.Used, u.Remaining, int64(u.Window), int64(u.ResetAfter)
-		m.Granted, m.Previous, m.Displaced = u.Granted, u.Previous, u.Displaced
+		m.Granted, m.RolledOver, m.Previous, m.Displaced = u.Granted, u.RolledOver, u.Previous, u.Displaced
 	})
+	writeStatement(m, &st.Statement)
 }
 
 func readStatus(m *pb.KeyStatus, p *spec.Policy, st *store.Status) (err error) {
@@ -118,13 +121,16 @@ func readStatus(m *pb.KeyStatus, p *spec.Policy, st *store.Status) (err error) {
 	st.LockedFor, st.LockedByHand, st.PausedFor = time.Duration(m.LockedFor), m.LockedByHand, time.Duration(m.PausedFor)
 	st.Offences, st.Waiting = int(m.Offences), int(m.Waiting)
 	st.Usage, err = readAll(m.Usage, state.MaxWindows, func(m *pb.Usage) (rule.Usage, error) {
-		if min(m.Used, m.Remaining, m.Window, m.ResetAfter, m.Granted, m.Previous) < 0 {
+		if min(m.Used, m.Remaining, m.Window, m.ResetAfter, m.Granted, m.RolledOver, m.Previous) < 0 {
 			return rule.Usage{}, malformed("a status has a negative figure")
 		}
 		return rule.Usage{
 			Used: m.Used, Remaining: m.Remaining, Window: time.Duration(m.Window), ResetAfter: time.Duration(m.ResetAfter),
-			Granted: m.Granted, Previous: m.Previous, Displaced: m.Displaced,
+			Granted: m.Granted, RolledOver: m.RolledOver, Previous: m.Previous, Displaced: m.Displaced,
 		}, nil
 	})
-	return err
+	if err != nil {
+		return err
+	}
+	return readStatement(m, &st.Statement)
 }

@@ -38,6 +38,9 @@ func NewPolicy(p *spec.Policy) *Policy {
 	for _, class := range slices.Sorted(maps.Keys(p.Weights)) {
 		m.Classes = append(m.Classes, &pb.Class{Name: []byte(class), Weight: int64(p.Weights[class])})
 	}
+	for _, percent := range p.NotifyAt {
+		m.NotifyAt = append(m.NotifyAt, int64(percent))
+	}
 	return &Policy{p, marshal(m)}
 }
 
@@ -69,25 +72,36 @@ func readPolicy(encoded []byte) (*spec.Policy, error) {
 	for _, class := range m.Classes {
 		t.Weights[string(class.Name)] = toInt(class.Weight)
 	}
+	for _, percent := range m.NotifyAt {
+		t.NotifyAt = append(t.NotifyAt, toInt(percent))
+	}
 	return spec.NewPolicy(t)
 }
 
 func writeLimits(limits []spec.Limit, lasts time.Duration) *pb.Limits {
-	return &pb.Limits{Lasts: int64(lasts), Limits: writeAll(limits, func(m *pb.Limit, l spec.Limit) {
-		m.Kind, m.N, m.Per, m.Burst = uint32(l.Kind), l.N, int64(l.Per), l.Burst
-		m.Unit, m.Zone, m.From = uint32(l.Unit), []byte(l.Zone), l.From
-	})}
+	return &pb.Limits{Lasts: int64(lasts), Limits: writeAll(limits, writeLimit)}
+}
+
+func writeLimit(m *pb.Limit, l spec.Limit) {
+	m.Kind, m.N, m.Per, m.Burst = uint32(l.Kind), l.N, int64(l.Per), l.Burst
+	m.Unit, m.Zone, m.From = uint32(l.Unit), []byte(l.Zone), l.From
+	m.Every, m.Overage, m.Rollover = l.Every, l.Overage, l.Rollover
 }
 
 // readLimits leaves checking them to its caller.
 func readLimits(list []*pb.Limit) (limits []spec.Limit) {
 	for _, m := range list {
-		limits = append(limits, spec.Limit{
-			Kind: spec.Kind(toByte(m.Kind)), Unit: spec.Unit(toByte(m.Unit)),
-			N: m.N, Per: time.Duration(m.Per), Burst: m.Burst, Zone: string(m.Zone), From: m.From,
-		})
+		limits = append(limits, readLimit(m))
 	}
 	return limits
+}
+
+func readLimit(m *pb.Limit) spec.Limit {
+	return spec.Limit{
+		Kind: spec.Kind(toByte(m.Kind)), Unit: spec.Unit(toByte(m.Unit)),
+		N: m.N, Per: time.Duration(m.Per), Burst: m.Burst, Zone: string(m.Zone), From: m.From,
+		Overage: m.Overage, Rollover: m.Rollover,
+	}.Spanning(int64(m.Every))
 }
 
 // toByte and toInt saturate, so that a value out of range cannot wrap into a valid one.

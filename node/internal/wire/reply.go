@@ -86,8 +86,8 @@ func WriteReply(m *pb.Reply, id uint64, r *store.Result) {
 	if m.RetryAfter, m.RepeatsFor = int64(v.RetryAfter), int64(v.RepeatsFor); v.Admission.Writer != 0 {
 		m.Admission = v.Admission.Append(m.Admission)
 	}
-	if r.Detail != nil || v.Usage.Granted != 0 || v.Leased != 0 || r.Refusal != store.NotRefused {
-		m.Detail = &pb.Detail{Granted: v.Usage.Granted, Leased: v.Leased, LeasedFor: int64(v.LeasedFor), Refusal: uint32(r.Refusal)}
+	if r.Detail != nil || v.Usage.Granted != 0 || v.Usage.RolledOver != 0 || v.Leased != 0 || r.Refusal != store.NotRefused {
+		m.Detail = &pb.Detail{Granted: v.Usage.Granted, RolledOver: v.Usage.RolledOver, Leased: v.Leased, LeasedFor: int64(v.LeasedFor), Refusal: uint32(r.Refusal)}
 		writeDetail(m.Detail, r.Detail)
 	}
 }
@@ -115,13 +115,13 @@ func readVerdict(m *pb.Reply, c *store.Call) error {
 		if v.Own = own != nil; v.Own {
 			c.Detail, limits = &store.Detail{Own: own}, own.Limits
 		}
-		c.Refusal, v.Usage.Granted = store.Refusal(toByte(d.Refusal)), d.Granted
+		c.Refusal, v.Usage.Granted, v.Usage.RolledOver = store.Refusal(toByte(d.Refusal)), d.Granted, d.RolledOver
 		v.Leased, v.LeasedFor = d.Leased, time.Duration(d.LeasedFor)
 	}
 	switch {
 	case m.Reason > uint32(rule.TooCostly) || m.Meter < rule.NoMeter || int(m.Meter) >= len(limits):
 		return malformed("a verdict has an unknown reason or limit")
-	case min(m.Used, m.Remaining, m.Window, m.ResetAfter, m.RetryAfter, m.RepeatsFor, v.Leased, v.Usage.Granted) < 0:
+	case min(m.Used, m.Remaining, m.Window, m.ResetAfter, m.RetryAfter, m.RepeatsFor, v.Leased, v.Usage.Granted, v.Usage.RolledOver) < 0:
 		return malformed("a verdict has a negative figure")
 	case v.Leased > c.Ask.Lease || v.LeasedFor > rule.MaxLease:
 		return malformed("a lease is larger than was asked for")

@@ -719,6 +719,8 @@ type Arguments struct {
 	Whole         bool                   `protobuf:"varint,9,opt,name=whole,proto3" json:"whole,omitempty"`
 	AllTries      bool                   `protobuf:"varint,10,opt,name=all_tries,json=allTries,proto3" json:"all_tries,omitempty"`
 	AsIssued      bool                   `protobuf:"varint,11,opt,name=as_issued,json=asIssued,proto3" json:"as_issued,omitempty"`
+	Credit        []byte                 `protobuf:"bytes,12,opt,name=credit,proto3" json:"credit,omitempty"`
+	Until         int64                  `protobuf:"varint,13,opt,name=until,proto3" json:"until,omitempty"`
 	Own           bool                   `protobuf:"varint,15,opt,name=own,proto3" json:"own,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -829,6 +831,20 @@ func (x *Arguments) GetAsIssued() bool {
 		return x.AsIssued
 	}
 	return false
+}
+
+func (x *Arguments) GetCredit() []byte {
+	if x != nil {
+		return x.Credit
+	}
+	return nil
+}
+
+func (x *Arguments) GetUntil() int64 {
+	if x != nil {
+		return x.Until
+	}
+	return 0
 }
 
 func (x *Arguments) GetOwn() bool {
@@ -1015,6 +1031,7 @@ type Detail struct {
 	Keys          []*KeyStatus           `protobuf:"bytes,7,rep,name=keys,proto3" json:"keys,omitempty"`
 	Records       []byte                 `protobuf:"bytes,8,opt,name=records,proto3" json:"records,omitempty"`
 	Truncated     bool                   `protobuf:"varint,9,opt,name=truncated,proto3" json:"truncated,omitempty"`
+	RolledOver    int64                  `protobuf:"varint,10,opt,name=rolled_over,json=rolledOver,proto3" json:"rolled_over,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1112,6 +1129,13 @@ func (x *Detail) GetTruncated() bool {
 	return false
 }
 
+func (x *Detail) GetRolledOver() int64 {
+	if x != nil {
+		return x.RolledOver
+	}
+	return 0
+}
+
 type Limits struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Limits        []*Limit               `protobuf:"bytes,1,rep,name=limits,proto3" json:"limits,omitempty"`
@@ -1175,6 +1199,9 @@ type KeyStatus struct {
 	PausedFor     int64                  `protobuf:"varint,7,opt,name=paused_for,json=pausedFor,proto3" json:"paused_for,omitempty"`
 	Offences      uint32                 `protobuf:"varint,8,opt,name=offences,proto3" json:"offences,omitempty"`
 	Waiting       uint32                 `protobuf:"varint,9,opt,name=waiting,proto3" json:"waiting,omitempty"`
+	Credits       []*Credit              `protobuf:"bytes,10,rep,name=credits,proto3" json:"credits,omitempty"`
+	Periods       []*Period              `protobuf:"bytes,11,rep,name=periods,proto3" json:"periods,omitempty"`
+	Current       *Period                `protobuf:"bytes,12,opt,name=current,proto3" json:"current,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1272,6 +1299,196 @@ func (x *KeyStatus) GetWaiting() uint32 {
 	return 0
 }
 
+func (x *KeyStatus) GetCredits() []*Credit {
+	if x != nil {
+		return x.Credits
+	}
+	return nil
+}
+
+func (x *KeyStatus) GetPeriods() []*Period {
+	if x != nil {
+		return x.Periods
+	}
+	return nil
+}
+
+func (x *KeyStatus) GetCurrent() *Period {
+	if x != nil {
+		return x.Current
+	}
+	return nil
+}
+
+// Credit and Period mirror those of package rule. Their times are Unix times.
+type Credit struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            []byte                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Amount        int64                  `protobuf:"varint,2,opt,name=amount,proto3" json:"amount,omitempty"`
+	Spent         int64                  `protobuf:"varint,3,opt,name=spent,proto3" json:"spent,omitempty"`
+	Expires       int64                  `protobuf:"varint,4,opt,name=expires,proto3" json:"expires,omitempty"`
+	Ended         int64                  `protobuf:"varint,5,opt,name=ended,proto3" json:"ended,omitempty"`
+	Voided        bool                   `protobuf:"varint,6,opt,name=voided,proto3" json:"voided,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Credit) Reset() {
+	*x = Credit{}
+	mi := &file_ringfence_peer_v2_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Credit) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Credit) ProtoMessage() {}
+
+func (x *Credit) ProtoReflect() protoreflect.Message {
+	mi := &file_ringfence_peer_v2_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Credit.ProtoReflect.Descriptor instead.
+func (*Credit) Descriptor() ([]byte, []int) {
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Credit) GetId() []byte {
+	if x != nil {
+		return x.Id
+	}
+	return nil
+}
+
+func (x *Credit) GetAmount() int64 {
+	if x != nil {
+		return x.Amount
+	}
+	return 0
+}
+
+func (x *Credit) GetSpent() int64 {
+	if x != nil {
+		return x.Spent
+	}
+	return 0
+}
+
+func (x *Credit) GetExpires() int64 {
+	if x != nil {
+		return x.Expires
+	}
+	return 0
+}
+
+func (x *Credit) GetEnded() int64 {
+	if x != nil {
+		return x.Ended
+	}
+	return 0
+}
+
+func (x *Credit) GetVoided() bool {
+	if x != nil {
+		return x.Voided
+	}
+	return false
+}
+
+type Period struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Limit         *Limit                 `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
+	Start         int64                  `protobuf:"fixed64,2,opt,name=start,proto3" json:"start,omitempty"`
+	End           int64                  `protobuf:"fixed64,3,opt,name=end,proto3" json:"end,omitempty"`
+	Included      int64                  `protobuf:"varint,4,opt,name=included,proto3" json:"included,omitempty"`
+	FromCredit    int64                  `protobuf:"varint,5,opt,name=from_credit,json=fromCredit,proto3" json:"from_credit,omitempty"`
+	Overage       int64                  `protobuf:"varint,6,opt,name=overage,proto3" json:"overage,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Period) Reset() {
+	*x = Period{}
+	mi := &file_ringfence_peer_v2_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Period) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Period) ProtoMessage() {}
+
+func (x *Period) ProtoReflect() protoreflect.Message {
+	mi := &file_ringfence_peer_v2_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Period.ProtoReflect.Descriptor instead.
+func (*Period) Descriptor() ([]byte, []int) {
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Period) GetLimit() *Limit {
+	if x != nil {
+		return x.Limit
+	}
+	return nil
+}
+
+func (x *Period) GetStart() int64 {
+	if x != nil {
+		return x.Start
+	}
+	return 0
+}
+
+func (x *Period) GetEnd() int64 {
+	if x != nil {
+		return x.End
+	}
+	return 0
+}
+
+func (x *Period) GetIncluded() int64 {
+	if x != nil {
+		return x.Included
+	}
+	return 0
+}
+
+func (x *Period) GetFromCredit() int64 {
+	if x != nil {
+		return x.FromCredit
+	}
+	return 0
+}
+
+func (x *Period) GetOverage() int64 {
+	if x != nil {
+		return x.Overage
+	}
+	return 0
+}
+
 type Usage struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Used          int64                  `protobuf:"varint,1,opt,name=used,proto3" json:"used,omitempty"`
@@ -1281,13 +1498,14 @@ type Usage struct {
 	Granted       int64                  `protobuf:"varint,5,opt,name=granted,proto3" json:"granted,omitempty"`
 	Previous      int64                  `protobuf:"varint,6,opt,name=previous,proto3" json:"previous,omitempty"`
 	Displaced     bool                   `protobuf:"varint,7,opt,name=displaced,proto3" json:"displaced,omitempty"`
+	RolledOver    int64                  `protobuf:"varint,8,opt,name=rolled_over,json=rolledOver,proto3" json:"rolled_over,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[11]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1299,7 +1517,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[11]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1312,7 +1530,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{11}
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Usage) GetUsed() int64 {
@@ -1364,6 +1582,13 @@ func (x *Usage) GetDisplaced() bool {
 	return false
 }
 
+func (x *Usage) GetRolledOver() int64 {
+	if x != nil {
+		return x.RolledOver
+	}
+	return 0
+}
+
 type Policy struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          []byte                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -1379,13 +1604,14 @@ type Policy struct {
 	Lease         bool                   `protobuf:"varint,11,opt,name=lease,proto3" json:"lease,omitempty"`
 	DryRun        bool                   `protobuf:"varint,12,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
 	Durable       bool                   `protobuf:"varint,13,opt,name=durable,proto3" json:"durable,omitempty"`
+	NotifyAt      []int64                `protobuf:"varint,14,rep,packed,name=notify_at,json=notifyAt,proto3" json:"notify_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Policy) Reset() {
 	*x = Policy{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[12]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1397,7 +1623,7 @@ func (x *Policy) String() string {
 func (*Policy) ProtoMessage() {}
 
 func (x *Policy) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[12]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1410,7 +1636,7 @@ func (x *Policy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Policy.ProtoReflect.Descriptor instead.
 func (*Policy) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{12}
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Policy) GetName() []byte {
@@ -1504,6 +1730,13 @@ func (x *Policy) GetDurable() bool {
 	return false
 }
 
+func (x *Policy) GetNotifyAt() []int64 {
+	if x != nil {
+		return x.NotifyAt
+	}
+	return nil
+}
+
 type Limit struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Kind          uint32                 `protobuf:"varint,1,opt,name=kind,proto3" json:"kind,omitempty"`
@@ -1513,13 +1746,16 @@ type Limit struct {
 	Unit          uint32                 `protobuf:"varint,5,opt,name=unit,proto3" json:"unit,omitempty"`
 	Zone          []byte                 `protobuf:"bytes,6,opt,name=zone,proto3" json:"zone,omitempty"`
 	From          int64                  `protobuf:"varint,7,opt,name=from,proto3" json:"from,omitempty"`
+	Every         int32                  `protobuf:"varint,8,opt,name=every,proto3" json:"every,omitempty"` // 0 for one
+	Overage       int64                  `protobuf:"varint,9,opt,name=overage,proto3" json:"overage,omitempty"`
+	Rollover      int64                  `protobuf:"varint,10,opt,name=rollover,proto3" json:"rollover,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Limit) Reset() {
 	*x = Limit{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[13]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1531,7 +1767,7 @@ func (x *Limit) String() string {
 func (*Limit) ProtoMessage() {}
 
 func (x *Limit) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[13]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1544,7 +1780,7 @@ func (x *Limit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limit.ProtoReflect.Descriptor instead.
 func (*Limit) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{13}
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Limit) GetKind() uint32 {
@@ -1596,6 +1832,27 @@ func (x *Limit) GetFrom() int64 {
 	return 0
 }
 
+func (x *Limit) GetEvery() int32 {
+	if x != nil {
+		return x.Every
+	}
+	return 0
+}
+
+func (x *Limit) GetOverage() int64 {
+	if x != nil {
+		return x.Overage
+	}
+	return 0
+}
+
+func (x *Limit) GetRollover() int64 {
+	if x != nil {
+		return x.Rollover
+	}
+	return 0
+}
+
 type Class struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          []byte                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -1606,7 +1863,7 @@ type Class struct {
 
 func (x *Class) Reset() {
 	*x = Class{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[14]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1618,7 +1875,7 @@ func (x *Class) String() string {
 func (*Class) ProtoMessage() {}
 
 func (x *Class) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[14]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1631,7 +1888,7 @@ func (x *Class) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Class.ProtoReflect.Descriptor instead.
 func (*Class) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{14}
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Class) GetName() []byte {
@@ -1662,7 +1919,7 @@ type LeadershipRequest struct {
 
 func (x *LeadershipRequest) Reset() {
 	*x = LeadershipRequest{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[15]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1674,7 +1931,7 @@ func (x *LeadershipRequest) String() string {
 func (*LeadershipRequest) ProtoMessage() {}
 
 func (x *LeadershipRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[15]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1687,7 +1944,7 @@ func (x *LeadershipRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeadershipRequest.ProtoReflect.Descriptor instead.
 func (*LeadershipRequest) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{15}
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *LeadershipRequest) GetSeq() uint64 {
@@ -1748,7 +2005,7 @@ type LeadershipResponse struct {
 
 func (x *LeadershipResponse) Reset() {
 	*x = LeadershipResponse{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[16]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1760,7 +2017,7 @@ func (x *LeadershipResponse) String() string {
 func (*LeadershipResponse) ProtoMessage() {}
 
 func (x *LeadershipResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[16]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1773,7 +2030,7 @@ func (x *LeadershipResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeadershipResponse.ProtoReflect.Descriptor instead.
 func (*LeadershipResponse) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{16}
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *LeadershipResponse) GetSeq() uint64 {
@@ -1846,7 +2103,7 @@ type Directories struct {
 
 func (x *Directories) Reset() {
 	*x = Directories{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[17]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1858,7 +2115,7 @@ func (x *Directories) String() string {
 func (*Directories) ProtoMessage() {}
 
 func (x *Directories) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[17]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1871,7 +2128,7 @@ func (x *Directories) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Directories.ProtoReflect.Descriptor instead.
 func (*Directories) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{17}
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Directories) GetOwn() uint64 {
@@ -1929,7 +2186,7 @@ type HandOff struct {
 
 func (x *HandOff) Reset() {
 	*x = HandOff{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[18]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1941,7 +2198,7 @@ func (x *HandOff) String() string {
 func (*HandOff) ProtoMessage() {}
 
 func (x *HandOff) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[18]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1954,7 +2211,7 @@ func (x *HandOff) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandOff.ProtoReflect.Descriptor instead.
 func (*HandOff) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{18}
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *HandOff) GetPartition() uint32 {
@@ -2006,7 +2263,7 @@ type Lineage struct {
 
 func (x *Lineage) Reset() {
 	*x = Lineage{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[19]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2018,7 +2275,7 @@ func (x *Lineage) String() string {
 func (*Lineage) ProtoMessage() {}
 
 func (x *Lineage) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[19]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2031,7 +2288,7 @@ func (x *Lineage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lineage.ProtoReflect.Descriptor instead.
 func (*Lineage) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{19}
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Lineage) GetWriter() uint64 {
@@ -2090,7 +2347,7 @@ type Report struct {
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[20]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2102,7 +2359,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[20]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2115,7 +2372,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{20}
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Report) GetPartition() uint32 {
@@ -2220,7 +2477,7 @@ const file_ringfence_peer_v2_proto_rawDesc = "" +
 	"\x05class\x18\v \x01(\fR\x05class\x12\x1a\n" +
 	"\bduration\x18\f \x01(\x03R\bduration\x12\x1c\n" +
 	"\tpartition\x18\r \x01(\rR\tpartition\x120\n" +
-	"\x04more\x18\x0e \x01(\v2\x1c.ringfence.peer.v2.ArgumentsR\x04more\"\xc4\x02\n" +
+	"\x04more\x18\x0e \x01(\v2\x1c.ringfence.peer.v2.ArgumentsR\x04more\"\xf2\x02\n" +
 	"\tArguments\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12\x14\n" +
 	"\x05brief\x18\x02 \x01(\bR\x05brief\x12\x16\n" +
@@ -2233,7 +2490,9 @@ const file_ringfence_peer_v2_proto_rawDesc = "" +
 	"\x05whole\x18\t \x01(\bR\x05whole\x12\x1b\n" +
 	"\tall_tries\x18\n" +
 	" \x01(\bR\ballTries\x12\x1b\n" +
-	"\tas_issued\x18\v \x01(\bR\basIssued\x12\x10\n" +
+	"\tas_issued\x18\v \x01(\bR\basIssued\x12\x16\n" +
+	"\x06credit\x18\f \x01(\fR\x06credit\x12\x14\n" +
+	"\x05until\x18\r \x01(\x03R\x05until\x12\x10\n" +
 	"\x03own\x18\x0f \x01(\bR\x03own\"\xb0\x05\n" +
 	"\x05Reply\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12:\n" +
@@ -2272,7 +2531,7 @@ const file_ringfence_peer_v2_proto_rawDesc = "" +
 	"\x12\b\n" +
 	"\x04AWAY\x10\v\x12\x0f\n" +
 	"\vUNAVAILABLE\x10\f\x12\r\n" +
-	"\tOVERTAKEN\x10\r\"\xc0\x02\n" +
+	"\tOVERTAKEN\x10\r\"\xe1\x02\n" +
 	"\x06Detail\x12\x18\n" +
 	"\agranted\x18\x01 \x01(\x03R\agranted\x12\x16\n" +
 	"\x06leased\x18\x02 \x01(\x03R\x06leased\x12\x1d\n" +
@@ -2283,10 +2542,13 @@ const file_ringfence_peer_v2_proto_rawDesc = "" +
 	"\x06status\x18\x06 \x01(\v2\x1c.ringfence.peer.v2.KeyStatusR\x06status\x120\n" +
 	"\x04keys\x18\a \x03(\v2\x1c.ringfence.peer.v2.KeyStatusR\x04keys\x12\x18\n" +
 	"\arecords\x18\b \x01(\fR\arecords\x12\x1c\n" +
-	"\ttruncated\x18\t \x01(\bR\ttruncated\"P\n" +
+	"\ttruncated\x18\t \x01(\bR\ttruncated\x12\x1f\n" +
+	"\vrolled_over\x18\n" +
+	" \x01(\x03R\n" +
+	"rolledOver\"P\n" +
 	"\x06Limits\x120\n" +
 	"\x06limits\x18\x01 \x03(\v2\x18.ringfence.peer.v2.LimitR\x06limits\x12\x14\n" +
-	"\x05lasts\x18\x02 \x01(\x03R\x05lasts\"\xa8\x02\n" +
+	"\x05lasts\x18\x02 \x01(\x03R\x05lasts\"\xc7\x03\n" +
 	"\tKeyStatus\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12\x12\n" +
 	"\x04rank\x18\x02 \x01(\x03R\x04rank\x12.\n" +
@@ -2298,7 +2560,26 @@ const file_ringfence_peer_v2_proto_rawDesc = "" +
 	"\n" +
 	"paused_for\x18\a \x01(\x03R\tpausedFor\x12\x1a\n" +
 	"\boffences\x18\b \x01(\rR\boffences\x12\x18\n" +
-	"\awaiting\x18\t \x01(\rR\awaiting\"\xc6\x01\n" +
+	"\awaiting\x18\t \x01(\rR\awaiting\x123\n" +
+	"\acredits\x18\n" +
+	" \x03(\v2\x19.ringfence.peer.v2.CreditR\acredits\x123\n" +
+	"\aperiods\x18\v \x03(\v2\x19.ringfence.peer.v2.PeriodR\aperiods\x123\n" +
+	"\acurrent\x18\f \x01(\v2\x19.ringfence.peer.v2.PeriodR\acurrent\"\x8e\x01\n" +
+	"\x06Credit\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\fR\x02id\x12\x16\n" +
+	"\x06amount\x18\x02 \x01(\x03R\x06amount\x12\x14\n" +
+	"\x05spent\x18\x03 \x01(\x03R\x05spent\x12\x18\n" +
+	"\aexpires\x18\x04 \x01(\x03R\aexpires\x12\x14\n" +
+	"\x05ended\x18\x05 \x01(\x03R\x05ended\x12\x16\n" +
+	"\x06voided\x18\x06 \x01(\bR\x06voided\"\xb7\x01\n" +
+	"\x06Period\x12.\n" +
+	"\x05limit\x18\x01 \x01(\v2\x18.ringfence.peer.v2.LimitR\x05limit\x12\x14\n" +
+	"\x05start\x18\x02 \x01(\x10R\x05start\x12\x10\n" +
+	"\x03end\x18\x03 \x01(\x10R\x03end\x12\x1a\n" +
+	"\bincluded\x18\x04 \x01(\x03R\bincluded\x12\x1f\n" +
+	"\vfrom_credit\x18\x05 \x01(\x03R\n" +
+	"fromCredit\x12\x18\n" +
+	"\aoverage\x18\x06 \x01(\x03R\aoverage\"\xe7\x01\n" +
 	"\x05Usage\x12\x12\n" +
 	"\x04used\x18\x01 \x01(\x03R\x04used\x12\x1c\n" +
 	"\tremaining\x18\x02 \x01(\x03R\tremaining\x12\x16\n" +
@@ -2307,7 +2588,9 @@ const file_ringfence_peer_v2_proto_rawDesc = "" +
 	"resetAfter\x12\x18\n" +
 	"\agranted\x18\x05 \x01(\x03R\agranted\x12\x1a\n" +
 	"\bprevious\x18\x06 \x01(\x03R\bprevious\x12\x1c\n" +
-	"\tdisplaced\x18\a \x01(\bR\tdisplaced\"\xff\x02\n" +
+	"\tdisplaced\x18\a \x01(\bR\tdisplaced\x12\x1f\n" +
+	"\vrolled_over\x18\b \x01(\x03R\n" +
+	"rolledOver\"\x9c\x03\n" +
 	"\x06Policy\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\fR\x04name\x120\n" +
 	"\x06limits\x18\x02 \x03(\v2\x18.ringfence.peer.v2.LimitR\x06limits\x12\x12\n" +
@@ -2323,7 +2606,8 @@ const file_ringfence_peer_v2_proto_rawDesc = "" +
 	" \x01(\rR\bfallback\x12\x14\n" +
 	"\x05lease\x18\v \x01(\bR\x05lease\x12\x17\n" +
 	"\adry_run\x18\f \x01(\bR\x06dryRun\x12\x18\n" +
-	"\adurable\x18\r \x01(\bR\adurable\"\x8d\x01\n" +
+	"\adurable\x18\r \x01(\bR\adurable\x12\x1b\n" +
+	"\tnotify_at\x18\x0e \x03(\x03R\bnotifyAt\"\xd9\x01\n" +
 	"\x05Limit\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\rR\x04kind\x12\f\n" +
 	"\x01n\x18\x02 \x01(\x03R\x01n\x12\x10\n" +
@@ -2331,7 +2615,11 @@ const file_ringfence_peer_v2_proto_rawDesc = "" +
 	"\x05burst\x18\x04 \x01(\x03R\x05burst\x12\x12\n" +
 	"\x04unit\x18\x05 \x01(\rR\x04unit\x12\x12\n" +
 	"\x04zone\x18\x06 \x01(\fR\x04zone\x12\x12\n" +
-	"\x04from\x18\a \x01(\x03R\x04from\"3\n" +
+	"\x04from\x18\a \x01(\x03R\x04from\x12\x14\n" +
+	"\x05every\x18\b \x01(\x05R\x05every\x12\x18\n" +
+	"\aoverage\x18\t \x01(\x03R\aoverage\x12\x1a\n" +
+	"\brollover\x18\n" +
+	" \x01(\x03R\brollover\"3\n" +
 	"\x05Class\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\fR\x04name\x12\x16\n" +
 	"\x06weight\x18\x02 \x01(\x03R\x06weight\"\xe8\x01\n" +
@@ -2399,7 +2687,7 @@ func file_ringfence_peer_v2_proto_rawDescGZIP() []byte {
 }
 
 var file_ringfence_peer_v2_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_ringfence_peer_v2_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_ringfence_peer_v2_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_ringfence_peer_v2_proto_goTypes = []any{
 	(Frame_Kind)(0),            // 0: ringfence.peer.v2.Frame.Kind
 	(Reply_Failure)(0),         // 1: ringfence.peer.v2.Reply.Failure
@@ -2414,16 +2702,18 @@ var file_ringfence_peer_v2_proto_goTypes = []any{
 	(*Detail)(nil),             // 10: ringfence.peer.v2.Detail
 	(*Limits)(nil),             // 11: ringfence.peer.v2.Limits
 	(*KeyStatus)(nil),          // 12: ringfence.peer.v2.KeyStatus
-	(*Usage)(nil),              // 13: ringfence.peer.v2.Usage
-	(*Policy)(nil),             // 14: ringfence.peer.v2.Policy
-	(*Limit)(nil),              // 15: ringfence.peer.v2.Limit
-	(*Class)(nil),              // 16: ringfence.peer.v2.Class
-	(*LeadershipRequest)(nil),  // 17: ringfence.peer.v2.LeadershipRequest
-	(*LeadershipResponse)(nil), // 18: ringfence.peer.v2.LeadershipResponse
-	(*Directories)(nil),        // 19: ringfence.peer.v2.Directories
-	(*HandOff)(nil),            // 20: ringfence.peer.v2.HandOff
-	(*Lineage)(nil),            // 21: ringfence.peer.v2.Lineage
-	(*Report)(nil),             // 22: ringfence.peer.v2.Report
+	(*Credit)(nil),             // 13: ringfence.peer.v2.Credit
+	(*Period)(nil),             // 14: ringfence.peer.v2.Period
+	(*Usage)(nil),              // 15: ringfence.peer.v2.Usage
+	(*Policy)(nil),             // 16: ringfence.peer.v2.Policy
+	(*Limit)(nil),              // 17: ringfence.peer.v2.Limit
+	(*Class)(nil),              // 18: ringfence.peer.v2.Class
+	(*LeadershipRequest)(nil),  // 19: ringfence.peer.v2.LeadershipRequest
+	(*LeadershipResponse)(nil), // 20: ringfence.peer.v2.LeadershipResponse
+	(*Directories)(nil),        // 21: ringfence.peer.v2.Directories
+	(*HandOff)(nil),            // 22: ringfence.peer.v2.HandOff
+	(*Lineage)(nil),            // 23: ringfence.peer.v2.Lineage
+	(*Report)(nil),             // 24: ringfence.peer.v2.Report
 }
 var file_ringfence_peer_v2_proto_depIdxs = []int32{
 	5,  // 0: ringfence.peer.v2.Frame.hello:type_name -> ringfence.peer.v2.Hello
@@ -2432,7 +2722,7 @@ var file_ringfence_peer_v2_proto_depIdxs = []int32{
 	0,  // 3: ringfence.peer.v2.Frame.message_kind:type_name -> ringfence.peer.v2.Frame.Kind
 	4,  // 4: ringfence.peer.v2.Frame.acks:type_name -> ringfence.peer.v2.Ack
 	3,  // 5: ringfence.peer.v2.Frame.recalls:type_name -> ringfence.peer.v2.Recall
-	22, // 6: ringfence.peer.v2.Ack.refused:type_name -> ringfence.peer.v2.Report
+	24, // 6: ringfence.peer.v2.Ack.refused:type_name -> ringfence.peer.v2.Report
 	6,  // 7: ringfence.peer.v2.Hello.from:type_name -> ringfence.peer.v2.Member
 	8,  // 8: ringfence.peer.v2.Call.more:type_name -> ringfence.peer.v2.Arguments
 	11, // 9: ringfence.peer.v2.Arguments.limits:type_name -> ringfence.peer.v2.Limits
@@ -2441,26 +2731,30 @@ var file_ringfence_peer_v2_proto_depIdxs = []int32{
 	11, // 12: ringfence.peer.v2.Detail.own:type_name -> ringfence.peer.v2.Limits
 	12, // 13: ringfence.peer.v2.Detail.status:type_name -> ringfence.peer.v2.KeyStatus
 	12, // 14: ringfence.peer.v2.Detail.keys:type_name -> ringfence.peer.v2.KeyStatus
-	15, // 15: ringfence.peer.v2.Limits.limits:type_name -> ringfence.peer.v2.Limit
-	13, // 16: ringfence.peer.v2.KeyStatus.usage:type_name -> ringfence.peer.v2.Usage
+	17, // 15: ringfence.peer.v2.Limits.limits:type_name -> ringfence.peer.v2.Limit
+	15, // 16: ringfence.peer.v2.KeyStatus.usage:type_name -> ringfence.peer.v2.Usage
 	11, // 17: ringfence.peer.v2.KeyStatus.own:type_name -> ringfence.peer.v2.Limits
-	15, // 18: ringfence.peer.v2.Policy.limits:type_name -> ringfence.peer.v2.Limit
-	16, // 19: ringfence.peer.v2.Policy.classes:type_name -> ringfence.peer.v2.Class
-	19, // 20: ringfence.peer.v2.LeadershipRequest.directories:type_name -> ringfence.peer.v2.Directories
-	20, // 21: ringfence.peer.v2.LeadershipRequest.hand_offs:type_name -> ringfence.peer.v2.HandOff
-	19, // 22: ringfence.peer.v2.LeadershipResponse.directories:type_name -> ringfence.peer.v2.Directories
-	22, // 23: ringfence.peer.v2.LeadershipResponse.reports:type_name -> ringfence.peer.v2.Report
-	6,  // 24: ringfence.peer.v2.LeadershipResponse.members:type_name -> ringfence.peer.v2.Member
-	21, // 25: ringfence.peer.v2.HandOff.lineage:type_name -> ringfence.peer.v2.Lineage
-	2,  // 26: ringfence.peer.v2.Peer.Exchange:input_type -> ringfence.peer.v2.Frame
-	2,  // 27: ringfence.peer.v2.Peer.Relay:input_type -> ringfence.peer.v2.Frame
-	2,  // 28: ringfence.peer.v2.Peer.Exchange:output_type -> ringfence.peer.v2.Frame
-	2,  // 29: ringfence.peer.v2.Peer.Relay:output_type -> ringfence.peer.v2.Frame
-	28, // [28:30] is the sub-list for method output_type
-	26, // [26:28] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	13, // 18: ringfence.peer.v2.KeyStatus.credits:type_name -> ringfence.peer.v2.Credit
+	14, // 19: ringfence.peer.v2.KeyStatus.periods:type_name -> ringfence.peer.v2.Period
+	14, // 20: ringfence.peer.v2.KeyStatus.current:type_name -> ringfence.peer.v2.Period
+	17, // 21: ringfence.peer.v2.Period.limit:type_name -> ringfence.peer.v2.Limit
+	17, // 22: ringfence.peer.v2.Policy.limits:type_name -> ringfence.peer.v2.Limit
+	18, // 23: ringfence.peer.v2.Policy.classes:type_name -> ringfence.peer.v2.Class
+	21, // 24: ringfence.peer.v2.LeadershipRequest.directories:type_name -> ringfence.peer.v2.Directories
+	22, // 25: ringfence.peer.v2.LeadershipRequest.hand_offs:type_name -> ringfence.peer.v2.HandOff
+	21, // 26: ringfence.peer.v2.LeadershipResponse.directories:type_name -> ringfence.peer.v2.Directories
+	24, // 27: ringfence.peer.v2.LeadershipResponse.reports:type_name -> ringfence.peer.v2.Report
+	6,  // 28: ringfence.peer.v2.LeadershipResponse.members:type_name -> ringfence.peer.v2.Member
+	23, // 29: ringfence.peer.v2.HandOff.lineage:type_name -> ringfence.peer.v2.Lineage
+	2,  // 30: ringfence.peer.v2.Peer.Exchange:input_type -> ringfence.peer.v2.Frame
+	2,  // 31: ringfence.peer.v2.Peer.Relay:input_type -> ringfence.peer.v2.Frame
+	2,  // 32: ringfence.peer.v2.Peer.Exchange:output_type -> ringfence.peer.v2.Frame
+	2,  // 33: ringfence.peer.v2.Peer.Relay:output_type -> ringfence.peer.v2.Frame
+	32, // [32:34] is the sub-list for method output_type
+	30, // [30:32] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_ringfence_peer_v2_proto_init() }
@@ -2474,7 +2768,7 @@ func file_ringfence_peer_v2_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ringfence_peer_v2_proto_rawDesc), len(file_ringfence_peer_v2_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   21,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

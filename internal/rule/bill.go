@@ -1,0 +1,188 @@
+package rule
+
+import (
+	"slices"
+	"time"
+
+	"github.com/ringfence/ringfence/internal/spec"
+	"github.com/ringfence/ringfence/internal/state"
+)
+
+// maxIdleBills bounds the bills that changes of plan can open for windows in which nothing is used.
+const maxIdleBills = 256
+
+// billedMeter gives the limit whose windows are the key's periods: the longest calendar limit in force,
+// or else one that is displaced. It is nil if there is none.
+func billedMeter(s *state.State, p *spec.Policy, now state.Now) (*spec.Meter, state.Role) {
+	if s.Registers == nil {
+		return p.Billed, state.InForce
+	}
+	limits := LimitsOf(s, p, now)
+	switch i := slices.IndexFunc(limits.Charged, func(m *spec.Meter) bool { return m.IsBilled }); {
+	case i < 0:
+		return nil, state.InForce
+	case i >= limits.inForce:
+		return limits.Charged[i], state.Displaced
+	default:
+		return limits.Charged[i], state.InForce
+	}
+}
+
+// readyBill comes before a change to the usage of a calendar limit, in the window that has an end, or with 0 in the
+// open one. It opens the bills that the change calls for, and reports whether the window is a period.
+func readyBill(s *state.State, p *spec.Policy, c *state.Counter, m *spec.Meter, end int64, now state.Now) (isPeriod bool) {
+	billed, role := billedMeter(s, p, now)
+	bills := billed != nil && (p.Durable || billed.Sells() || s.Account() != nil)
+	if isPeriod = bills && m == billed; bills && !isPeriod {
+		role = state.Superseded
+	}
+	opens := isPeriod && (m.Rollover > 0 || len(p.NotifyAt) > 0 || role == state.Displaced)
+	if s.Account() == nil && !opens && !termsChange(c, m, bills, isPeriod) {
+		return isPeriod
+	}
+	late := end != 0
+	if !late {
+		end = openEnd(s, m, now)
+	}
+	fixBills(s, now)
+	b := s.Account().Bill(&m.Limit, end)
+	switch {
+	case b == nil && !isPeriod:
+		return false
+	case b == nil:
+		b = s.OpenAccount().OpenBill(&m.Limit, end)
+		redraft(s, b, totalOf(c, end))
+	case late:
+		return isPeriod // a window that has ended keeps its terms
+	}
+	if b.Limit, b.Role = &m.Limit, role; p.Durable {
+		b.NotifyAt = p.NotifyAt
+	}
+	revise(b, now)
+	return isPeriod
+}
+
+// termsChange reports whether a counter has periods and gets another limit, or has windows that are kept otherwise than the next will be.
+func termsChange(c *state.Counter, m *spec.Meter, bills, isPeriod bool) bool {
+	sameLimit := c.Limit == &m.Limit || *c.Limit == m.Limit
+	for i := range c.Cells {
+		cell := &c.Cells[i]
+		if was := c.IsPeriod(cell); was && !sameLimit || bills && was != isPeriod && cell.Keep > 0 && cell.Units > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// openEnd is the end of the calendar window that a charge would go to.
+func openEnd(s *state.State, m *spec.Meter, now state.Now) int64 {
+	for _, grants := range [...]bool{false, true} {
+		if w, open := openWindow(s.Find(&m.Limit, grants), &m.Limit, now); open {
+			return int64(w.At)
+		}
+	}
+	return int64(opening(m, now.Wall, now))
+}
+
+// keepToBill has a calendar's cell kept as a period's, or else through the next window, in which it is Usage.Previous.
+func keepToBill(cell *state.Cell, m *spec.Meter, isPeriod bool) {
+	switch {
+	case isPeriod:
+		cell.Keep = state.PeriodKept(&m.Limit)
+	case cell.Keep == 0:
+		_, next := m.Span(int64(cell.At))
+		cell.Keep = time.Duration(next) - cell.At
+	}
+}
+
+// revise notes a change to a bill. A fallback may lack the key's credits and plan, so its changes overrule nothing.
+func revise(b *state.Bill, now state.Now) {
+	if _, drawn := b.Sums(); !now.Fallback {
+		b.Version = spec.Plus(max(b.Version, drawn), 1)
+	}
+}
+
+// fixBills gives every period a bill that is no draft, before a change of terms that must not apply to what has been used.
+func fixBills(s *state.State, now state.Now) {
+	if openBills(s) {
+		reconcile(s, now)
+	}
+	for a, i := s.Account(), 0; a != nil && i < len(a.Bills); i++ {
+		if a.Bills[i].Version == 0 {
+			revise(&a.Bills[i], now)
+		}
+	}
+}
+
+// beginRollover gives the open window a bill if nothing is used in it, since it leaves its quota to the next even if nothing
+// will be. With fresh, it takes nothing over.
+func beginRollover(s *state.State, p *spec.Policy, fresh bool, now state.Now) {
+	m, role := billedMeter(s, p, now)
+	if m == nil || role != state.InForce || m.Rollover == 0 || s.Account() != nil && len(s.Account().Bills) >= maxIdleBills {
+		return
+	}
+	if end := openEnd(s, m, now); totalOf(s.Find(&m.Limit, false), end).used == 0 {
+		fixBills(s, now)
+		isNew := s.Account().Bill(&m.Limit, end) == nil
+		b := s.OpenAccount().OpenBill(&m.Limit, end)
+		b.Limit, b.Role, b.Fresh = &m.Limit, role, b.Fresh || isNew && fresh
+		revise(b, now)
+	}
+}
+
+// changePlan makes a change to the key's own limits, around which its bills stay as they are.
+func changePlan(s *state.State, p *spec.Policy, now state.Now, change func(*state.Registers)) {
+	r := s.Register()
+	before, _ := billedMeter(s, p, now)
+	// A policy with no limits may stand for one that has rollover.
+	fresh := before != nil && before.Rollover == 0 || before == nil && r.Plan.Stamp != 0
+	if r.Plan.Limits != nil || r.Timed.Limits != nil {
+		fixBills(s, now)
+	}
+	change(r)
+	beginRollover(s, p, fresh, now)
+}
+
+// roomIn is the greatest cost that the open window of a billed limit admits now, and the part of its quota that has rolled over.
+// c is its counter, and may be nil.
+func roomIn(s *state.State, c *state.Counter, m *spec.Meter, used, granted int64, now state.Now) (room, rolled int64) {
+	a := s.Account()
+	if m.Overage == 0 && a == nil {
+		return max(spec.Plus(m.N, granted)-used, 0), 0
+	}
+	var spare state.Bill
+	b := billOf(s, c, &m.Limit, openEnd(s, m, now), &spare, now)
+	drawn, _ := b.Sums()
+	switch room = unpaidLeft(b, &m.Limit, granted); m.Overage {
+	case 0:
+		room = max(room-drawn[state.AsOverage], 0)
+	case spec.Unlimited:
+		room = spec.Unlimited
+	default:
+		room = spec.Plus(room, max(m.Overage-drawn[state.AsOverage], 0))
+	}
+	return spec.Plus(room, creditLeft(a, now.Wall)), rolledOver(b, &m.Limit)
+}
+
+// waitBilled is how long before a cost that is over a billed limit's own quota fits, if nothing else is used. It
+// reports false if it never will.
+func waitBilled(s *state.State, m *spec.Meter, cost int64, now state.Now) (time.Duration, bool) {
+	start := openEnd(s, m, now)
+	last, mean := billBefore(s.Account(), &m.Limit, start+1), meanLength(&m.Limit)
+	// Each round goes on to the window in which enough has rolled over, and asks what credit is left by then.
+	for {
+		lacks := cost - spec.Plus(spec.Plus(m.N, m.Overage), creditLeft(s.Account(), start))
+		rolled := min(carriedTo(last, spec.Plus(start, int64(mean))), m.Rollover)
+		if lacks <= rolled {
+			return time.Duration(start - now.Wall), true
+		}
+		if last == nil || last.Role != state.InForce || last.Limit.N == 0 || lacks > min(m.Rollover, last.Limit.Rollover) {
+			return 0, false
+		}
+		ahead := spec.Plus(spec.Times((lacks-rolled-1)/last.Limit.N+1, mean), mean/2)
+		if spec.Plus(time.Duration(start-now.Wall), ahead) > spec.MaxPeriod {
+			return 0, false
+		}
+		start, _ = m.Span(start + int64(ahead))
+	}
+}

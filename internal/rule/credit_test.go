@@ -1,0 +1,263 @@
+package rule
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ringfence/ringfence/internal/spec"
+	"github.com/ringfence/ringfence/internal/state"
+)
+
+// february is how long the first month of a timeline lasts.
+const february = 28 * day
+
+func customer(t failer, limits ...string) *key {
+	t.Helper()
+	return newKey(t, "1/month").durable().tier(limits...).writer(1)
+}
+
+func (k *key) addCredit(id string, amount, expires int64) error {
+	return k.change(func(s *state.State, p *spec.Policy, now state.Now) error {
+		_, err := AddCredit(s, p, id, amount, expires, now)
+		return err
+	})
+}
+
+func (k *key) buy(id string, amount int64) *key {
+	k.ok(k.addCredit(id, amount, math.MaxInt64))
+	return k
+}
+
+func (k *key) voidCredit(id string) {
+	k.ok(k.change(func(s *state.State, _ *spec.Policy, now state.Now) error {
+		_, err := VoidCredit(s, id, now)
+		return err
+	}))
+}
+
+func (k *key) statement() Statement { return StatementOf(&k.state, k.now) }
+
+// fallback is a member that decides with no copy of the key.
+func (k *key) fallback(cost int64) *key {
+	f := k.stranger(9)
+	f.now.Fallback = true
+	f.decide(Ask{Cost: cost, Force: true})
+	return f
+}
+
+// wantBooks takes each period as included+credit+overage, the open one last, and then what is spent of each credit.
+func (k *key) wantBooks(want string) {
+	k.t.Helper()
+	st := k.statement()
+	if st.Current != nil {
+		st.Periods = append(st.Periods, *st.Current)
+	}
+	var got []string
+	for _, p := range st.Periods {
+		got = append(got, fmt.Sprintf("%d+%d+%d", p.Included, p.FromCredit, p.Overage))
+	}
+	for _, c := range st.Credits {
+		got = append(got, fmt.Sprintf("%s:%d/%d", c.ID, c.Spent, c.Amount))
+		if c.Ended != 0 {
+			got = append(got, "ended")
+		}
+	}
+	if strings.Join(got, " ") != want {
+		k.t.Fatalf("at %v the books are %q, want %q, in %+v", k.now.Mono, got, want, k.state.Account())
+	}
+}
+
+func TestOneRequestSpansQuotaCreditsAndOverage(t *testing.T) {
+	k := customer(t, "100/month overage 50").buy("old", 10).buy("new", 10)
+	k.ok(k.addCredit("brief", 10, k.now.Wall+int64(day)))
+	k.deny(181, TooCostly, forever)
+	a := k.pass(140)
+	k.wantBooks("100+30+10 brief:10/10 ended new:10/10 ended old:10/10 ended")
+	k.settle(a, 115)
+	k.wantBooks("100+15+0 old:5/10 new:0/10 brief:10/10 ended")
+	k.settle(a, 99)
+	k.wantBooks("99+0+0 brief:0/10 old:0/10 new:0/10")
+}
+
+func TestALaterCreditLeavesOverageOnTheBill(t *testing.T) {
+	k := customer(t, "100/month overage 50")
+	k.pass(130)
+	k.settle(k.buy("pack", 500).pass(100), 60)
+	k.grant(5)
+	k.wantBooks("100+60+30 pack:60/500")
+}
+
+func TestASplitThatOverspendsACreditBillsTheExcess(t *testing.T) {
+	for _, turn := range []time.Duration{0, february} {
+		a := customer(t, "0/month").buy("pack", 100)
+		b := a.fork().writer(2)
+		a.pass(70)
+		b.after(turn).pass(60)
+		for _, k := range meetings(b, a.after(turn)) {
+			k.wantBooks(map[bool]string{true: "0+100+30", false: "0+70+0 0+30+30"}[turn == 0] + " pack:100/100 ended")
+		}
+	}
+}
+
+func TestBothSidesOfASplitHearOfAPayment(t *testing.T) {
+	a := customer(t, "10/month")
+	b := a.stranger(2)
+	a.buy("pack", 100).passOnce(1, 30)
+	b.after(sec).buy("pack", 100).passOnce(1, 30)
+	b.voidCredit("refunded")
+	a.after(sec).buy("refunded", 7)
+	for _, k := range meetings(a, b) {
+		k.wantBooks("10+20+0 pack:20/100 refunded:0/7 ended")
+	}
+	b.buy("refunded", 7).wantBooks("10+20+0 pack:20/100 refunded:0/7 ended")
+}
+
+func TestAFallbackThatLacksTheKeyRewritesNoBill(t *testing.T) {
+	for _, policy := range []string{"0/month overage unlimited", "5/month overage unlimited rollover 9"} {
+		k := customer(t, policy)
+		k.setLimits(forever, "100/month overage unlimited")
+		idle, plain := k.fork().buy("pack", 20), k.fork()
+		plain.after(sec).pass(10)
+		k.buy("voided", 50).after(sec).pass(110)
+		k.voidCredit("voided")
+		k.buy("pack", 20)
+		f := k.after(sec).fallback(130)
+		for want, from := range map[string]*key{
+			"100+30+110 pack:20/20 ended voided:10/50 ended": k, "100+20+10 pack:20/20 ended": idle, "100+0+40": plain,
+		} {
+			for _, met := range meetings(from.at(k.now.Mono), f) {
+				met.wantBooks(want)
+				met.clearLimits()
+				met.after(february).wantBooks(want)
+			}
+		}
+	}
+}
+
+func TestAPeriodKeepsItsLimitWhenAnotherTierIsMergedIn(t *testing.T) {
+	paid := customer(t, "1000/month")
+	paid.pass(900)
+	free := paid.stranger(2).tier("10/month").after(february)
+	free.pass(10)
+	for _, k := range meetings(free, paid.after(february)) {
+		if k.wantBooks("900+0+0 10+0+0"); k.statement().Periods[0].Limit.N != 1000 {
+			t.Errorf("%+v", k.statement())
+		}
+	}
+}
+
+func TestUsageIsOnOneBillThroughPlansOfOtherLengths(t *testing.T) {
+	k := customer(t, "50/day calendar", "100/month").buy("pack", 30)
+	k.pass(40)
+	k.setLimits(forever, "60/day calendar")
+	k.pass(25)
+	k.after(day).setLimits(forever)
+	k.pass(500) // with no limits, nothing is drawn from credit
+	k.after(february).wantBooks("20+5+0 540+0+0 pack:5/30")
+}
+
+func TestWhatACreditHasSpentOutlivesItsPeriods(t *testing.T) {
+	k := customer(t, "0/month").buy("pack", 100)
+	k.pass(30)
+	old := k.fork()
+	k.after(year).pass(5)
+	for _, met := range meetings(k, old.after(year)) {
+		met.wantBooks("0+5+0 pack:35/100")
+	}
+	k.pass(65)
+	if k.after(creditRemembered-sec).buy("pack", 100).wantBooks("0+70+0 pack:100/100 ended"); k.worth() != Promised {
+		t.Errorf("it may be evicted: %+v", k.state)
+	}
+	lagging := k.fork()
+	k.after(2 * sec).matters()
+	k.wantBooks("0+70+0")
+	// A copy whose clock is behind still has the credit, and must not find it unspent.
+	lagging.takeState(k).wantBooks("0+70+0 pack:100/100 ended")
+	k.buy("pack", 9).wantBooks("0+70+0 pack:0/9")
+	if k.voidCredit("pack"); k.after(year).matters() {
+		t.Errorf("%+v is kept", k.state.Account())
+	}
+}
+
+func TestRolloverOutlastsAnyIdleTime(t *testing.T) {
+	for limit, windows := range map[string]int64{"10/month": 48, "10/3 months": 16, "10/year": 4, "10/day Europe/Paris": 4*365 + 1} {
+		k := customer(t, limit+" rollover 1000000")
+		k.pass(3)
+		if k.after(4*year + day); k.worth() != Used || k.usage().RolledOver != 10*windows-3 {
+			t.Errorf("%s: %+v", limit, k.usage())
+		}
+	}
+}
+
+func TestCreditsAreBounded(t *testing.T) {
+	k := customer(t, "0/month")
+	for i := range state.MaxCredits / 2 {
+		if k.buy(strconv.Itoa(i), 1); i == MaxLiveCredits-1 {
+			if err := k.addCredit("one more", 1, math.MaxInt64); !errors.Is(err, spec.ErrInvalid) {
+				t.Fatalf("past the live credits: %v", err)
+			}
+			k.pass(MaxLiveCredits)
+		} else if i >= MaxLiveCredits {
+			k.pass(1)
+		}
+	}
+	if err := k.addCredit("one more", 1, math.MaxInt64); !errors.Is(err, errTooManyCredits) || len(k.statement().Credits) != maxEndedShown {
+		t.Errorf("past the remembered credits: %v", err)
+	}
+	k.after(creditRemembered+sec).buy("one more", 1)
+}
+
+func TestABillIsBoundedWhileTiersAlternate(t *testing.T) {
+	k := customer(t, "1000000/month overage 1")
+	tiers := []*spec.Policy{k.policy, customer(t, "0/month overage unlimited").policy}
+	for i := range state.MaxDraws + 2 {
+		k.policy = tiers[i%2]
+		k.charge(1)
+	}
+	merged(k.blank(), k).wantBooks(fmt.Sprintf("%d+0+%[1]d", state.MaxDraws/2+1))
+}
+
+func TestShortWindowsKeepFewPeriods(t *testing.T) {
+	for limit, want := range map[string]int{"9/min calendar": 64, "9/day calendar": 35, "9/week calendar": 5} {
+		k := customer(t, limit)
+		for range 100 {
+			k.pass(1)
+			k.after(k.meter().Nominal())
+		}
+		if got := len(k.statement().Periods); got != want {
+			t.Errorf("%s keeps %d periods, want %d", limit, got, want)
+		}
+	}
+}
+
+func TestEachThresholdIsReachedOnceInAWindow(t *testing.T) {
+	k := customer(t, "100/month overage unlimited").with(func(p *spec.PolicySpec) { p.NotifyAt = []int{50, 80, 100, 150} })
+	want := func(percents ...int) {
+		t.Helper()
+		var got []int
+		for _, reached := range NewThresholds(&k.state, k.now) {
+			got = append(got, reached.Percent)
+		}
+		if !slices.Equal(got, percents) {
+			t.Errorf("at %+v: %v, want %v", k.usage(), got, percents)
+		}
+	}
+	a := k.pass(49)
+	want()
+	k.settle(a, 80)
+	want(50, 80)
+	k.settle(a, 0)
+	k = merged(k.stranger(2), k)
+	k.charge(90)
+	want()
+	k = merged(k, k.fallback(10))
+	want(100)
+	k.after(february).pass(50)
+	want(50)
+}
