@@ -86,7 +86,7 @@ func refuse(w http.ResponseWriter, d limiter.Decision) {
 	case !signedUp:
 		http.Error(w, "Sign up first.", http.StatusUnauthorized)
 	case d.Limit.Algorithm() == limiter.AlgorithmCalendar:
-		http.Error(w, "This month's tokens do not cover that. Top up, or wait for the next.", http.StatusPaymentRequired)
+		http.Error(w, "This month's tokens do not cover that. Buy a pack, or wait for the next.", http.StatusPaymentRequired)
 	default:
 		http.Error(w, "That is more than your plan allows in a minute.", http.StatusTooManyRequests)
 	}

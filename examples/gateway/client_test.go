@@ -8,6 +8,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"sync"
@@ -53,11 +54,14 @@ type purchase struct {
 
 // A customer keeps a tally of its own, and never reads the gateway's figures.
 type customer struct {
-	name string
-	turn time.Time // when its month turns
+	name  string
+	plan  plan
+	turn  time.Time     // when its first month ends
+	short time.Duration // the length of its months, if they are a trial's
 
 	mu                  sync.Mutex
 	bought              []purchase
+	payments            []payment
 	twice, cut, refused int
 }
 
@@ -111,9 +115,60 @@ func (u *customer) note(p *purchase, a reply) error {
 	return fmt.Errorf("%s got the status %d, and no whole answer", u.name, a.status)
 }
 
-// shop buys until ctx ends, and sends every tenth request twice.
-func (u *customer) shop(ctx context.Context, c *cluster, shopper int, dice *rand.Rand) {
-	for i := 0; ctx.Err() == nil && !c.t.Failed(); i++ {
+// A payment buys a pack, or with no tokens refunds one.
+type payment struct {
+	id     string
+	tokens int64
+	after  int // purchases
+}
+
+// deliver tells any member of a payment until one confirms it, as a payment provider does.
+func (u *customer) deliver(c *cluster, p payment) {
+	route := "/packs"
+	if p.tokens == 0 {
+		route = "/refunds"
+	}
+	err := poll.Wait(context.Background(), "a payment is confirmed", func() error {
+		resp, err := c.web.PostForm(c.any().operator+"/customers/"+u.name+route, url.Values{"payment": {p.id}, "tokens": {fmt.Sprint(p.tokens)}})
+		if err != nil {
+			return err
+		}
+		defer resp.Body.Close()
+		if body, _ := io.ReadAll(resp.Body); resp.StatusCode != http.StatusOK {
+			return fmt.Errorf("%s's %+v got %d %s", u.name, p, resp.StatusCode, body)
+		}
+		return nil
+	})
+	if err != nil {
+		c.t.Error(err)
+	}
+}
+
+// pay delivers a payment twice at once. It then delivers an older one again, which may be spent or refunded by now.
+func (u *customer) pay(c *cluster, p payment, dice *rand.Rand) {
+	var twin sync.WaitGroup
+	twin.Go(func() { u.deliver(c, p) })
+	u.deliver(c, p)
+	twin.Wait()
+	u.mu.Lock()
+	p.after = len(u.bought)
+	u.payments = append(u.payments, p)
+	older := u.payments[dice.IntN(len(u.payments))]
+	u.mu.Unlock()
+	u.deliver(c, older)
+}
+
+// shop buys until ctx ends, and sends every tenth request twice. If it pays, it buys a pack after
+// about one request in twelve, and has a quarter of them refunded soon after.
+func (u *customer) shop(ctx context.Context, c *cluster, shopper int, pays bool, dice *rand.Rand) {
+	for i, pack := 0, ""; ctx.Err() == nil && !c.t.Failed(); i++ {
+		if pack != "" && dice.IntN(4) == 0 {
+			u.pay(c, payment{id: pack}, dice)
+		}
+		if pack = ""; pays && dice.IntN(12) == 0 {
+			pack = fmt.Sprint("payment-", i)
+			u.pay(c, payment{id: pack, tokens: 50 + dice.Int64N(300)}, dice)
+		}
 		r := request{u.name, fmt.Sprint(shopper, "-", i), fmt.Sprint(strings.Repeat("why ", dice.IntN(20)), dice.Uint64())}
 		u.buy(c, r, i%10 == 0, dice.IntN(2) == 0)
 		<-time.After(20 * time.Millisecond) // paces a customer who is being refused
@@ -124,36 +179,4 @@ func (u *customer) has(match func(purchase) bool) bool {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	return slices.ContainsFunc(u.bought, match)
-}
-
-func (u *customer) refusals() int {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	return u.refused
-}
-
-func (u *customer) total() (tokens int64) {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	for _, p := range u.bought {
-		tokens += p.tokens
-	}
-	return tokens
-}
-
-// lastMonth gives the tokens bought before the turn, once that has come. It is one figure, unless
-// the turn came while a request was on its way in: either month may then have all of that request.
-func (u *customer) lastMonth() (figures []int64) {
-	figures = []int64{0}
-	for _, p := range u.bought {
-		if u.turn.After(time.Now()) || !p.sent.Before(u.turn) {
-			continue
-		}
-		for i, without := range figures {
-			if figures[i] += p.tokens; !p.admitted.Before(u.turn) {
-				figures = append(figures, without)
-			}
-		}
-	}
-	return figures
 }

@@ -21,15 +21,20 @@ import (
 	"time"
 
 	"github.com/ringfence/ringfence/internal/poll"
+	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/node"
 	"github.com/ringfence/ringfence/ring"
 )
 
 const asGateway = "RINGFENCE_TEST_AS_GATEWAY"
 
+// saver is a plan that is small enough for a test to spend its rollover.
+const saver = "saver"
+
 // TestMain lets the test binary be the gateway, so that members are processes that can be
 // killed, and have the race detector if the tests do.
 func TestMain(m *testing.M) {
+	plans[saver] = plan{monthly: 900, rollover: 300, overage: limiter.Unlimited, perMinute: 200_000}
 	if os.Getenv(asGateway) == "" {
 		os.Exit(m.Run())
 	}
@@ -49,7 +54,9 @@ func check(t *testing.T, err error) {
 
 type member struct {
 	public, operator, gossip string
+	flags                    []string
 	process                  *exec.Cmd
+	logged                   func() string
 }
 
 // A cluster lists the members that take requests, as a load balancer would.
@@ -59,6 +66,7 @@ type cluster struct {
 
 	mu     sync.Mutex
 	listed []*member
+	ever   []*member
 }
 
 func startCluster(t *testing.T, size int, flags ...string) *cluster {
@@ -76,9 +84,14 @@ func (c *cluster) members() []*member {
 	return slices.Clone(c.listed)
 }
 
+// any gives a member that has gone if there is no other.
 func (c *cluster) any() *member {
-	all := c.members()
-	return all[rand.N(len(all))]
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.listed) == 0 {
+		return c.ever[len(c.ever)-1]
+	}
+	return c.listed[rand.N(len(c.listed))]
 }
 
 var welcomed = regexp.MustCompile(`(?s)ask at (\S+)\. .* http://(\S+)\n.* -join (\S+)\n`)
@@ -96,7 +109,7 @@ func (c *cluster) grow(flags ...string) {
 		text, _ := os.ReadFile(log.Name())
 		return string(text)
 	}
-	m := &member{process: exec.Command(os.Args[0], args...)}
+	m := &member{flags: flags, logged: logged, process: exec.Command(os.Args[0], args...)}
 	m.process.Env = []string{asGateway + "=1", "GORACE=halt_on_error=1 atexit_sleep_ms=0"}
 	m.process.Stdout, m.process.Stderr = log, log
 	_, err = m.process.StdinPipe()
@@ -113,7 +126,7 @@ func (c *cluster) grow(flags ...string) {
 	m.public, m.operator, m.gossip = "http://"+addrs[1], "http://"+addrs[2], addrs[3]
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.listed = append(c.listed, m)
+	c.listed, c.ever = append(c.listed, m), append(c.ever, m)
 }
 
 // kill is safe to repeat.
@@ -133,6 +146,15 @@ func (c *cluster) retire(m *member) {
 func (c *cluster) crash(m *member) {
 	m.kill()
 	c.unlist(m)
+}
+
+func (c *cluster) crashAll() {
+	for _, m := range c.members() {
+		_ = m.process.Process.Kill()
+	}
+	for _, m := range c.members() {
+		c.crash(m)
+	}
 }
 
 // stall freezes a member for long enough that the others decide in its place.
@@ -199,13 +221,45 @@ func (c *cluster) operate(path, form string, want int) {
 	}
 }
 
-func (c *cluster) report(m *member) map[string]line {
+func list[T any](c *cluster, m *member, path string) (lines []T) {
 	c.t.Helper()
-	lines := map[string]line{}
-	for text := range strings.Lines(c.read(m, "/report")) {
-		var l line
-		check(c.t, json.Unmarshal([]byte(text), &l))
-		lines[l.Customer] = l
+	for text := range strings.Lines(c.read(m, path)) {
+		var line T
+		check(c.t, json.Unmarshal([]byte(text), &line))
+		lines = append(lines, line)
 	}
 	return lines
+}
+
+func (c *cluster) balances(m *member) map[string]balance {
+	c.t.Helper()
+	all := map[string]balance{}
+	for _, b := range list[balance](c, m, "/balances") {
+		all[b.Customer] = b
+	}
+	return all
+}
+
+func (c *cluster) invoices(m *member) map[string][]invoice {
+	c.t.Helper()
+	all := map[string][]invoice{}
+	for _, i := range list[invoice](c, m, "/invoices") {
+		all[i.Customer] = append(all[i.Customer], i)
+	}
+	return all
+}
+
+var warning = regexp.MustCompile(`warning (\w+): "(.*)" has used 80% of the month that ends at (\S+)\n`)
+
+// warnings gives the distinct ids that any member has logged for a customer, by the end of their month.
+func (c *cluster) warnings(customer string) map[time.Time][]string {
+	ids := map[time.Time][]string{}
+	for _, m := range c.ever {
+		for _, w := range warning.FindAllStringSubmatch(m.logged(), -1) {
+			if end, _ := time.Parse(time.RFC3339, w[3]); w[2] == customer && !slices.Contains(ids[end], w[1]) {
+				ids[end] = append(ids[end], w[1])
+			}
+		}
+	}
+	return ids
 }

@@ -39,15 +39,30 @@ func openMarket(c *cluster) *market {
 	return m
 }
 
-// enrol signs up a customer whose month turns after about d, and sets them shopping.
-func (m *market) enrol(plan string, d time.Duration) *customer {
-	u := &customer{name: fmt.Sprint(plan, "-", len(m.customers)), turn: time.Now().Add(d).UTC().Truncate(time.Second)}
-	since := u.turn.AddDate(-4, 0, 0) // every date, February 29 too, came four years before
-	m.operate("/customers/"+u.name, "plan="+plan+"&since="+since.Format(time.RFC3339), http.StatusOK)
+// How a customer shops.
+const (
+	inParallel = iota // three requests at once, and one pack that outlasts the test
+	noPacks           // the same, with none
+	oneByOne          // so that it knows which requests came before each of its packs and refunds
+)
+
+// enrol signs up a customer whose month turns after about d, and sets them shopping. With short, it turns that often.
+func (m *market) enrol(plan string, way int, d, short time.Duration) *customer {
+	u := &customer{name: fmt.Sprint(plan, "-", len(m.customers)), plan: plans[plan], turn: time.Now().Add(d).UTC().Truncate(time.Second), short: short}
+	since := u.turn
+	if short == 0 {
+		since = since.AddDate(-4, 0, 0) // every date, February 29 too, came four years before
+	}
+	m.operate("/customers/"+u.name, fmt.Sprintf("plan=%s&since=%s&seconds=%d", plan, since.Format(time.RFC3339), short/time.Second), http.StatusOK)
 	m.customers = append(m.customers, u)
 	for shopper := range 3 {
 		dice := rand.New(rand.NewPCG(m.seed, uint64(len(m.customers)<<8+shopper)))
-		m.shoppers.Go(func() { u.shop(m.open, m.cluster, shopper, dice) })
+		if way == inParallel && shopper == 0 {
+			u.pay(m.cluster, payment{id: "large", tokens: 1e9}, dice)
+		}
+		if way != oneByOne || shopper == 0 {
+			m.shoppers.Go(func() { u.shop(m.open, m.cluster, shopper, way == oneByOne, dice) })
+		}
 	}
 	return u
 }
@@ -69,64 +84,95 @@ func (m *market) count(of func(*customer) int) (sum int) {
 	return sum
 }
 
-func TestReportEqualsTheClientsTally(t *testing.T) {
-	const soon, distant = 2 * time.Second, 24 * time.Hour
-	m := openMarket(startCluster(t, 3))
+func TestInvoicesAndBalancesEqualTheClientsTally(t *testing.T) {
+	const soon, short, distant = 2 * time.Second, 6 * time.Second, 24 * time.Hour
+	newDirectory := func() string { return "-state-dir=" + t.TempDir() }
+	c := startCluster(t, 1, newDirectory())
+	c.grow(newDirectory())
+	c.grow(newDirectory())
+	c.settle()
+	m := openMarket(c)
 	defer m.close()
-	for range 6 {
-		m.enrol("business", distant)
+
+	// These months are seconds long, and one or another turns every second. The rest are the calendar's.
+	for i, way := range []int{oneByOne, inParallel, oneByOne, noPacks, oneByOne, oneByOne} {
+		m.enrol("metered", way, time.Duration(i+1)*time.Second, short)
 	}
+	last := m.enrol(saver, oneByOne, short, short)
+	m.enrol("free", oneByOne, distant, 0)
 
-	// One customer runs out, and tops up. The top-up must outlive all that follows.
-	const topUp = 800
-	small := m.enrol("free", distant)
-	poll.Until(t, "the free plan runs out", func() bool { return small.refusals() > 0 })
-	m.operate("/customers/"+small.name+"/top-up", fmt.Sprint("tokens=", topUp), http.StatusOK)
-	poll.Until(t, "the top-up is being spent", func() bool { return small.total() > plans["free"].monthly+topUp/2 })
-
-	// Somebody's month turns about the time of each stall, of each replacement, and of the crash.
+	// Somebody's month turns about the time of each stall, of each replacement, of the crash, and of the stop of all.
 	for _, old := range m.members() {
-		m.enrol("business", soon/2)
+		m.enrol("metered", inParallel, soon/2, 0)
 		m.stall(old)
-		m.enrol("business", soon)
-		m.grow()
+		m.enrol("metered", oneByOne, soon, 0)
+		m.grow(newDirectory())
 		m.retire(old)
 		m.settle()
 	}
 	cuts := func(u *customer) int { return u.cut }
 	for before := m.count(cuts); m.count(cuts) == before && !t.Failed(); { // until a crash has cut an answer short
-		u := m.enrol("business", soon)
+		u, victim := m.enrol("metered", noPacks, soon, 0), m.any()
 		m.awaitPurchase(u, u.turn.Add(-time.Second/2))
-		m.crash(m.any())
+		m.crash(victim)
 		m.awaitPurchase(u, time.Now())
-		m.grow()
+		m.grow(victim.flags...)
 		m.settle()
 	}
+	u, all := m.enrol("metered", oneByOne, soon, 0), m.members()
+	m.awaitPurchase(u, u.turn.Add(-time.Second/2))
+	m.crashAll()
+	for _, gone := range all {
+		m.grow(gone.flags...)
+	}
+	m.settle()
 
 	// A request that is admitted in one month and settled in the next belongs to the first.
 	for straddled := false; !straddled && !t.Failed(); {
-		u := m.enrol("business", soon)
+		u := m.enrol("metered", inParallel, soon, 0)
 		m.awaitPurchase(u, u.turn.Add(time.Second/2))
 		straddled = u.has(func(p purchase) bool { return p.admitted.Before(u.turn) && p.finished.After(u.turn) })
 	}
+	m.awaitPurchase(last, last.end(1))
 	m.close()
 
+	var sum invoice
 	for _, through := range m.members() {
-		report := m.report(through)
-		for _, u := range m.customers {
-			got, listed := report[u.name]
-			total, lastMonth := u.total(), u.lastMonth()
-			if !listed || got.LastMonth+got.ThisMonth != total || !slices.Contains(lastMonth, got.LastMonth) {
-				t.Errorf("%s is reported as %+v, and counted %d tokens, of which last month had one of %v", u.name, got, total, lastMonth)
-			}
-		}
-		if got := report[small.name].ToppedUp; got != topUp {
-			t.Errorf("the top-up is %d, want %d", got, topUp)
-		}
+		sum = m.audit(through)
+	}
+	refusals := m.count(func(u *customer) int { return u.refused })
+	if sum.Included == 0 || sum.Prepaid == 0 || sum.Overage == 0 {
+		t.Errorf("the invoices lack a sort of usage: %+v", sum)
 	}
 	t.Logf("%d customers were served %d requests and refused %d; %d were sent twice, and %d answers were cut short",
-		len(m.customers), m.count(func(u *customer) int { return len(u.bought) }), m.count(func(u *customer) int { return u.refused }),
+		len(m.customers), m.count(func(u *customer) int { return len(u.bought) }), refusals,
 		m.count(func(u *customer) int { return u.twice }), m.count(cuts))
+	t.Logf("%d payments and refunds; invoiced %d included, %d prepaid and %d overage",
+		m.count(func(u *customer) int { return len(u.payments) }), sum.Included, sum.Prepaid, sum.Overage)
+}
+
+// audit holds a member's figures to each customer's own, and gives the sum of the invoices.
+func (m *market) audit(through *member) (sum invoice) {
+	for left := slices.Clone(m.customers); len(left) > 0; {
+		began := time.Now()
+		invoices, balances := m.invoices(through), m.balances(through)
+		ended := time.Now()
+		// A customer whose month turned meanwhile waits for the next reading.
+		steady := slices.DeleteFunc(slices.Clone(left), func(u *customer) bool { return u.month(began) != u.month(ended) })
+		left = slices.DeleteFunc(left, func(u *customer) bool { return slices.Contains(steady, u) })
+		for _, u := range steady {
+			got, stands := invoices[u.name], balances[u.name]
+			want := u.tally(got, u.month(began))
+			if !slices.Equal(got, want.invoices) || stands.ThisMonth != want.thisMonth || stands.Prepaid != want.prepaid {
+				m.t.Errorf("%s has\n%+v, %+v\nand counted\n%+v", u.name, got, stands, want)
+			}
+			u.checkWarnings(m.t, m.warnings(u.name), want)
+			for _, i := range got {
+				sum.Included, sum.Prepaid, sum.Overage = sum.Included+i.Included, sum.Prepaid+i.Prepaid, sum.Overage+i.Overage
+			}
+		}
+	}
+	return sum
 }
 
 func TestOneMember(t *testing.T) {
@@ -143,7 +189,7 @@ func TestOneMember(t *testing.T) {
 	}
 	expectUsed := func(want int64) {
 		t.Helper()
-		if got := c.report(only)["ada"].ThisMonth; got != want {
+		if got := c.balances(only)["ada"].ThisMonth; got != want {
 			t.Errorf("ada has used %d, want %d", got, want)
 		}
 	}
@@ -157,33 +203,38 @@ func TestOneMember(t *testing.T) {
 	expectUsed(used)
 
 	ask(request{"ada", "2", words(1000)}, http.StatusPaymentRequired)
-	c.operate("/customers/ada/top-up", "tokens=500", http.StatusOK)
+	c.operate("/customers/ada/packs", "payment=p1&tokens=500", http.StatusOK)
 	used += ask(request{"ada", "2", words(1000)}, http.StatusOK)
 	c.operate("/customers/ada", "plan=pro&since=2026-01-31T00:00:00Z", http.StatusOK)
 	expectUsed(used)
 
+	c.operate("/customers/bob", "plan=free&since=2026-01-31T00:00:00Z", http.StatusOK)
+	c.operate("/customers/bob/packs", "payment=p2&tokens=50000", http.StatusOK)
 	ask(request{"bob", "1", words(30_000)}, http.StatusTooManyRequests)
 	ask(request{"bob", "1", words(40_000)}, http.StatusBadRequest)
 	ask(request{"bob", words(1000), "A long id"}, http.StatusBadRequest)
 	ask(request{"", "1", "No key"}, http.StatusBadRequest)
 	ask(request{"stranger", "1", "Hello"}, http.StatusUnauthorized)
-	c.operate("/customers/stranger/top-up", "tokens=500", http.StatusNotFound)
-	c.operate("/customers/ada/top-up", "tokens=-1", http.StatusBadRequest)
+	c.operate("/customers/stranger/packs", "payment=p1&tokens=500", http.StatusNotFound)
+	c.operate("/customers/ada/packs", "payment=p1&tokens=-1", http.StatusBadRequest)
+	c.operate("/customers/ada/packs", "payment=p1&tokens=501", http.StatusBadRequest)
+	c.operate("/customers/ada/packs", "tokens=500", http.StatusBadRequest)
+	c.operate("/customers/cy", "plan=pro&since=2026-01-31T00:00:00Z&seconds=-1", http.StatusBadRequest)
 	c.operate("/customers/cy", "plan=gold&since=2026-01-31T00:00:00Z", http.StatusBadRequest)
 	c.operate("/customers/cy", "plan=pro&since=yesterday", http.StatusBadRequest)
-	if report := c.report(only); len(report) != 2 || report["bob"].ThisMonth != 0 {
-		t.Errorf("the report is %+v, want ada, and bob with nothing used", report)
+	if report := c.balances(only); len(report) != 2 || report["bob"].ThisMonth != 0 {
+		t.Errorf("the balances are %+v, want ada, and bob with nothing used", report)
 	}
 	if page := c.read(only, "/"); !strings.Contains(page, "Ringfence") {
 		t.Errorf("the status page is %.200q", page)
 	}
 
-	before := c.report(only)
+	before := c.balances(only)
 	c.crash(only)
 	c.grow(kept)
 	ask(request{"ada", "1", "What is a ring fence?"}, http.StatusOK)
-	if after := c.report(c.any()); !maps.Equal(after, before) {
-		t.Errorf("after a crash and a repeated request the report is %+v, and was %+v", after, before)
+	if after := c.balances(c.any()); !maps.Equal(after, before) {
+		t.Errorf("after a crash and a repeated request the balances are %+v, and were %+v", after, before)
 	}
 }
 
@@ -195,10 +246,8 @@ func TestTheBooksWaitForEveryDirectory(t *testing.T) {
 	if a := c.send(request{"ada", "1", "What is a ring fence?"}); a.tokens == 0 {
 		t.Fatalf("got %+v", a)
 	}
-	before := c.report(c.any())
-	for _, m := range c.members() {
-		c.crash(m)
-	}
+	before := c.balances(c.any())
+	c.crashAll()
 
 	c.grow(first)
 	if a := c.send(request{"ada", "2", "Anyone there?"}); a.status != http.StatusServiceUnavailable {
@@ -206,7 +255,7 @@ func TestTheBooksWaitForEveryDirectory(t *testing.T) {
 	}
 	c.grow(second)
 	c.settle()
-	if after := c.report(c.any()); !maps.Equal(after, before) {
-		t.Errorf("the report is %+v, and was %+v", after, before)
+	if after := c.balances(c.any()); !maps.Equal(after, before) {
+		t.Errorf("the balances are %+v, and were %+v", after, before)
 	}
 }

@@ -1,10 +1,10 @@
-// Gateway sells a language model's tokens by the month, with no database.
+// Gateway sells a language model's tokens by the month, in prepaid packs and as overage, with no database.
 //
 //	go run ./examples/gateway
 //
 // It prints what to try. Start more with -join, and they keep one set of books.
 //
-// Read ask.go for one request, and books.go for plans, top-ups and the report.
+// Read ask.go for one request, and books.go for plans, packs, warnings and invoices.
 // docs/selling-a-quota.md says why each step is there.
 package main
 
@@ -28,9 +28,15 @@ import (
 const welcome = `Customers ask at %[1]s. The status page is at http://%[2]s
 
   curl %[1]s/ask -H 'X-Api-Key: ada' -H 'Idempotency-Key: 1' -d 'What is a ring fence?'
-  curl %[2]s/report     # ask again with the same Idempotency-Key, and this stays the same
-  curl %[2]s/customers/ada/top-up -d tokens=500
-  curl %[2]s/customers/cy -d plan=pro -d since=2026-01-31T00:00:00Z
+  curl %[2]s/balances   # ask again with the same Idempotency-Key, and this stays the same
+  curl %[2]s/customers/ada/packs -d payment=p1 -d tokens=500   # it counts once, too
+  curl %[2]s/customers/ada/refunds -d payment=p1
+
+To see a warning here and then an invoice, give a customer months of 20 seconds:
+
+  curl %[2]s/customers/cy -d plan=metered -d since=2026-01-31T00:00:00Z -d seconds=20
+  curl %[1]s/ask -H 'X-Api-Key: cy' -d "$(seq 900)"
+  sleep 20; curl %[2]s/invoices
 
 For one more member, on free ports:
 
@@ -38,7 +44,7 @@ For one more member, on free ports:
 `
 
 func main() {
-	var cluster node.Config
+	cluster := node.Config{OnEvent: warn}
 	public := flag.String("http", "127.0.0.1:8000", "the `address` for customers")
 	private := flag.String("operator", "127.0.0.1:9000", "the `address` for the operator; it has no password, so keep it on loopback")
 	flag.Func("join", "the gossip `address` of another member; may be repeated", func(addr string) error {
@@ -96,14 +102,14 @@ func serve(cluster node.Config, public, private string) error {
 
 // addSamples gives empty books two customers to play with.
 func addSamples(ctx context.Context, b books) error {
-	switch lines, err := b.report(ctx); {
+	switch lines, err := b.balances(ctx); {
 	case len(lines) > 0 || errors.Is(err, limiter.ErrIncomplete): // other members' directories have the rest
 		return nil
 	case err != nil:
 		return err
 	}
 	since := time.Date(2026, time.January, 31, 0, 0, 0, 0, time.UTC)
-	return errors.Join(b.signUp(ctx, "ada", "free", since), b.signUp(ctx, "bob", "pro", since.AddDate(0, 0, 15)))
+	return errors.Join(b.signUp(ctx, "ada", "free", since, 0), b.signUp(ctx, "bob", "pro", since.AddDate(0, 0, 15), 0))
 }
 
 func listen(addr string, routes http.Handler, failed chan<- error) (*http.Server, error) {

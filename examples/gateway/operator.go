@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"net"
@@ -18,32 +20,27 @@ import (
 func operatorRoutes(b books, n *node.Node) http.Handler {
 	routes := http.NewServeMux()
 	routes.HandleFunc("POST /customers/{name}", func(w http.ResponseWriter, r *http.Request) {
-		since, err := time.Parse(time.RFC3339, r.FormValue("since"))
-		if err != nil {
-			http.Error(w, "since must be a time, such as 2026-01-31T00:00:00Z", http.StatusBadRequest)
+		since, sinceErr := time.Parse(time.RFC3339, r.FormValue("since"))
+		seconds, secondsErr := strconv.Atoi(cmp.Or(r.FormValue("seconds"), "0"))
+		if sinceErr != nil || secondsErr != nil {
+			http.Error(w, "since must be a time, such as 2026-01-31T00:00:00Z, and seconds a whole number", http.StatusBadRequest)
 			return
 		}
-		confirm(w, "Signed up.", b.signUp(r.Context(), r.PathValue("name"), r.FormValue("plan"), since))
+		confirm(w, "Signed up.", b.signUp(r.Context(), r.PathValue("name"), r.FormValue("plan"), since, seconds))
 	})
-	routes.HandleFunc("POST /customers/{name}/top-up", func(w http.ResponseWriter, r *http.Request) {
+	routes.HandleFunc("POST /customers/{name}/packs", func(w http.ResponseWriter, r *http.Request) {
 		tokens, err := strconv.ParseInt(r.FormValue("tokens"), 10, 64)
 		if err != nil {
 			http.Error(w, "tokens must be a whole number", http.StatusBadRequest)
 			return
 		}
-		confirm(w, "Topped up.", b.topUp(r.Context(), r.PathValue("name"), tokens))
+		confirm(w, "Paid.", b.sellPack(r.Context(), r.PathValue("name"), r.FormValue("payment"), tokens))
 	})
-	routes.HandleFunc("GET /report", func(w http.ResponseWriter, r *http.Request) {
-		lines, err := b.report(r.Context())
-		if err != nil {
-			fail(w, err)
-			return
-		}
-		out := json.NewEncoder(w)
-		for _, l := range lines {
-			_ = out.Encode(l) // it fails only if the reader has gone
-		}
+	routes.HandleFunc("POST /customers/{name}/refunds", func(w http.ResponseWriter, r *http.Request) {
+		confirm(w, "Refunded.", b.tokens.VoidCredit(r.Context(), r.PathValue("name"), r.FormValue("payment")))
 	})
+	routes.Handle("GET /balances", listing(b.balances))
+	routes.Handle("GET /invoices", listing(b.invoices))
 	routes.HandleFunc("GET /stats", func(w http.ResponseWriter, _ *http.Request) { _ = json.NewEncoder(w).Encode(n.Stats()) })
 	routes.Handle("/", admin.Handler(admin.Config{Node: n, Limiters: []*limiter.Limiter{b.tokens}, TrustLoopback: true}))
 	return http.NewCrossOriginProtection().Handler(onlyAsLocalhost(routes))
@@ -67,4 +64,19 @@ func confirm(w http.ResponseWriter, done string, err error) {
 		return
 	}
 	fmt.Fprintln(w, done)
+}
+
+// listing prints all of a list, as lines of JSON, or none of it.
+func listing[T any](list func(context.Context) ([]T, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		lines, err := list(r.Context())
+		if err != nil {
+			fail(w, err)
+			return
+		}
+		out := json.NewEncoder(w)
+		for _, l := range lines {
+			_ = out.Encode(l) // it fails only if the reader has gone
+		}
+	}
 }

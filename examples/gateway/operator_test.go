@@ -24,21 +24,21 @@ func TestOtherSitesCannotOperate(t *testing.T) {
 			t.Errorf("%s as %s, %s: got %d %.80s, want %d", route, r.Host, site, status, body, want)
 		}
 	}
-	const topUp, signUp = "POST /customers/ada/top-up?tokens=500", "POST /customers/cy?plan=pro&since=2026-01-31T00:00:00Z"
+	const pack, signUp = "POST /customers/ada/packs?payment=p1&tokens=500", "POST /customers/cy?plan=pro&since=2026-01-31T00:00:00Z"
 
-	before := c.report(only)
-	for _, route := range []string{topUp, signUp, "GET /report", "GET /stats"} {
+	before := c.balances(only)
+	for _, route := range []string{pack, signUp, "GET /balances", "GET /invoices", "GET /stats"} {
 		expect(http.StatusForbidden, route, "other.example:9000", "same-origin")
 		expect(http.StatusForbidden, route, "localhost.other.example", "same-origin")
 	}
-	for _, route := range []string{topUp, signUp} {
+	for _, route := range []string{pack, signUp} {
 		expect(http.StatusForbidden, route, "", "cross-site")
 		expect(http.StatusForbidden, route, "", "same-site")
 	}
-	if after := c.report(only); !maps.Equal(after, before) {
-		t.Errorf("the report is %+v, and was %+v", after, before)
+	if after := c.balances(only); !maps.Equal(after, before) {
+		t.Errorf("the balances are %+v, and were %+v", after, before)
 	}
 	for _, host := range []string{"", "localhost", "LocalHost:9000", "[::1]:9000"} {
-		expect(http.StatusOK, topUp, host, "same-origin")
+		expect(http.StatusOK, pack, host, "same-origin")
 	}
 }
