@@ -135,11 +135,11 @@ func Settle(s *state.State, p *spec.Policy, ch *state.Charge, a *state.Admission
 		cost = max(cost, attempt.Cost)
 	}
 	attempt.Settled, attempt.Cost = state.StampAfter(attempt.Settled, issued), cost
-	meters := LimitsOf(s, p, now).Charged
-	owed := balance(s, p, meters, ch, now)
+	owed := balance(s, p, ch, now)
 	if owed <= 0 {
 		return nil
 	}
+	meters := LimitsOf(s, p, now).Charged
 	if err := makeRoom(s, meters, now); err != nil {
 		return err
 	}
@@ -208,10 +208,6 @@ func refundDue(ch *state.Charge, p *state.Part) int64 {
 // Repair makes what is applied equal what is stated, in the windows that were charged. Without a
 // policy, it adjusts none in advance.
 func Repair(s *state.State, p *spec.Policy, ch *state.Charge, now state.Now) {
-	var meters []*spec.Meter
-	if p != nil {
-		meters = LimitsOf(s, p, now).Charged
-	}
 	if ch.Estimate < 0 {
 		for i := range ch.Parts {
 			adjustPart(s, nil, &ch.Parts[i], refundDue(ch, &ch.Parts[i])-ch.Parts[i].Applied(), now)
@@ -219,34 +215,34 @@ func Repair(s *state.State, p *spec.Policy, ch *state.Charge, now state.Now) {
 		return
 	}
 	// What is still owed was refunded twice.
-	owed := balance(s, p, meters, ch, now)
+	owed := balance(s, p, ch, now)
 	for i := 0; i < len(ch.Parts) && owed > 0; i++ {
 		part, units := &ch.Parts[i], owed
 		if i < len(ch.Parts)-1 {
 			units = min(owed, max(part.Cost-part.Applied(), 0))
 		}
-		adjustPart(s, meters, part, units, now)
+		adjustPart(s, p, part, units, now)
 		owed -= units
 	}
 }
 
 // balance frees the slots that nobody has, and refunds what is applied beyond what is stated,
 // newest first. It gives what is stated beyond what is applied.
-func balance(s *state.State, p *spec.Policy, meters []*spec.Meter, ch *state.Charge, now state.Now) (owed int64) {
+func balance(s *state.State, p *spec.Policy, ch *state.Charge, now state.Now) (owed int64) {
 	owed, _ = stated(ch)
 	for i := range ch.Parts {
 		part := &ch.Parts[i]
 		if part.Writer != now.Writer && len(part.Adjustments) == 0 {
 			// Its windows must be wherever the record goes, since a repair has no policy to open them by.
-			adjust(s, meters, &part.Receipt, part.Cost, 0, now)
+			adjust(s, p, &part.Receipt, part.Cost, 0, now)
 		}
-		adjustPart(s, meters, part, max(-part.Applied(), 0), now)
+		adjustPart(s, p, part, max(-part.Applied(), 0), now)
 		owed = spec.Plus(owed, -part.Applied())
 	}
 	balanceSlots(s, p, ch, now)
 	for i := len(ch.Parts) - 1; i >= 0 && owed < 0; i-- {
 		units := min(-owed, ch.Parts[i].Applied())
-		adjustPart(s, meters, &ch.Parts[i], -units, now)
+		adjustPart(s, p, &ch.Parts[i], -units, now)
 		owed += units
 	}
 	return owed
@@ -275,7 +271,7 @@ func balanceSlots(s *state.State, p *spec.Policy, ch *state.Charge, now state.No
 	}
 }
 
-func adjustPart(s *state.State, meters []*spec.Meter, part *state.Part, units int64, now state.Now) {
+func adjustPart(s *state.State, p *spec.Policy, part *state.Part, units int64, now state.Now) {
 	if units == 0 {
 		return
 	}
@@ -283,7 +279,7 @@ func adjustPart(s *state.State, meters []*spec.Meter, part *state.Part, units in
 	if units > 0 {
 		cost = max(part.Cost, -part.Cost, units)
 	}
-	adjust(s, meters, &part.Receipt, cost, units, now)
+	adjust(s, p, &part.Receipt, cost, units, now)
 	part.Adjust(now.Writer, units)
 }
 

@@ -86,8 +86,12 @@ func billsPrevious(c *state.Counter, p *spec.Policy, m *spec.Meter, wall int64, 
 
 // adjust adds units, which are mostly negative, to the windows that a receipt went to. cost is
 // what its charge has come to so far. A window that has ended, or been reset, is left alone.
-// One that has yet to be merged in is adjusted in advance, if its limit is among meters.
-func adjust(s *state.State, meters []*spec.Meter, r *state.Receipt, cost, units int64, now state.Now) {
+// One that has yet to be merged in is adjusted in advance, unless p is nil.
+func adjust(s *state.State, p *spec.Policy, r *state.Receipt, cost, units int64, now state.Now) {
+	var meters []*spec.Meter
+	if p != nil {
+		meters = LimitsOf(s, p, now).Charged
+	}
 	if r.Writer == state.Imported {
 		r = locate(s, meters, r)
 	}
@@ -117,7 +121,8 @@ func adjust(s *state.State, meters []*spec.Meter, r *state.Receipt, cost, units 
 		switch cell := adjustWindow(s, s.Open(&m.Limit, false), w, r, cost, units, now); {
 		case cell == nil || m.IsBucket():
 		case m.Kind == spec.Calendar:
-			keepToBill(cell, m, false)
+			billed, _ := billedMeter(s, p, now)
+			keepToBill(cell, m, p.Durable && m == billed)
 		default:
 			cell.Keep = m.Per/10 + clockSlack
 		}

@@ -32,10 +32,13 @@ type key struct {
 	opening   store.Op   // that must be answered before any other call is made, or 0
 	quota     bool       // nothing but Allow adds to it, and its limit is soon reached
 	anchored  bool       // it has a calendar limit of its own, which begins on another day
+	books     *books     // nil unless it pays
 	history
 }
 
 func (k *key) limit() *spec.Limit { return &k.policy.Limits[0] }
+
+func (k *key) turns() bool { return k.books != nil && k.books.turning }
 
 var keyTexts = sync.OnceValue(func() (texts []string) {
 	for n := 0; len(texts) < keysPerPartition*partitions; n++ {
@@ -89,6 +92,8 @@ func (w *world) newKey(i int) *key {
 	}
 	if k.quota = some(2, w.quotasHold && kind != spec.Leaky); k.quota {
 		p.Limits[0], p.Durable, p.Fallback = limitOf(kind, 3+w.Int64N(20)), true, spec.FallbackDeny
+	} else if some(3, kind == spec.Calendar, store.OpSettle, store.OpSettle, store.OpCharge) {
+		w.sell(k, &p, true)
 	} else {
 		k.anchored = some(3, kind == spec.Calendar)
 		counts := kind != spec.Concurrent && !k.anchored
@@ -107,6 +112,9 @@ func (w *world) newKey(i int) *key {
 			k.opening = store.OpCharge
 		case some(2, true, store.OpUnlock):
 			p.Limits[0], p.Penalty = limitOf(kind, 10), spec.Penalty{Lock: long, Grace: 1}
+		}
+		if some(2, kind == spec.Calendar && !k.anchored) {
+			w.sell(k, &p, false)
 		}
 	}
 	k.policy = must(spec.NewPolicy(p))
@@ -249,7 +257,7 @@ func (w *world) newChange(via *member, k *key, kind store.Op, opening bool) *cal
 	case store.OpCharge, store.OpGrant:
 		if o.amount = 1 + w.Int64N(9); opening {
 			o.amount = balance
-		} else if kind == store.OpCharge && w.IntN(2) == 0 && (k.opening == store.OpCharge || w.IntN(4) == 0) {
+		} else if kind == store.OpCharge && !k.turns() && w.IntN(2) == 0 && (k.opening == store.OpCharge || w.IntN(4) == 0) {
 			o.amount = -o.amount
 		}
 		o.id = w.newID(c)
@@ -261,6 +269,8 @@ func (w *world) newChange(via *member, k *key, kind store.Op, opening bool) *cal
 		}
 	case store.OpSetUsed:
 		o.amount = balance*w.Int64N(2) + w.Int64N(9)
+	case store.OpAddCredit, store.OpVoidCredit:
+		w.newPayment(c, opening)
 	case store.OpLock, store.OpPause:
 		c.For = long
 	case store.OpSetLimits:

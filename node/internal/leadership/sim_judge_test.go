@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -44,7 +45,12 @@ type judge struct {
 
 func standingOf(k *key, st *store.Status) standing {
 	u := st.Usage[0]
-	got := standing{used: u.Used, granted: u.Granted, locked: st.LockedFor > 0, paused: st.PausedFor > 0}
+	got := standing{used: u.Used, granted: u.Granted, locked: st.LockedFor > 0, paused: st.PausedFor > 0, Statement: st.Statement}
+	if k.turns() {
+		for _, p := range st.Periods {
+			got.used += p.Used()
+		}
+	}
 	if l := k.limit(); l.IsBucket() {
 		got.used = int64(u.ResetAfter.Round(l.Per) / l.Per) // Used is rounded up, and a little has drained
 	}
@@ -131,7 +137,8 @@ func (w *world) checkDecided(m *member, t *try, err error) {
 	if !m.machine.Directory().Leads(p) || w.minMembers > 0 && len(m.answering()) < w.minMembers {
 		w.failf("%s decided in partition %d, though it does not lead it, or is outnumbered", m.Name, p)
 	}
-	if _, overtaken := errors.AsType[store.Overtaken](err); err != nil && !overtaken && !errors.Is(err, store.ErrUnavailable) {
+	expired := t.Op == store.OpAddCredit && t.More.Until <= epoch+int64(w.now)
+	if _, overtaken := errors.AsType[store.Overtaken](err); err != nil && !overtaken && !expired && !errors.Is(err, store.ErrUnavailable) {
 		w.failf("%s refused operation %d: %v", m.Name, t.Op, err)
 	}
 	if w.quotasHold && m == w.stalled && t.key != nil {
@@ -154,7 +161,7 @@ func (w *world) checkRouted(c *call, err error) {
 	prompt := c.Op == store.OpAllow && !c.Policy.Durable && w.still && began > w.crashedAt && !w.orphaned[c.Partition]
 	if took := w.now - began; prompt && took > 4*w.maxDelay {
 		w.failf("a call for partition %d, whose primary lives, took %v", c.Partition, took)
-	} else if err != nil && (w.onePrimary || w.served) && (!errors.Is(err, store.ErrInDoubt) || took >= patience-route.Pause) {
+	} else if err != nil && !errors.Is(err, spec.ErrInvalid) && (w.onePrimary || w.served) && (!errors.Is(err, store.ErrInDoubt) || took >= patience-route.Pause) {
 		w.failf("a call through %s found no primary of partition %d: %v", c.via.Name, c.Partition, err)
 	}
 }
@@ -223,12 +230,15 @@ func (w *world) checkOutcome() {
 		if fault := v.fault(k, got, true); fault != "" {
 			w.failKey(k, "in the end %s", fault)
 		}
+		if k.books != nil {
+			w.checkThresholds(k, got)
+		}
 		used, _ := v.usage(k)
 		w.judged, w.exactly = w.judged+1, w.exactly+int(count(used.lo == used.hi))
 		if backup := w.backupOf(primary, k.partition); backup != nil {
 			backup.store.Vouch(spec.Forever)
 			backup.store.TakeOver(k.partition, backup.store.Standing(k.partition).Version, store.FromCopy) // only to read it
-			if copied, _ := observe(backup, k); copied != got {
+			if copied, _ := observe(backup, k); !reflect.DeepEqual(copied, got) {
 				w.failKey(k, "it is %+v at its primary, but %+v at its backup", got, copied)
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ringfence/ringfence/internal/rule"
 	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/internal/state"
 	"github.com/ringfence/ringfence/internal/store"
@@ -362,6 +363,7 @@ type standing struct {
 	used, granted  int64
 	locked, paused bool
 	plan           int64 // the amount of the SetLimits in force, or 0
+	rule.Statement
 }
 
 // fault says what is wrong with how a key stands, or is "". Unless whole is set, usage may be too high:
@@ -383,6 +385,11 @@ func (v view) fault(k *key, got standing, whole bool) string {
 			return r.got == max(o.amount, 1)
 		}) {
 			return fmt.Sprintf("its %s is %d, which is not what was last answered", r.name, r.got)
+		}
+	}
+	if k.books != nil {
+		if fault := v.audit(k, got); fault != "" {
+			return fault
 		}
 	}
 	if k.anchored && (!slices.ContainsFunc(k.byHand, v.sure) || slices.ContainsFunc(ofKind(k.byHand, store.OpSetLimits), func(o *op) bool { return o.answered && !v.sure(o) })) {

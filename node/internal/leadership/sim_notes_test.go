@@ -136,7 +136,7 @@ func (w *world) noteRun(t *try, m *member) {
 	if t.sent.Degraded || w.unaware {
 		knows = 0
 	}
-	if o.runs == 0 || knows < o.knows {
+	if k.noteBlind(t, knows); o.runs == 0 || knows < o.knows {
 		o.knows = knows
 	}
 	if o.runs, o.ranAt, o.divided = o.runs+1, w.now, o.divided || w.divided; !o.answered || o.at == nil {
@@ -193,7 +193,7 @@ func (o *op) String() string {
 		store.OpAllow: "Allow", store.OpSettle: " Settle", store.OpRelease: " Release", store.OpGiveBack: " give back",
 		store.OpCharge: "Charge", store.OpGrant: "Grant", store.OpSetUsed: "SetUsed", store.OpReset: "Reset",
 		store.OpLock: "Lock", store.OpUnlock: "Unlock", store.OpPause: "Pause", store.OpUnpause: "Unpause",
-		store.OpSetLimits: "SetLimits", store.OpClearLimits: "ClearLimits",
+		store.OpSetLimits: "SetLimits", store.OpClearLimits: "ClearLimits", store.OpAddCredit: "AddCredit", store.OpVoidCredit: "VoidCredit",
 	}
 	s := fmt.Sprintf("%s %d from %v", names[o.kind], o.amount, o.began)
 	if o.answered {

@@ -245,7 +245,7 @@ func (w *world) start() *member {
 	m.point = ring.NewMember(m.Name)
 	m.store = replica.New(store.New(store.Config{
 		MaxKeys: 1000, Partitions: partitions, CommitTimeout: patience, Rand: w.Uint64, OnOwed: func() { w.rouseOutbox(m) },
-		Clock: func() state.Now { return state.Now{Mono: w.now + m.skew, Wall: int64(1e18 + w.now)} },
+		Clock: func() state.Now { return state.Now{Mono: w.now + m.skew, Wall: epoch + int64(w.now)} }, OnThreshold: w.noteThreshold,
 	}))
 	timing := leadership.NewTiming(peerTimeout)
 	switch w.flaw {
