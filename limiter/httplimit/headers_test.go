@@ -43,6 +43,20 @@ func TestIETFHeaders(t *testing.T) {
 	}
 }
 
+func TestUnlimitedOverageFitsEveryHeader(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		limit := limiter.Calendar(10, limiter.Day, nil).Overage(limiter.Unlimited)
+		d, err := limiterOf(t, limiter.Policy{Name: "api", Limits: []limiter.Limit{limit}, Durable: true}).AllowN(t.Context(), "k", 25)
+		h := http.Header{}
+		httplimit.HeadersXRateLimit.Write(h, d)
+		httplimit.HeadersIETF.Write(h, d)
+		if err != nil || h.Get("X-RateLimit-Limit") != "10" || h.Get("X-RateLimit-Remaining") != "999999999999999" ||
+			h.Get("RateLimit") != `"api";r=999999999999999;t=86400` {
+			t.Errorf("got %v, %v", h, err)
+		}
+	})
+}
+
 func TestStatusAndRetryAfter(t *testing.T) {
 	for _, tc := range []struct {
 		d          limiter.Decision

@@ -14,9 +14,6 @@ import (
 	"github.com/ringfence/ringfence/limiter/internal/report"
 )
 
-// maxInteger is the largest that a structured field may hold (RFC 9651).
-const maxInteger = 999_999_999_999_999
-
 func writeIETF(h http.Header, d limiter.Decision) {
 	shown := report.Shown(d)
 	if !report.HasLimit(shown) {
@@ -25,7 +22,7 @@ func writeIETF(h http.Header, d limiter.Decision) {
 		return
 	}
 	name := ietfName(shown.Policy, shown.Limit, len(shown.Limits()))
-	state := fmt.Sprintf("%s;r=%d", name, min(report.Remaining(shown), maxInteger))
+	state := fmt.Sprintf("%s;r=%d", name, min(report.Remaining(shown), report.MaxInteger))
 	if wait, ok := report.Retry(shown); ok {
 		state += fmt.Sprintf(";t=%d", retrySeconds(wait))
 	} else if shown.Allowed && !report.IsCap(shown.Limit) {
@@ -84,7 +81,7 @@ func ietfName(policy string, l limiter.Limit, limits int) string {
 }
 
 func ietfItem(name string, l limiter.Limit, quota int64, window time.Duration) string {
-	item := fmt.Sprintf("%s;q=%d", name, min(quota, maxInteger))
+	item := fmt.Sprintf("%s;q=%d", name, min(quota, report.MaxInteger))
 	switch {
 	case report.IsCap(l):
 		item += `;qu="concurrent-requests"`

@@ -31,17 +31,20 @@ func (s subject) describe(st limiter.Status) body.Status {
 	}
 	for _, u := range st.Usage {
 		answer.Usage = append(answer.Usage, body.Usage{
-			Limit: u.Limit.String(), Quota: u.Quota, Used: u.Used, Remaining: u.Remaining,
+			Limit: u.Limit.String(), Quota: u.Quota, Used: u.Used, Room: body.RoomOf(u.Remaining, u.Quota),
 			ResetAfter: notation.TimeLeft(u.ResetAfter), ResetAfterMS: body.Milliseconds(u.ResetAfter),
-			Granted: u.Granted, Previous: u.Previous, Displaced: u.Displaced,
+			Granted: u.Granted, Previous: u.Previous, Displaced: u.Displaced, RolledOver: u.RolledOver,
 		})
 	}
+	s.describeBill(st, &answer)
 	return answer
 }
 
 func (s subject) status(ctx context.Context) (body.Status, error) {
 	st, err := s.Status(ctx, s.key)
-	return s.describe(st), err
+	answer := s.describe(st)
+	answer.EndedCredits = endedCredits(st) // A page of keys is spared them.
+	return answer, err
 }
 
 func (h *handler) look(r *http.Request, t body.TierTarget) (body.Status, error) {

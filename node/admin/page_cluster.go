@@ -67,14 +67,15 @@ type clusterPolicy struct {
 }
 
 type tier struct {
-	Name   string   `json:"name"`
-	Limits []string `json:"limits"`
-	DryRun bool     `json:"dry_run"`
+	Name     string   `json:"name"`
+	Limits   []string `json:"limits"`
+	DryRun   bool     `json:"dry_run"`
+	NotifyAt []int    `json:"notify_at,omitempty" doc:"The percentages of the quota at which a key gives a threshold event."`
 }
 
 type event struct {
 	AtMS int64          `json:"at_ms"`
-	Kind node.EventKind `json:"kind" doc:"Such as penalty, lock, unlock, reset, grant or set_limits."`
+	Kind node.EventKind `json:"kind" doc:"Such as penalty, lock, unlock, reset, grant, set_limits, add_credit or threshold."`
 	body.Target
 	ForMS  int64  `json:"for_ms,omitempty" doc:"The length of a lock, a pause or a key's own limits."`
 	Detail string `json:"detail,omitempty"`
@@ -193,7 +194,7 @@ func (h *handler) clusterPolicies(p health.Picture) []clusterPolicy {
 
 func tiersOf(p Policy) []tier {
 	describe := func(name string, l *limiter.Limiter) tier {
-		return tier{name, append([]string{}, texts(l.Policy().Limits)...), l.Policy().DryRun}
+		return tier{name, append([]string{}, texts(l.Policy().Limits)...), l.Policy().DryRun, l.Policy().NotifyAt}
 	}
 	tiers := []tier{describe("", p.Limiter)}
 	for _, name := range slices.Sorted(maps.Keys(p.Tiers)) {

@@ -81,6 +81,11 @@ func Run(t *testing.T, start func(*testing.T) []limiter.Backend) {
 		"Previous":               previous,
 		"TopOfOwnDates":          topOfOwnDates,
 
+		"Credits":          credits,
+		"CreditsCountOnce": creditsCountOnce,
+		"BadCredits":       badCredits,
+		"Periods":          periods,
+
 		"BadChanges":           badChanges,
 		"BadInput":             badInput,
 		"EndedContext":         endedContext,

@@ -21,6 +21,9 @@ policies:
   job: {limits: [1000/1h, 500 concurrent ttl 1h]}
   hundred: {limits: [100/1h]}
   none: {limits: [0/1h]}
+  sold: {limits: [10/year], durable: true}
+  metered: {limits: [10/year overage unlimited], durable: true}
+  brief: {limits: [1/s calendar overage unlimited], durable: true}
   strict: {limits: [1/1h], penalty: {lock: 1h}}
 """
 
@@ -99,6 +102,11 @@ class Blocking:
 
     def __getattr__(self, name):
         return lambda *args, **kwargs: self._portal.call(lambda: getattr(self._client, name)(*args, **kwargs))
+
+    def periods(self, *args, **kwargs):
+        periods = self._client.periods(*args, **kwargs)
+        while period := self._portal.call(lambda: anext(periods, None)):
+            yield period
 
     def reserve(self, *args, **kwargs):
         return self._portal.wrap_async_context_manager(self._client.reserve(*args, **kwargs))

@@ -116,6 +116,7 @@ class Relay(ThreadingHTTPServer):
         self.ids = []  # Each request's idempotency key, and its scope.
         super().__init__(("127.0.0.1", 0), RelayHandler)
         self.handle, self.url = handle, f"http://127.0.0.1:{self.server_port}"
+        self.admin = cluster.living[0].admin  # Every GET is an operator's.
         self.daemon = httpx.Client(base_url=cluster.urls[0], verify=cluster.tls, trust_env=False, timeout=PATIENCE)
         threading.Thread(target=self.serve_forever, args=(0.01,)).start()
 
@@ -129,15 +130,18 @@ class RelayHandler(BaseHTTPRequestHandler):
     def do_POST(self):
         def forward(body):
             headers = {name: value for name, value in self.headers.items() if name.startswith(("Auth", "Idem"))}
-            response = self.server.daemon.post(self.path, content=body, headers=headers)
+            url = (self.server.admin if self.command == "GET" else "") + self.path
+            response = self.server.daemon.request(self.command, url, content=body, headers=headers)
             return response.status_code, response.content
 
         self.server.ids.append((self.headers["Idempotency-Key"], self.headers["Idempotency-Scope"]))
-        if answer := self.server.handle(self.path, self.rfile.read(int(self.headers["Content-Length"])), forward):
+        if answer := self.server.handle(self.path, self.rfile.read(int(self.headers["Content-Length"] or 0)), forward):
             with suppress(ConnectionError):  # The client may have gone.
                 self.send_response(answer[0])
                 self.end_headers()
                 self.wfile.write(answer[1])
+
+    do_GET = do_POST
 
     def log_message(self, *arguments):
         pass

@@ -44,9 +44,9 @@ type PolicyDecision struct {
 
 // Decision answers a check.
 type Decision struct {
-	Allowed      bool   `json:"allowed"`
-	Reason       string `json:"reason" doc:"One of ok, limited, locked, too_costly and unreachable."`
-	Remaining    int64  `json:"remaining"`
+	Allowed bool   `json:"allowed"`
+	Reason  string `json:"reason" doc:"One of ok, limited, locked, too_costly and unreachable."`
+	Room
 	Quota        int64  `json:"quota"`
 	RetryAfterMS int64  `json:"retry_after_ms"`
 	RetryAfter   string `json:"retry_after,omitempty" doc:"It is forever if waiting cannot help, and else left out."`

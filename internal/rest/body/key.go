@@ -30,14 +30,15 @@ func KeyOf(key string) Key {
 
 // Shown is the key as notation.Key writes it.
 func (k Key) Shown() string {
-	key, err := k.bytes()
+	key, err := k.Bytes()
 	if err != nil {
 		key = k.Escaped
 	}
 	return notation.Key(key)
 }
 
-func (k Key) bytes() (string, error) {
+// Bytes gives the key itself.
+func (k Key) Bytes() (string, error) {
 	if k.Escaped == "" {
 		if k.Text == "" {
 			return "", rest.BadRequest(`"key" is required`)
@@ -65,7 +66,7 @@ func (t Target) Bytes() (string, error) {
 	if t.Policy == "" {
 		return "", Required("policy")
 	}
-	return t.bytes()
+	return t.Key.Bytes()
 }
 
 // TierTarget is a Target, and the tier whose limits apply to it.

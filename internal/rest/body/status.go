@@ -1,6 +1,7 @@
 package body
 
 import (
+	"math"
 	"time"
 
 	"github.com/ringfence/ringfence/internal/notation"
@@ -12,29 +13,51 @@ type Status struct {
 	Tier     string `json:"tier,omitempty"`
 	InConfig bool   `json:"in_config" doc:"If false, the policy's limits are unknown here, and usage lacks them."`
 	Lock
-	LockedByHand bool    `json:"locked_by_hand,omitempty"`
-	PausedFor    string  `json:"paused_for,omitempty"`
-	PausedForMS  int64   `json:"paused_for_ms,omitempty"`
-	OwnLimits    bool    `json:"own_limits,omitempty" doc:"The key has limits of its own, in place of its tier's."`
-	OwnLimitsFor string  `json:"own_limits_for,omitempty" doc:"Such as 6d23h or forever."`
-	Offences     int     `json:"offences"`
-	Waiting      int     `json:"waiting"`
-	Usage        []Usage `json:"usage"`
-	Degraded     bool    `json:"degraded,omitempty" doc:"The key has started from zero in the last 5 minutes, and its state may yet come back."`
-	Warning      string  `json:"warning,omitempty" doc:"Why the request may not have done what was meant."`
+	LockedByHand bool          `json:"locked_by_hand,omitempty"`
+	PausedFor    string        `json:"paused_for,omitempty"`
+	PausedForMS  int64         `json:"paused_for_ms,omitempty"`
+	OwnLimits    bool          `json:"own_limits,omitempty" doc:"The key has limits of its own, in place of its tier's."`
+	OwnLimitsFor string        `json:"own_limits_for,omitempty" doc:"Such as 6d23h or forever."`
+	Offences     int           `json:"offences"`
+	Waiting      int           `json:"waiting"`
+	Usage        []Usage       `json:"usage"`
+	Credits      []Credit      `json:"credits,omitempty" doc:"The live ones, in the order in which they are spent."`
+	EndedCredits []EndedCredit `json:"ended_credits,omitempty" doc:"The 64 that ended last, latest first. A list of keys leaves them out."`
+	Periods      []Period      `json:"periods,omitempty" doc:"The windows that have ended, oldest first."`
+	Degraded     bool          `json:"degraded,omitempty" doc:"The key has started from zero in the last 5 minutes, and its state may yet come back."`
+	Warning      string        `json:"warning,omitempty" doc:"Why the request may not have done what was meant."`
 }
 
 // Usage is how one limit stands for one key.
 type Usage struct {
-	Limit        string `json:"limit"`
-	Quota        int64  `json:"quota"`
-	Used         int64  `json:"used"`
-	Remaining    int64  `json:"remaining"`
+	Limit string `json:"limit"`
+	Quota int64  `json:"quota"`
+	Used  int64  `json:"used"`
+	Room
 	ResetAfter   string `json:"reset_after"`
 	ResetAfterMS int64  `json:"reset_after_ms"`
 	Granted      int64  `json:"granted,omitempty" doc:"The part of quota that was granted for this window."`
+	Billed       bool   `json:"billed,omitempty" doc:"This is the limit that draws on the key's credits."`
+	RolledOver   int64  `json:"rolled_over,omitempty" doc:"The part of quota that earlier windows left unused."`
+	Included     int64  `json:"included,omitempty" doc:"Of the billed limit: the part of used that came from the quota and its rollover."`
+	FromCredit   int64  `json:"from_credit,omitempty" doc:"The part of used that credits and grants paid for."`
+	Overage      int64  `json:"overage,omitempty" doc:"The part of used that is beyond quota and credit."`
 	Previous     int64  `json:"previous,omitempty" doc:"The final usage of the window before, for a calendar limit of a durable policy."`
 	Displaced    bool   `json:"displaced,omitempty" doc:"The key's own limits have replaced this one. It denies nothing, and goes on counting for the bill."`
+}
+
+// Room is what a limit would still admit.
+type Room struct {
+	Remaining int64 `json:"remaining" doc:"It includes credit and overage."`
+	Unlimited bool  `json:"unlimited,omitempty" doc:"The overage has no cap. Then remaining is 999999999999999, which any JSON reader can hold."`
+}
+
+// RoomOf describes what remains of a limit with this quota.
+func RoomOf(remaining, quota int64) Room {
+	if remaining == math.MaxInt64 && quota < remaining {
+		return Room{999_999_999_999_999, true}
+	}
+	return Room{Remaining: remaining}
 }
 
 // Lock is how much longer a key is locked.

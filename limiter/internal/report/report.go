@@ -67,12 +67,15 @@ func IsCap(l limiter.Limit) bool { return l.Algorithm() == limiter.AlgorithmConc
 // HasLimit reports whether d describes a limit.
 func HasLimit(d limiter.Decision) bool { return d.Limit != limiter.Limit{} }
 
-// Remaining is what the client can spend now: nothing, while it is locked.
+// MaxInteger is the largest that a structured field may hold (RFC 9651). JavaScript holds it exactly too.
+const MaxInteger = 999_999_999_999_999
+
+// Remaining is what the client can spend now: nothing, while it is locked, and MaxInteger under unlimited overage.
 func Remaining(d limiter.Decision) int64 {
 	if !d.Allowed && d.Reason == limiter.Locked {
 		return 0
 	}
-	return d.Remaining
+	return min(d.Remaining, max(d.Quota, MaxInteger))
 }
 
 // Retry is how long a denied client should wait, if waiting can help.

@@ -4,11 +4,16 @@ package proxy_test
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os/exec"
 	"regexp"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
+
+	"github.com/ringfence/ringfence/internal/poll"
 )
 
 // scrape gives each series' value, by its name and labels.
@@ -78,8 +83,18 @@ func TestPromtool(t *testing.T) {
 }
 
 func TestTheManualNamesTheMetrics(t *testing.T) {
-	d := serve(t, 1, configFile(t, meteredConfig))[0]
+	var posts atomic.Int64
+	receiver := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if posts.Add(1) == 1 {
+			w.WriteHeader(http.StatusInternalServerError)
+		}
+	}))
+	t.Cleanup(receiver.Close)
+	secret := write(t, t.TempDir()+"/secret", "whsec_"+strings.Repeat("abcd", 8))
+	d := serve(t, 1, configFile(t, fmt.Sprintf("webhook: {url: %q, secret_file: %q}\n%s", receiver.URL, secret, meteredConfig)))[0]
 	d.run("check", "api", "k")
+	d.run("lock", "api", "k", "1h")
+	poll.Until(t, "the event is delivered", func() bool { return d.scrape()[`ringfence_webhook_delivered_total{kind="lock"}`] == 1 })
 	metrics, manual := call(t, d.admin+"/metrics", "").body, read(t, root+"/docs/monitoring.md")
 	for _, name := range regexp.MustCompile(`ringfence_\w+`).FindAllString(manual, -1) {
 		wantText(t, metrics, "# TYPE "+name+" ")

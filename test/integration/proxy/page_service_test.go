@@ -46,14 +46,14 @@ type service struct {
 }
 
 func startService(t *testing.T, join ...string) *service {
-	n, err := node.Start(t.Context(), node.Config{Join: join, PeerTimeout: 3 * time.Second, Logger: slog.New(slog.DiscardHandler)})
+	n, err := node.Start(t.Context(), node.Config{Join: join, MemoryOnly: true, PeerTimeout: 3 * time.Second, Logger: slog.New(slog.DiscardHandler)})
 	check(t, err)
 	t.Cleanup(func() { n.Close() })
 	s := &service{t: t, node: n}
 	s.api = s.limiter(limiter.Policy{Name: "api", Penalty: limiter.Penalty{Lock: time.Hour}}, 5)
 	s.login = s.limiter(limiter.Policy{Name: "login"}, 3)
 	s.trial = s.limiter(limiter.Policy{Name: "trial", DryRun: true}, 1)
-	s.handler = admin.Handler(admin.Config{Node: n, Limiters: []*limiter.Limiter{s.api, s.login, s.trial}, Token: adminToken, ReadToken: readToken})
+	s.show(s.api, s.login, s.trial)
 	mux := http.NewServeMux()
 	mux.Handle("/work", httplimit.Middleware(httplimit.Config{Checks: httplimit.ByHeader(s.api, "X-Api-Key")})(
 		http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})))
@@ -68,6 +68,11 @@ func startService(t *testing.T, join ...string) *service {
 	s.host = server.Listener.Addr().String()
 	s.page = s.host + prefix
 	return s
+}
+
+// show gives the page its policies, before it is opened.
+func (s *service) show(limiters ...*limiter.Limiter) {
+	s.handler = admin.Handler(admin.Config{Node: s.node, Limiters: limiters, Token: adminToken, ReadToken: readToken})
 }
 
 // limiter has a quota for each hour.

@@ -27,6 +27,8 @@ func TestThePageTellsTheTruth(t *testing.T) {
 		run  func(*testing.T, browser)
 	}{
 		{"a grant whose answer is lost", lostGrant},
+		{"a credit whose answer is lost", lostCredit},
+		{"a customer's bill", customersBill},
 		{"a change outlasts a flood of penalties", changeAndFlood},
 		{"a key that is nearly right", nearlyRight},
 		{"a link narrows nothing", followLink},

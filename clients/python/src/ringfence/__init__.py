@@ -3,15 +3,17 @@
 from ._async_client import AsyncClient
 from ._client import Client
 from ._errors import Denied, InvalidArgument, RequestError, RingfenceError, Unavailable
-from ._model import Check, Decision, Reservation
+from ._model import Check, Credit, Decision, Period, Reservation
 
 __all__ = [
     "AsyncClient",
     "Check",
     "Client",
+    "Credit",
     "Decision",
     "Denied",
     "InvalidArgument",
+    "Period",
     "RequestError",
     "Reservation",
     "RingfenceError",

@@ -1,12 +1,14 @@
 import ssl
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from datetime import date, timedelta
 from typing import Self
 
+from . import _bill as bill
 from . import _messages as messages
-from ._calls import Decide, Finish, Tell
+from ._calls import Decide, Finish, Read, Tell
 from ._errors import Denied
-from ._model import Check, Decision, Reservation
+from ._model import Check, Credit, Decision, Period, Reservation
 from ._process import PerProcess
 from ._settings import OnFailure, Settings
 from ._values import Key, Seconds
@@ -126,6 +128,42 @@ class AsyncClient:
     async def unpause(self, policy: str, key: Key, *, timeout: Seconds | None = None) -> None:
         """End a pause, and touch nothing else."""
         await self._tell(messages.unpause(policy, key), timeout)
+
+    async def add_credit(
+        self,
+        policy: str,
+        key: Key,
+        amount: int,
+        *,
+        id: Key,
+        expires: date | timedelta | None = None,
+        tier: str | None = None,
+        timeout: Seconds | None = None,
+    ) -> None:
+        """Add what a key may spend once its quota is gone. The same id again changes nothing."""
+        await self._tell(bill.add_credit(policy, key, amount, id, expires, tier), timeout)
+
+    async def void_credit(
+        self, policy: str, key: Key, id: Key, *, tier: str | None = None, timeout: Seconds | None = None
+    ) -> None:
+        """Take back what is left of a credit. It is safe to repeat."""
+        await self._tell(bill.void_credit(policy, key, id, tier), timeout)
+
+    async def credits(
+        self, policy: str, key: Key, *, tier: str | None = None, timeout: Seconds | None = None
+    ) -> list[Credit]:
+        """Give a key's live credits, in the order in which they are spent."""
+        read = Read(bill.status(policy, key, tier), bill.credits_of, self._settings.timeout(timeout))
+        return await self._runner.get().run(read)
+
+    async def periods(self, policy: str, since: date, *, timeout: Seconds = bill.PAGE_TIMEOUT) -> AsyncIterator[Period]:
+        """List every key's windows that ended after since. The bill is whole only if this raises nothing."""
+        message: messages.Message | None = bill.periods(policy, since)
+        while message:
+            page = await self._runner.get().run(Read(message, bill.page_of, self._settings.timeout(timeout)))
+            for period in page.periods:
+                yield period
+            message = page.following(message)
 
     async def _decide(self, message: messages.Message, timeout: Seconds | None) -> Decision:
         return await self._runner.get().run(Decide(message, self._settings.timeout(timeout)))

@@ -206,8 +206,8 @@ class _Worker:
         timeout = aiohttp.ClientTimeout(attempt.timeout, connect=attempt.connect_timeout, ceil_threshold=math.inf)
         url, headers = attempt.daemon + attempt.path, attempt.headers
         try:
-            async with self._session.post(
-                url, data=attempt.body, headers=headers, timeout=timeout, allow_redirects=False
+            async with self._session.request(
+                attempt.method, url, data=attempt.body, headers=headers, timeout=timeout, allow_redirects=False
             ) as response:
                 return Response(response.status, await response.read())
         except (aiohttp.ClientError, OSError) as error:

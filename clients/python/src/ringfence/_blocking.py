@@ -74,7 +74,7 @@ class Blocking:
     def _send(self, attempt: Attempt) -> Reply:
         try:
             response = self._pools.urlopen(
-                "POST",
+                attempt.method,
                 attempt.daemon + attempt.path,
                 body=attempt.body,
                 # http.client writes headers as Latin-1, and an id is UTF-8.

@@ -1,13 +1,13 @@
 """What each call of a client does, and what is left to do if its caller goes away."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from time import monotonic
-from typing import Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from . import _messages as messages
-from ._errors import RingfenceError
+from ._errors import RequestError, RingfenceError
 from ._failover import Daemons
 from ._messages import Message
 from ._model import Decision, Reservation
@@ -83,6 +83,8 @@ class Tell:
     def run(self, daemons: Daemons) -> Flow[None]:
         if not (yield from daemons.send(self._message, self._timeout, self._outcome)).answered:
             raise self._outcome.error()
+        if warning := self._outcome.body.get("warning"):
+            log.warning("%s: %s", self._message.path, warning)
 
     def clean_up(self, daemons: Daemons) -> Flow[None]:
         try:
@@ -90,6 +92,26 @@ class Tell:
                 yield from self.run(daemons)
         except RingfenceError as error:
             log.warning("a cancelled call to %s may be lost: %s", self._message.path, error)
+
+
+class Read(Generic[T_co]):
+    """Ask for figures, which leaves nothing to undo."""
+
+    def __init__(self, message: Message, parse: Callable[[Any], T_co], timeout: float) -> None:
+        self._message, self._parse, self._timeout = message, parse, timeout
+
+    def run(self, daemons: Daemons) -> Flow[T_co]:
+        outcome = yield from daemons.send(self._message, self._timeout, Outcome())
+        if not outcome.answered:
+            outcome.in_doubt = False
+            raise outcome.error()
+        try:
+            return self._parse(outcome.body)
+        except (KeyError, TypeError, ValueError) as error:
+            raise RequestError(200, f"the answer to {self._message.path} is not a daemon's: {error!r}") from error
+
+    def clean_up(self, daemons: Daemons) -> Flow[None]:
+        yield from ()
 
 
 class Finish:

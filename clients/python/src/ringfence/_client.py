@@ -1,13 +1,15 @@
 import ssl
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from datetime import date, timedelta
 from typing import Self
 
+from . import _bill as bill
 from . import _messages as messages
 from ._blocking import Blocking
-from ._calls import Decide, Finish, Tell
+from ._calls import Decide, Finish, Read, Tell
 from ._errors import Denied
-from ._model import Check, Decision, Reservation
+from ._model import Check, Credit, Decision, Period, Reservation
 from ._process import PerProcess
 from ._settings import OnFailure, Settings
 from ._values import Key, Seconds
@@ -17,9 +19,9 @@ class Client:
     """Calls a cluster's daemons, and fails over between them. Threads and forked processes may share it.
 
     Args:
-        daemons: The URLs of the daemons' http listeners.
+        daemons: The URLs of the daemons' http listeners, or of their admin listeners for credits and periods.
         on_failure: Whether a check is allowed or denied when no daemon answers.
-        token: The daemons' check token, if they have one.
+        token: The daemons' check token, if they have one, or their admin token.
         tls: The authorities to trust, and any client certificate.
         timeout: Seconds for all attempts at a request.
         attempt_timeout: Seconds for one daemon to answer, before the next is tried.
@@ -133,6 +135,41 @@ class Client:
     def unpause(self, policy: str, key: Key, *, timeout: Seconds | None = None) -> None:
         """End a pause, and touch nothing else."""
         self._tell(messages.unpause(policy, key), timeout)
+
+    def add_credit(
+        self,
+        policy: str,
+        key: Key,
+        amount: int,
+        *,
+        id: Key,
+        expires: date | timedelta | None = None,
+        tier: str | None = None,
+        timeout: Seconds | None = None,
+    ) -> None:
+        """Add what a key may spend once its quota is gone. The same id again changes nothing."""
+        self._tell(bill.add_credit(policy, key, amount, id, expires, tier), timeout)
+
+    def void_credit(
+        self, policy: str, key: Key, id: Key, *, tier: str | None = None, timeout: Seconds | None = None
+    ) -> None:
+        """Take back what is left of a credit. It is safe to repeat."""
+        self._tell(bill.void_credit(policy, key, id, tier), timeout)
+
+    def credits(
+        self, policy: str, key: Key, *, tier: str | None = None, timeout: Seconds | None = None
+    ) -> list[Credit]:
+        """Give a key's live credits, in the order in which they are spent."""
+        read = Read(bill.status(policy, key, tier), bill.credits_of, self._settings.timeout(timeout))
+        return self._runner.get().run(read)
+
+    def periods(self, policy: str, since: date, *, timeout: Seconds = bill.PAGE_TIMEOUT) -> Iterator[Period]:
+        """List every key's windows that ended after since. The bill is whole only if this raises nothing."""
+        message: messages.Message | None = bill.periods(policy, since)
+        while message:
+            page = self._runner.get().run(Read(message, bill.page_of, self._settings.timeout(timeout)))
+            yield from page.periods
+            message = page.following(message)
 
     def _decide(self, message: messages.Message, timeout: Seconds | None) -> Decision:
         return self._runner.get().run(Decide(message, self._settings.timeout(timeout)))

@@ -6,6 +6,7 @@ import random
 from collections.abc import Callable
 from contextlib import ExitStack
 from time import monotonic
+from urllib.parse import urlencode
 
 from ._errors import RequestError
 from ._gate import Gate
@@ -114,12 +115,18 @@ class Daemons:
         return headers
 
     def _attempt(self, url: str, message: Message, headers: dict[str, str], wait: float, left: float) -> Attempt:
-        body, patience = message.body, self.settings.attempt_timeout
+        body, patience = message.body, max(self.settings.attempt_timeout, message.patience)
         if message.max_wait:
             # A waiter whose time went by in our own queue, or at a failed daemon, still gets what is free now.
             wait = max(wait, min(message.max_wait, SHORT_WAIT, left / 2))
             body = {**body, "wait_ms": max(int(wait * 1000), 1)}
         timeout = min(max(wait, 0.0) + patience, left)
         # TCP and TLS are each given the whole of the connect timeout.
-        connect_timeout = min(patience, left) / 2
-        return Attempt(url, message.path, json.dumps(body).encode(), headers, connect_timeout, timeout, wait > 0)
+        connect_timeout = min(self.settings.attempt_timeout, left) / 2
+        if message.method == "GET":
+            return Attempt(
+                url, "GET", f"{message.path}?{urlencode(body)}", None, headers, connect_timeout, timeout, False
+            )
+        return Attempt(
+            url, "POST", message.path, json.dumps(body).encode(), headers, connect_timeout, timeout, wait > 0
+        )

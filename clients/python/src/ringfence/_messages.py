@@ -34,6 +34,10 @@ class Message:
     max_wait: float = 0.0
     persistent: bool = True
     """Whether to go on trying daemons that plainly did nothing."""
+    method: Literal["GET", "POST"] = "POST"
+    """The body of a GET goes in its query."""
+    patience: float = 0.0
+    """Seconds that one daemon may need, if that can be over the client's attempt_timeout."""
 
     @property
     def line(self) -> str:
@@ -99,11 +103,11 @@ def pause(policy: str, key: Key, seconds: Seconds) -> Message:
     # An upstream's Retry-After may be 0, or a date that has passed.
     time = max(values.seconds("seconds", seconds), 0.001)
     duration = "forever" if time == math.inf else f"{math.ceil(time * 1000)}ms"
-    return Message("/v1/pause", _target(policy, key) | {"duration": duration})
+    return Message("/v1/pause", target(policy, key) | {"duration": duration})
 
 
 def unpause(policy: str, key: Key) -> Message:
-    return Message("/v1/unpause", _target(policy, key))
+    return Message("/v1/unpause", target(policy, key))
 
 
 def _id(given: Key | None) -> str:
@@ -126,17 +130,19 @@ def _ticket(ticket: object) -> str:
 def _charge(one: Check, *, signed: bool = False) -> dict[str, object]:
     if not isinstance(one, Check):
         raise InvalidArgument(f"each check must be a Check and an argument of its own, not a {type(one).__name__}")
-    tier = {"tier": values.name("tier", one.tier)} if one.tier else {}
-    return _target(one.policy, one.key) | {"cost": values.cost(one.cost, signed=signed)} | tier
+    return target(one.policy, one.key, one.tier) | {"cost": values.cost(one.cost, signed=signed)}
 
 
-def _target(policy: str, key: Key) -> dict[str, object]:
+def target(policy: str, key: Key, tier: str | None = None) -> dict[str, object]:
+    fields: dict[str, object] = {"policy": values.name("policy", policy)}
+    if tier:
+        fields["tier"] = values.name("tier", tier)
     # JSON holds only UTF-8, and mending other text would give different keys one quota.
-    policy, raw = values.name("policy", policy), _bytes("key", key)
+    raw = _bytes("key", key)
     try:
-        return {"policy": policy, "key": raw.decode()}
+        return fields | {"key": raw.decode()}
     except UnicodeDecodeError:
-        return {"policy": policy, "key_escaped": "esc:" + quote_plus(raw)}
+        return fields | {"key_escaped": "esc:" + quote_plus(raw)}
 
 
 def _bytes(what: str, given: Key) -> bytes:
@@ -152,6 +158,7 @@ class DecisionBody(TypedDict):
     allowed: bool
     reason: str
     remaining: int
+    unlimited: NotRequired[bool]
     quota: int
     retry_after_ms: int
     retry_after: NotRequired[Literal["forever"]]
@@ -169,6 +176,7 @@ def decision_of(body: DecisionBody) -> Decision:
         allowed=body["allowed"],
         reason=body["reason"],
         remaining=body["remaining"],
+        unlimited=body.get("unlimited", False),
         quota=body["quota"],
         retry_after=math.inf if "retry_after" in body else body["retry_after_ms"] / 1000,
         reset_after=body["reset_after_ms"] / 1000,

@@ -1,5 +1,6 @@
 import os
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from . import _values as values
 from ._errors import InvalidArgument
@@ -24,6 +25,9 @@ class Decision:
     reason: str
     """One of ok, limited, locked, too_costly and unreachable."""
     remaining: int = 0
+    """It includes credit and overage."""
+    unlimited: bool = False
+    """Whether the overage has no cap, so that `remaining` is only a very large number."""
     quota: int = 0
     retry_after: float = 0.0
     """Seconds until the same request could pass, or infinity if waiting cannot help."""
@@ -39,6 +43,33 @@ class Decision:
 
     def __bool__(self) -> bool:
         return self.allowed
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Credit:
+    """What a key may spend once its quota is gone."""
+
+    id: str
+    amount: int
+    left: int
+    expires: datetime | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Period:
+    """A window of one key that has ended, and what to bill for it."""
+
+    key: str | bytes
+    """Bytes only if it is not UTF-8."""
+    limit: str
+    start: datetime
+    """With the offset of the limit's zone, as `end` is."""
+    end: datetime
+    used: int
+    """The sum of the other three."""
+    included: int
+    from_credit: int
+    overage: int
 
 
 class Reservation:

@@ -20,6 +20,8 @@ class Outcome:
     answered: bool = False
     decision: Decision | None = None
     """The last one heard. Without an answer, it is that of a policy's `fallback: deny`."""
+    body: dict[str, object] = field(default_factory=dict)
+    """Of the answer."""
     under_way: bool = False
     """Whether an attempt has yet to end, or was cut off by the caller."""
     disturbed: bool = False
@@ -62,6 +64,7 @@ class Outcome:
             self.failures[url] = f"{cause} (HTTP {status})"
         elif decided or (status == 200 and "error" not in body and message.path != "/v1/check"):
             self.answered = self.final = True
+            self.body = body
         else:
             raise RequestError(status, cause)
 

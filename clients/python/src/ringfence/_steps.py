@@ -17,8 +17,9 @@ class Attempt:
     """One request to one daemon."""
 
     daemon: str
+    method: str
     path: str
-    body: bytes
+    body: bytes | None
     headers: dict[str, str]
     connect_timeout: float
     timeout: float

@@ -2,7 +2,7 @@
 
 import math
 from contextlib import suppress
-from datetime import timedelta
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from enum import Enum
 from ipaddress import IPv4Address, IPv6Address
@@ -58,6 +58,14 @@ def seconds(what: str, value: object) -> float:
     if isinstance(value, Real | Decimal) and not isinstance(value, bool) and not math.isnan(value):
         return float(value)
     raise InvalidArgument(f"{what} must be a number of seconds or a timedelta, not {value!r}")
+
+
+def instant(what: str, value: object) -> str:
+    if isinstance(value, datetime) and value.utcoffset() is None:
+        raise InvalidArgument(f"{what} must have a time zone, as datetime.now(UTC) has")
+    if not isinstance(value, date):
+        raise InvalidArgument(f"{what} must be a date or a datetime, not {value!r}")
+    return value.isoformat()
 
 
 def timeout(what: str, value: object) -> float:

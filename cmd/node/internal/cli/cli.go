@@ -46,6 +46,9 @@ type commands struct {
 	Limits  limitsCommand  `cmd:"" group:"ask" help:"Give a key limits of its own, or clear them."`
 	Used    usedCommand    `cmd:"" group:"ask" help:"Set what a key has used."`
 	Grant   grantCommand   `cmd:"" group:"ask" help:"Add to a key's quota until the window ends."`
+	Credit  creditCommand  `cmd:"" group:"ask" help:"Add a credit, which a key spends once its quota is gone."`
+	Void    voidCommand    `cmd:"" group:"ask" help:"Take back what is left of a credit."`
+	Periods periodsCommand `cmd:"" group:"ask" help:"List the windows that have ended, for the bill: all of them, or none."`
 	Charge  chargeCommand  `cmd:"" group:"ask" help:"Record a cost that is already spent, or refund one."`
 	Pause   pauseCommand   `cmd:"" group:"ask" help:"Admit nothing for a key for a time. Waiters keep their places."`
 	Unpause unpauseCommand `cmd:"" group:"ask" help:"End a key's pause, and touch nothing else."`

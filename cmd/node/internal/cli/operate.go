@@ -71,6 +71,10 @@ func showDecision(t *table, d body.Decision) {
 		line = fmt.Sprintf("denied (%s): %s", d.Reason, retry)
 	case d.Reason != limiter.OK.String():
 		line = fmt.Sprintf("allowed, but only as a dry run (%s): %s", d.Reason, retry)
+	case d.Unlimited:
+		line = "allowed: the overage has no cap"
+	case d.Remaining > d.Quota:
+		line = fmt.Sprintf("allowed: %d remain, with credit and overage", d.Remaining)
 	case d.Quota == 0:
 		line = "allowed"
 	default:
@@ -147,18 +151,28 @@ func showStatus(t *table, s body.Status) {
 		if u.Granted != 0 {
 			t.row(fmt.Sprintf("%s has a grant of %d in this window.", u.Limit, u.Granted))
 		}
+		if u.RolledOver != 0 {
+			t.row(fmt.Sprintf("%s has %d rolled over into this window.", u.Limit, u.RolledOver))
+		}
+		if u.FromCredit != 0 || u.Overage != 0 {
+			t.row(fmt.Sprintf("%s has taken %d from credit and %d as overage in this window.", u.Limit, u.FromCredit, u.Overage))
+		}
 		if u.Previous != 0 {
 			t.row(fmt.Sprintf("%s ended its last window with %d used.", u.Limit, u.Previous))
 		}
 	}
+	showBill(t, s)
 	if s.Degraded {
 		t.row("The key's state has just been lost, so these figures may be low.")
 	}
 }
 
 func remaining(u body.Usage) string {
-	if u.Displaced {
+	switch {
+	case u.Displaced:
 		return "only counted"
+	case u.Unlimited:
+		return "unlimited"
 	}
 	return fmt.Sprint(u.Remaining)
 }

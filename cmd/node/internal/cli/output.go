@@ -26,12 +26,17 @@ func (t *table) row(cells ...string) {
 	fmt.Fprintln(t, strings.Join(cells, "\t")) // Flush reports a failure
 }
 
-// printJSON also escapes the unprintable characters that JSON lets stand.
 func printJSON[T any](w io.Writer, body T) error {
 	data, err := json.MarshalIndent(body, "", "  ")
 	if err != nil {
 		return err
 	}
+	_, err = fmt.Fprintln(w, printableJSON(data))
+	return err
+}
+
+// printableJSON escapes the unprintable characters that JSON lets stand.
+func printableJSON(data []byte) string {
 	var out strings.Builder
 	for _, r := range string(data) {
 		if unicode.IsPrint(r) || r == '\n' {
@@ -42,6 +47,5 @@ func printJSON[T any](w io.Writer, body T) error {
 			fmt.Fprintf(&out, `\u%04x`, unit)
 		}
 	}
-	_, err = fmt.Fprintln(w, out.String())
-	return err
+	return out.String()
 }

@@ -112,6 +112,11 @@ func showPolicy(t *table, p limiter.Policy, indent string) {
 	if p.Durable {
 		t.row(indent+"durable", "true")
 	}
+	var percentages []string
+	for _, n := range p.NotifyAt {
+		percentages = append(percentages, fmt.Sprintf("%d%%", n))
+	}
+	t.field(indent+"notify_at", strings.Join(percentages, ", "))
 }
 
 func describePenalty(p limiter.Penalty) string {

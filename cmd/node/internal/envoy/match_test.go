@@ -13,6 +13,7 @@ import (
 	rlsv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/ringfence/ringfence/cmd/node/internal/config"
 )
@@ -88,6 +89,13 @@ func TestADescriptorsOwnLimit(t *testing.T) {
 		time.Sleep(time.Minute)
 		c.want(ok, 0, 1, once)
 	})
+}
+
+func TestAnOwnLimitThatIsNoCalendarReplacesOneWithNotices(t *testing.T) {
+	c := withPolicy(t, "limits: [5/month], durable: true, notify_at: [80]", "descriptor: [key], allow_override: true")
+	d := describe("key=k")
+	d.Limit = &commonv3.RateLimitDescriptor_RateLimitOverride{RequestsPerUnit: 100, Unit: typev3.RateLimitUnit_HOUR, UnitMultiplier: wrapperspb.UInt32(2)}
+	c.want(ok, 99, 1, d)
 }
 
 func TestAnUnknownDomainIsAllowedCountedAndLogged(t *testing.T) {

@@ -29,6 +29,9 @@ func (o override) applyTo(t policies.Tier, backend limiter.Backend, asRatelimit 
 		limit = limiter.Calendar(int64(o.quota), unit, nil)
 	}
 	p.Limits, p.DryRun = []limiter.Limit{limit}, p.DryRun && !asRatelimit
+	if !isCalendar(limit) {
+		p.NotifyAt = nil // which would have the limiter refuse o
+	}
 	if overridden, err := limiter.New(backend, p); err == nil {
 		t.Limiter, t.DryRun = overridden, p.DryRun
 	}

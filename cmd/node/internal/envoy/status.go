@@ -35,7 +35,7 @@ func (c *claim) ratelimitsStatus() *rlsv3.RateLimitResponse_DescriptorStatus {
 		return st
 	}
 	st.CurrentLimit.Name = c.rule.Name
-	if limit.Unit() == limiter.Week {
+	if limit.Unit() == limiter.Week && limit.Units() == 1 {
 		st.CurrentLimit.Unit = rlsv3.RateLimitResponse_RateLimit_WEEK
 	}
 	if reset := st.DurationUntilReset; reset.Nanos > 0 {
@@ -80,7 +80,7 @@ func statusOf(d limiter.Decision) *rlsv3.RateLimitResponse_DescriptorStatus {
 func rateOf(d limiter.Decision) (int64, rlsv3.RateLimitResponse_RateLimit_Unit) {
 	n, period := d.Quota, d.Limit.Period()
 	switch {
-	case isCap(d.Limit):
+	case isCap(d.Limit), d.Limit.Unit() >= limiter.Month && d.Limit.Units() > 1:
 		return d.Quota, rlsv3.RateLimitResponse_RateLimit_UNKNOWN
 	case d.Limit.Unit() == limiter.Month:
 		return d.Quota, rlsv3.RateLimitResponse_RateLimit_MONTH

@@ -2,6 +2,7 @@ package envoy
 
 import (
 	"fmt"
+	"math"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -19,6 +20,8 @@ func TestRatesAreInUnitsThatAnOlderEnvoyKnows(t *testing.T) {
 		"7/day calendar":        "7 DAY",
 		"7/month":               "7 MONTH",
 		"7/year":                "7 YEAR",
+		"7/3 months":            "7 UNKNOWN",
+		"7/2 years":             "7 UNKNOWN",
 		"5/7s":                  "5 UNKNOWN",
 		"700/week calendar":     "700 UNKNOWN",
 		"3 concurrent ttl 1s":   "3 UNKNOWN",
@@ -28,6 +31,14 @@ func TestRatesAreInUnitsThatAnOlderEnvoyKnows(t *testing.T) {
 		if fmt.Sprint(got.RequestsPerUnit, got.Unit) != want || got.UnitMultiplier != nil || got.Name != must(limiter.ParseLimit(limit)).String() {
 			t.Errorf("%s is described as %v, want %s", limit, got, want)
 		}
+	}
+}
+
+func TestUnlimitedOverageIsTheMostThatEnvoyHolds(t *testing.T) {
+	c := withPolicy(t, "limits: [10/month overage unlimited], durable: true", "descriptor: [key]")
+	resp := c.ask(25, describe("key=k"))
+	if st := resp.Statuses[0]; st.LimitRemaining != math.MaxUint32 || st.CurrentLimit.RequestsPerUnit != 10 || resp.ResponseHeadersToAdd[1].Value != "999999999999999" {
+		t.Errorf("got %v", resp)
 	}
 }
 

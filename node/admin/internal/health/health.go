@@ -105,10 +105,15 @@ func latestEvents(reports []node.Report) (latest []node.Event) {
 		all = append(all, r.Events...)
 	}
 	slices.SortStableFunc(all, newestFirst)
+	// A payment that was delivered twice is one credit, so only the first event of an ID stands.
+	first := map[string]int{}
+	for i, e := range all {
+		first[e.ID] = i
+	}
 	var rounds [maxEvents][]node.Event // the newest of each kind, then the second newest, and so on
 	seen := map[node.EventKind]int{}
-	for _, e := range all {
-		if n := seen[e.Kind]; n < maxEvents {
+	for i, e := range all {
+		if n := seen[e.Kind]; n < maxEvents && (e.ID == "" || first[e.ID] == i) {
 			rounds[n], seen[e.Kind] = append(rounds[n], e), n+1
 		}
 	}

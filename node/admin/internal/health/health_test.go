@@ -90,6 +90,16 @@ func TestAFloodOfOneKindOfEventHidesNoOther(t *testing.T) {
 	}
 }
 
+func TestAnEventThatIsToldTwiceShowsOnce(t *testing.T) {
+	told := func(id string, at int64) node.Report {
+		return node.Report{Events: []node.Event{{ID: id, Kind: node.EventAddCredit, At: time.Unix(at, 0)}}}
+	}
+	events := Picture{}.Next([]node.Report{told("a", 3), told("b", 2), told("a", 1)}, time.Now()).Events
+	if len(events) != 2 || events[0].ID != "b" || events[1].At.Unix() != 1 {
+		t.Errorf("got %v", events)
+	}
+}
+
 func TestHarmIsNewsForAWhileAndThenANote(t *testing.T) {
 	var p Picture
 	now := time.Now()

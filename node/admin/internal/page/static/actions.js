@@ -30,8 +30,13 @@ const actions = {
     label: "End pause", body: [html("p", {}, "This ends the pause. The usage and any lock stay.")],
     send: () => ["unpause"], holds: () => "is no longer paused",
   }),
-  reset: () => ({
-    label: "Reset", body: [html("p", {}, "This forgets the usage, the lock and the offences, in every tier. It cannot be undone.")],
+  reset: (s) => ({
+    label: "Reset",
+    body: [
+      html("p", {}, "This forgets the usage, the lock and the offences, in every tier. It cannot be undone."),
+      s.usage.some((u) => u.billed && u.used) &&
+        html("p", { class: "warning" }, "What it has used in this window leaves the bill, and any credit that paid for it comes back. Past periods stay."),
+    ],
     send: () => ["reset"], holds: () => "is reset",
   }),
   grant: (s) => ({
@@ -44,6 +49,23 @@ const actions = {
     ],
     send: (form) => ["grant", { limit: form.limit, extra: Number(form.extra), tier: s.tier }],
     holds: (now, form) => `has ${figure(now.usage.find((u) => u.limit === form.limit)?.granted ?? 0)} granted on top of ${form.limit}`,
+  }),
+  credit: (s) => ({
+    label: "Add credit",
+    body: [
+      field("Amount, which it spends once its quota is gone", { name: "amount", type: "number", min: 1, max: Number.MAX_SAFE_INTEGER }),
+      field("Expires: never, after a time such as 90 days, or as a date such as 2027-01-31 begins in UTC", { name: "expires", value: "never" }),
+      field("Its ID, such as a payment’s or a ticket’s. One is made up if you give none", { name: "id", required: false }),
+      alsoUnlock(s),
+    ],
+    send: (form) => ["credits", { id: form.id.trim(), amount: Number(form.amount), expires: expiryText(form.expires), tier: s.tier }],
+    holds: (now) => `has ${figure(creditLeft(now))} of credit`,
+    caveat: (now, form) => s.credits?.some((c) => c.id === form.id.trim()) && "It had a credit with that ID already, so nothing was added.",
+  }),
+  void: ({ credit, tier }) => ({
+    label: "Void", about: `the credit ${credit.id} of `,
+    body: [html("p", {}, `This takes back the ${figure(credit.left)} that is left of the credit `, keyCode(credit.id), ". What was spent stays spent. It cannot be undone.")],
+    send: () => ["credits/void", { id: credit.id, tier }], holds: (now) => `has ${figure(creditLeft(now))} of credit`,
   }),
   limits(s) {
     const left = s.own_limits_for ?? "forever";
@@ -70,6 +92,13 @@ const actions = {
   }),
 };
 
+export const creditLeft = (s) => (s.credits ?? []).reduce((sum, c) => sum + c.left, 0);
+
+function expiryText(typed) {
+  const text = typed.normalize("NFKC").trim();
+  return /^(never$|\d{4}-)/i.test(text) ? text : durationText(parseLength(text));
+}
+
 const duration = (value) => field("For how long, such as 30m, 1 day or forever", { name: "duration", value });
 
 function durationText(ms) {
@@ -88,14 +117,16 @@ function lines(text) {
   return list;
 }
 
-// The Idempotency-Key of each request that is not known to have succeeded. It outlives the dialog, since an operator
-// may close that and begin again.
+// The Idempotency-Key, or the made-up ID of a credit, for each request that is not known to have succeeded. It outlives
+// the dialog, since an operator may close that and begin again.
 const unanswered = new Map();
 // A cluster keeps an id for 10 minutes.
 const idLifeMs = 9 * 60000;
 
+const randomId = () => crypto.getRandomValues(new BigUint64Array(1))[0].toString(36);
+
 function idFor(request) {
-  if (!unanswered.has(request)) unanswered.set(request, { id: crypto.getRandomValues(new Uint32Array(4)).join("-"), at: Date.now() });
+  if (!unanswered.has(request)) unanswered.set(request, { id: randomId(), at: Date.now() });
   const { id, at } = unanswered.get(request);
   if (Date.now() - at < idLifeMs) return id;
   unanswered.delete(request);
@@ -109,9 +140,9 @@ const changed = () => watchers.forEach((watcher) => watcher());
 // actionButton is nothing for a viewer who may not write.
 export function actionButton(name, standing) {
   if (!session.cluster.writable) return false;
-  const { label } = actions[name](standing);
+  const { label, about = "" } = actions[name](standing);
   return html("button", {
-    class: "small", "data-id": name, "aria-label": `${label}: ${standing.key} under ${standing.policy}`,
+    class: "small", "data-id": name, "aria-label": `${label}: ${about}${standing.key} under ${standing.policy}`,
     onclick: () => confirm(actions[name](standing), standing),
   }, label);
 }
@@ -122,6 +153,7 @@ function confirm({ label, body, send, once, holds, caveat }, { policy, key }) {
   ask(label, label, [names, ...body], async (form) => {
     const [route, fields] = send(form);
     const request = JSON.stringify([target, fields]);
+    if (fields.id === "") fields.id = `support-${idFor(request)}`;
     const first = await post(`v1/${route}`, { ...target, ...fields }, once && idFor(request)).finally(changed);
     const last = form.unlock ? await post("v1/unlock", target).finally(changed) : first;
     unanswered.delete(request);

@@ -6,24 +6,28 @@ import { named, noteKeys } from "./names.js";
 const verbs = {
   penalty: "Locked", lock: "Locked", unlock: "Unlocked", reset: "Reset", pause: "Paused", unpause: "Ended the pause of",
   grant: "Granted more to", refund: "Refunded", set_limits: "Set the limits of", clear_limits: "Cleared the limits of", set_used: "Set the usage of",
+  add_credit: "Added a credit to", void_credit: "Voided a credit of", threshold: "Usage notice for",
 };
 
 let shown = [];
 
-// Penalties have a list of their own, since a flood of them would push every change out of sight.
+// Penalties and notices have lists of their own, since a flood of them would push every change out of sight.
+const lists = { penalty: "penalties", threshold: "notices" };
+
 export function drawEvents(latest) {
   noteKeys("events", latest);
   const events = latest.map(named);
   // The row that has the focus stays, even once newer ones have pushed it off the list.
   const focused = inUse($("events")) && shown.find((e) => document.activeElement.closest("li")?.dataset.id === identity(e));
   shown = focused && !events.some((e) => identity(e) === identity(focused)) ? [...events, focused] : events;
-  for (const id of ["changes", "penalties"]) {
-    const rows = shown.filter((e) => (e.kind === "penalty") === (id === "penalties")).map(row);
+  $("notified").hidden = !shown.some((e) => e.kind === "threshold");
+  for (const id of ["changes", "notices", "penalties"]) {
+    const rows = shown.filter((e) => (lists[e.kind] ?? "changes") === id).map(row);
     draw($(id), rows, !rows.length && html("li", { class: "quiet" }, "None since the members started."));
   }
 }
 
-const identity = (e) => JSON.stringify([e.at_ms, e.kind, e.policy, e.key]);
+const identity = (e) => JSON.stringify([e.at_ms, e.kind, e.policy, e.key, e.detail]);
 
 const row = (e) => html("li", { "data-id": identity(e) },
   html("time", { class: "quiet" }, clock(e.at_ms)),

@@ -20,8 +20,8 @@ export const isDry = (policy) => tiersOf(policy).length > 0 && tiersOf(policy).e
 // The API writes each limit in one way. Only a fixed window or a calendar can take a grant, and ends all at once.
 export const hasWindow = (limit) => !/ (sliding|burst|paced|concurrent)\b/.test(limit);
 
-// counter is the same for limits that rank keys by the same usage, whatever their quotas and billing dates.
-export const counter = (limit) => limit.replace(/^\d+|(?<= burst) \d+| from .*/g, "");
+// counter is the same for limits that rank keys by the same usage, whatever their quotas, overage and billing dates.
+export const counter = (limit) => limit.replace(/^\d+|(?<= burst) \d+| from .*| (rollover|overage) \w+/g, "");
 
 // policyMenu fills a menu with the cluster's policies, and calls changed when its choice changes. It gives a function
 // that chooses. With a label for every policy, that is the first choice, and its value is "".
@@ -61,6 +61,10 @@ export function drawPolicies() {
   }
 }
 
+// notices names the tier only where its percentages are not the policy's own.
+const notices = (tiers) => tiers.filter((t, i) => t.notify_at && (i === 0 || String(t.notify_at) !== String(tiers[0].notify_at))).map((t) =>
+  html("small", {}, `${t.name ? `tier ${t.name} notifies` : "notifies"} at ${t.notify_at.map((percent) => `${percent}%`).join(", ")}`));
+
 function row(p) {
   const denied = (real, dry) => [
     html("span", { class: real > 0 && "bad" }, figure(real)),
@@ -69,7 +73,7 @@ function row(p) {
   const dry = p.tiers.filter((t) => t.dry_run).length;
   return html("tr", { "data-id": p.name },
     html("td", {}, p.name ? code(p.name) : "All others", dry > 0 && html("span", { class: "tag" }, dry < p.tiers.length ? "partly a dry run" : "dry run"),
-      html("small", {}, p.tiers[0]?.limits.join(", "))),
+      html("small", {}, p.tiers[0]?.limits.join(", ")), notices(p.tiers)),
     html("td", { class: "number" }, figure(p.rates.allowed)),
     html("td", { class: "number" }, denied(p.rates.denied, p.rates.dry_run)),
     html("td", { class: "number wide-only" }, denied(p.totals.denied, p.totals.dry_run)));

@@ -15,7 +15,7 @@ export const needsToken = () => !$("login").hidden;
 export const get = (path, query, signal) =>
   call(`${path}?${new URLSearchParams(Object.entries(query).filter(([, value]) => value))}`, { signal });
 
-// Every change that the page makes is safe to repeat, a grant by way of its id.
+// Every change that the page makes is safe to repeat, a grant or a credit by way of its id.
 export const post = (path, body, id) =>
   call(path, { method: "POST", body: JSON.stringify(body), headers: { "Content-Type": "application/json", ...id && { "Idempotency-Key": id } } })
     .catch((error) => Promise.reject(error.inDoubt ? new Error(`${error.message} The change may have been made. It is safe to try again.`) : error));

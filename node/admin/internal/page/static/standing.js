@@ -1,11 +1,12 @@
 // What an answer of v1/status means: whether the key is refused under that policy, why, and until when.
 
 import { actionButton, inForce } from "./actions.js";
+import { credits, endedCredits, periods, sources } from "./bill.js";
 import { bar, code, hint, html } from "./dom.js";
 import { clock, count, figure, isForever, length, sentence } from "./format.js";
 import { hasWindow, tiersOf } from "./policies.js";
 
-export const onRecord = (s) => Boolean(s.locked_for_ms || s.paused_for_ms || s.own_limits || s.offences || s.waiting
+export const onRecord = (s) => Boolean(s.locked_for_ms || s.paused_for_ms || s.own_limits || s.offences || s.waiting || s.credits || s.ended_credits || s.periods
   || s.usage.some((u) => u.used || u.granted || u.previous));
 
 // judged adds what follows from a status. The caller of each request may name a tier, so the tier is known only if
@@ -18,7 +19,7 @@ export function judged(s, ownTier) {
   const barredMs = Math.max(s.locked_for_ms, s.paused_for_ms ?? 0);
   const sure = tierKnown || (limitsKnown || barredMs > 0) && tiers.every((t) => t.dry_run === dry);
   const spent = sure && !limitsKnown ? [] : inForce(s).filter((u) => !u.remaining);
-  const wait = (u) => parseInt(u.limit) ? u.reset_after_ms : Infinity;
+  const wait = (u) => parseInt(u.limit) || / overage /.test(u.limit) ? u.reset_after_ms : Infinity;
   const exactMs = Math.max(barredMs, ...spent.filter((u) => hasWindow(u.limit)).map(wait));
   const refusedMs = Math.max(exactMs, ...spent.map(wait));
   // A limit that frees room bit by bit may let a request pass sooner.
@@ -64,7 +65,7 @@ function details(s) {
   ].filter(Boolean);
   const buttons = [
     s.locked_for_ms > 0 && "unlock", s.paused_for_ms > 0 && "unpause", inForce(s).some((u) => hasWindow(u.limit)) && "grant",
-    "limits", s.own_limits && "clear", "reset", "lock",
+    (s.usage.some((u) => u.billed) || s.credits || s.periods) && "credit", "limits", s.own_limits && "clear", "reset", "lock",
   ].filter(Boolean).map((name) => actionButton(name, s)).filter(Boolean);
   return [
     s.warning && html("p", { class: "warning" }, sentence(s.warning)),
@@ -72,9 +73,12 @@ function details(s) {
     !s.sure && html("p", { "data-id": "tier" }, "The service may pick any tier for it. ",
       s.tier ? `In tier ${s.tier}` : "With no tier", s.refusedMs ? ":" : ", it would pass."),
     s.refusedMs > 0 && html("p", { "data-id": "why" }, why(s), " ", until(s)),
-    ...s.usage.map((u) => u.displaced ? onlyCounted(u) : usage(u, s.limitsKnown)),
+    ...s.usage.map((u) => u.displaced ? onlyCounted(u) : usage(u, s)),
     facts.length > 0 && hint(facts.join(" ")),
     buttons.length > 0 && html("div", { class: "actions", "data-id": "actions" }, buttons),
+    credits(s),
+    periods(s),
+    endedCredits(s),
   ];
 }
 
@@ -90,7 +94,8 @@ const until = (s) => html("b", {}, isForever(s.refusedMs) ? "Waiting will not he
 const onlyCounted = (u) => html("div", { class: "usage" },
   html("p", {}, code(u.limit), html("small", {}, `${figure(u.used)} used. It is only counted, for the bill.`)));
 
-const usage = (u, applies) => html("div", { class: "usage" },
+const usage = (u, s) => html("div", { class: "usage" },
   html("p", {}, code(u.limit),
-    html("small", {}, `${figure(u.used)} of ${figure(u.quota)} used`, u.granted > 0 && ` (${figure(u.granted)} granted)`, u.used > 0 && `, resets in ${length(u.reset_after_ms)}`)),
-  bar(u.quota ? u.used / u.quota : 1, !applies ? "note" : u.remaining ? "good" : "bad"));
+    html("small", {}, u.from_credit || u.overage ? `${figure(u.used)} used` : `${figure(u.used)} of ${figure(u.quota)} used`, u.granted > 0 && ` (${figure(u.granted)} granted)`, u.used > 0 && `, resets in ${length(u.reset_after_ms)}`)),
+  bar(u.quota ? u.used / u.quota : 1, !s.limitsKnown ? "note" : !u.remaining ? "bad" : u.overage ? "warning" : "good"),
+  sources(u, s));
