@@ -57,6 +57,18 @@ func TestUnlimitedOverageFitsEveryHeader(t *testing.T) {
 	})
 }
 
+func TestAPrepaidClientIsToldThatItsCreditIsGone(t *testing.T) {
+	l := limiterOf(t, limiter.Policy{Name: "api", Limits: []limiter.Limit{limiter.Calendar(0, limiter.Month, nil)}, Durable: true})
+	if err := l.AddCredit(t.Context(), "k", limiter.Credit{ID: "pay", Amount: 1}); err != nil {
+		t.Fatal(err)
+	}
+	h := limited(func(*http.Request) []limiter.Check { return []limiter.Check{l.Check("k", 1)} }, hello)
+	want(t, get(h, nil), http.StatusOK)
+	if w := get(h, nil); w.Code != http.StatusTooManyRequests || !strings.Contains(w.Body.String(), "not enough credit") {
+		t.Errorf("got %d %s", w.Code, w.Body)
+	}
+}
+
 func TestStatusAndRetryAfter(t *testing.T) {
 	for _, tc := range []struct {
 		d          limiter.Decision

@@ -31,7 +31,7 @@ func (s subject) describe(st limiter.Status) body.Status {
 	}
 	for _, u := range st.Usage {
 		answer.Usage = append(answer.Usage, body.Usage{
-			Limit: u.Limit.String(), Quota: u.Quota, Used: u.Used, Room: body.RoomOf(u.Remaining, u.Quota),
+			Limit: u.Limit.String(), Quota: u.Quota, Used: u.Used, Room: body.RoomOf(u.Remaining, u.Quota, u.Limit.MaxOverage()),
 			ResetAfter: notation.TimeLeft(u.ResetAfter), ResetAfterMS: body.Milliseconds(u.ResetAfter),
 			Granted: u.Granted, Previous: u.Previous, Displaced: u.Displaced, RolledOver: u.RolledOver,
 		})

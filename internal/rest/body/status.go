@@ -52,12 +52,9 @@ type Room struct {
 	Unlimited bool  `json:"unlimited,omitempty" doc:"The overage has no cap. Then remaining is 999999999999999, which any JSON reader can hold."`
 }
 
-// RoomOf describes what remains of a limit with this quota.
-func RoomOf(remaining, quota int64) Room {
-	if remaining == math.MaxInt64 && quota < remaining {
-		return Room{999_999_999_999_999, true}
-	}
-	return Room{Remaining: remaining}
+// RoomOf describes what remains of a limit. Like the headers, it lets credit and overage add up to no more than 15 digits.
+func RoomOf(remaining, quota, maxOverage int64) Room {
+	return Room{min(remaining, max(quota, 999_999_999_999_999)), min(remaining, maxOverage) == math.MaxInt64}
 }
 
 // Lock is how much longer a key is locked.

@@ -97,6 +97,9 @@ func Message(d limiter.Decision) string {
 	case limiter.Locked:
 		return "rate limit: this client is locked out"
 	case limiter.TooCostly:
+		if d.Limit.Algorithm() == limiter.AlgorithmCalendar && d.Limit.Quota() == 0 { // a prepaid account
+			return "rate limit: not enough credit is left"
+		}
 		return "rate limit: this request can never pass"
 	case limiter.Unreachable:
 		return Unavailable

@@ -36,6 +36,7 @@ func lostCredit(t *testing.T, b browser) {
 	p.click("#confirm")
 	p.shows("#dialog-error", "It is safe to try again")
 	s.before.Store(nil)
+	p.snapshot("add-credit")
 	p.click("#cancel")
 	begin()
 	p.confirm("ann")
@@ -95,7 +96,6 @@ func customersBill(t *testing.T, b browser) {
 	wantSources("Quota", "1,600 of 1,600", "Rolled over", "600", "Credit", "300 spent, 50,000 left", "Overage", "50, with no cap", "May still use", "any amount")
 	p.shows("#notices", "80%")
 	p.want(showing(verdict("sold"), "Passes") + ` && !/9,?223,?372|999,?999/.test(document.body.innerText)`)
-	p.click("#top-refresh")
 	p.scrollTo("[data-id=credits]")
 	p.snapshot("bill")
 	p.dress(360, "dark")
@@ -110,4 +110,6 @@ func customersBill(t *testing.T, b browser) {
 	p.shows(under("sold"), "Refused until")
 	p.click("#top-refresh")
 	p.shows("#top", "globex")
+	p.scrollTo("#notices")
+	p.snapshot("notices")
 }

@@ -74,7 +74,7 @@ func decisionOf(d limiter.Decision) body.Decision {
 	answer := body.Decision{
 		Allowed:      d.Allowed,
 		Reason:       d.Reason.String(),
-		Room:         body.RoomOf(d.Remaining, d.Quota),
+		Room:         body.RoomOf(d.Remaining, d.Quota, d.Limit.MaxOverage()),
 		Quota:        d.Quota,
 		RetryAfterMS: body.Milliseconds(d.RetryAfter),
 		ResetAfterMS: body.Milliseconds(d.ResetAfter),
