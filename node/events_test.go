@@ -16,7 +16,7 @@ func TestOnEventHearsOfEachChangeOnce(t *testing.T) {
 	p := hourly("api", 1)
 	p.Penalty.Lock = time.Minute
 	l, key, limit := newLimiter(t, nodes[0], p), keyOwnedBy(nodes[1], "api"), p.Limits[0]
-	ctx, began := node.WithCaller(t.Context(), "ada"), time.Now()
+	ctx, began, ids := node.WithCaller(t.Context(), "ada"), time.Now(), map[string]bool{}
 	expect := func(err error, want node.Event) {
 		t.Helper()
 		if err != nil {
@@ -24,7 +24,11 @@ func TestOnEventHearsOfEachChangeOnce(t *testing.T) {
 		}
 		poll.Until(t, "OnEvent is called", func() bool { return len(heard) > 0 })
 		got := <-heard
-		if want.Policy, want.Key, want.At = "api", key, got.At; want.Kind != node.EventPenalty {
+		if len(got.ID) != 26 || ids[got.ID] {
+			t.Errorf("%+v has no ID of its own", got)
+		}
+		ids[got.ID] = true
+		if want.ID, want.Policy, want.Key, want.At = got.ID, "api", key, got.At; want.Kind != node.EventPenalty {
 			want.Caller = "ada"
 		}
 		if got != want || got.At.Before(began) {

@@ -149,12 +149,23 @@ func Settle(s *state.State, p *spec.Policy, ch *state.Charge, a *state.Admission
 		r.Wall = now.Wall // from which the bucket drains
 	}
 	// A stream's cost grows in many steps, which mostly fall in one window.
-	if last := &ch.Parts[len(ch.Parts)-1]; len(ch.Parts) >= maxOverruns || r.Backlog == 0 && last.Windows == r.Windows {
+	if last := &ch.Parts[lastCharged(ch)]; len(ch.Parts) >= maxOverruns || r.Backlog == 0 && last.Windows == r.Windows {
 		last.Adjust(now.Writer, owed)
 	} else {
 		ch.Part(&r, a.Round)
 	}
 	return nil
+}
+
+// lastCharged is the index of the last part that went to a window, if any did. What was booked with
+// another, such as one of slots alone, would be in the record and in no cell.
+func lastCharged(ch *state.Charge) int {
+	for i := len(ch.Parts) - 1; i >= 0; i-- {
+		if ch.Parts[i].Windows.Len() > 0 {
+			return i
+		}
+	}
+	return len(ch.Parts) - 1
 }
 
 // Release frees the slots of an admission that has an id, and those that its repeats share.
@@ -216,9 +227,9 @@ func Repair(s *state.State, p *spec.Policy, ch *state.Charge, now state.Now) {
 	}
 	// What is still owed was refunded twice.
 	owed := balance(s, p, ch, now)
-	for i := 0; i < len(ch.Parts) && owed > 0; i++ {
+	for i, last := 0, lastCharged(ch); i <= last && owed > 0; i++ {
 		part, units := &ch.Parts[i], owed
-		if i < len(ch.Parts)-1 {
+		if i < last {
 			units = min(owed, max(part.Cost-part.Applied(), 0))
 		}
 		adjustPart(s, p, part, units, now)

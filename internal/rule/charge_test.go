@@ -133,3 +133,31 @@ func TestRequestsThatAreAllRefundedLeaveNoTrail(t *testing.T) {
 		}
 	})
 }
+
+// An id that comes again after its Release takes slots alone, in a part that has no window to be adjusted in.
+func TestAPartOfSlotsAloneTakesNoAdjustment(t *testing.T) {
+	released := func(k *key, a state.Admission) *key {
+		k.release(a)
+		k.passOnce(1, 10)
+		return k
+	}
+	t.Run("from a repair", func(t *testing.T) {
+		one := newKey(t, "100/month", "100 concurrent ttl 1h").durable().writer(1)
+		a := one.passOnce(1, 10)
+		other := one.fork().writer(2)
+		one.settle(a, 11)
+		other.settle(a, 11)
+		one, other = merged(one, other), merged(other, one)
+		merged(released(one, a), other).wantUsed(11)
+	})
+	t.Run("from an overrun", func(t *testing.T) {
+		k := newKey(t, "1000/month", "1000/s", "100 concurrent ttl 1h").writer(1)
+		a := k.passOnce(1, 10)
+		for i := range int64(maxOverruns) {
+			k.after(sec).settle(a, 11+i)
+		}
+		released(k, a).settle(a, 500)
+		k.settle(a, 20)
+		k.wantUsed(20)
+	})
+}

@@ -38,6 +38,9 @@ type key struct {
 
 func (k *key) limit() *spec.Limit { return &k.policy.Limits[0] }
 
+// countsSlots reports whether the limit that is judged is a Concurrent. Another may have one beside it.
+func (k *key) countsSlots() bool { return k.limit().Kind == spec.Concurrent }
+
 func (k *key) turns() bool { return k.books != nil && k.books.turning }
 
 var keyTexts = sync.OnceValue(func() (texts []string) {
@@ -116,6 +119,9 @@ func (w *world) newKey(i int) *key {
 		if some(2, kind == spec.Calendar && !k.anchored) {
 			w.sell(k, &p, false)
 		}
+	}
+	if some(4, kind != spec.Concurrent && !k.quota, store.OpRelease, store.OpRelease, store.OpSettle) {
+		p.Limits = append(p.Limits, limitOf(spec.Concurrent, plenty))
 	}
 	k.policy = must(spec.NewPolicy(p))
 	k.encoded = wire.NewPolicy(k.policy)

@@ -253,7 +253,7 @@ func (v view) erasure(resets []*op, began, last time.Duration) (after []*op, era
 // ofCharge is what a charge adds to the usage.
 func (v view) ofCharge(k *key, c *charge, resets []*op) span {
 	value := view.cost
-	if k.policy.HasSlots {
+	if k.countsSlots() {
 		value = view.slots
 	}
 	began, last := spec.Forever, time.Duration(0)
@@ -274,7 +274,7 @@ func (v view) ofCharge(k *key, c *charge, resets []*op) span {
 		divided = divided || o.divided && o.last() >= after[0].began
 	}
 	switch {
-	case divided && (k.policy.HasSlots || changes == 1):
+	case divided && (k.countsSlots() || changes == 1):
 		return span{0, whole.hi}
 	case divided:
 		// A member that has not heard of a reset refunds what that has erased.

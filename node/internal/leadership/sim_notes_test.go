@@ -148,7 +148,7 @@ func (w *world) noteRun(t *try, m *member) {
 func (k *key) chargeOf(a *attempt) *charge {
 	id := a.admission.ID
 	for _, c := range k.charges {
-		if id != (state.ID{}) && c.id == id && (!k.policy.HasSlots || c.attempts[0].admission.Round == a.admission.Round) {
+		if id != (state.ID{}) && c.id == id && (!k.countsSlots() || c.attempts[0].admission.Round == a.admission.Round) {
 			return c
 		}
 	}
