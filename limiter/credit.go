@@ -2,6 +2,8 @@ package limiter
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"math"
 	"time"
 
@@ -43,7 +45,11 @@ func (l *Limiter) AddCredit(ctx context.Context, key string, c Credit) error {
 	if c.Amount < 1 {
 		return spec.Invalid("Credit.Amount", "%d must be at least 1", c.Amount)
 	}
-	return l.changeCredit(ctx, store.Call{Op: store.OpAddCredit, Key: key, More: more})
+	err := l.changeCredit(ctx, store.Call{Op: store.OpAddCredit, Key: key, More: more})
+	if errors.Is(err, ErrIDReused) {
+		return fmt.Errorf("%w: the credit %q was added with another Amount than %d", err, c.ID, c.Amount)
+	}
+	return err
 }
 
 // VoidCredit takes away what is left of a credit, as when its payment is refunded. What was spent

@@ -61,7 +61,7 @@ const (
 	Limited = Reason(rule.Limited)
 	// Locked is a request for a locked key. It was not counted.
 	Locked = Reason(rule.Locked)
-	// TooCostly is a cost that can never pass: over a quota or a burst.
+	// TooCostly is a cost that waiting will not let pass: over a burst, or over a quota and all the key's credit.
 	TooCostly = Reason(rule.TooCostly)
 	// Unreachable is a denial by FallbackDeny.
 	Unreachable = Reason(rule.Unreachable)

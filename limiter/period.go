@@ -14,8 +14,9 @@ type Period struct {
 	Key        string
 	Limit      Limit     // as it last was in that window
 	Start, End time.Time // in the limit's zone
-	// Used is the sum of the other three. Included came from the quota and its rollover, and
-	// FromCredit from credits and grants. Overage is the rest, whether or not the limit allowed it.
+	// Used is the sum of the other three. Included came from the quota and rollover that the key had at
+	// the time, or was used while the limit was Displaced. FromCredit came from credits and grants.
+	// Overage is the rest. Where the limit allowed none, a Grant or a greater quota in the same window pays it off.
 	Used, Included, FromCredit, Overage int64
 }
 
@@ -23,8 +24,9 @@ type Period struct {
 // its limits are by now. It works as [Limiter.Keys] does, and gives each key's periods together, oldest
 // first. A window in which nothing was used is left out.
 //
-// A key keeps its last three windows, and at least 35 days of them. Of windows so short that 35 days
-// have more than 64, it keeps 64. A Settle that comes late still corrects the window of its admission.
+// A key keeps its last three windows, and at least 35 days of them. Of windows shorter than an hour it
+// keeps 64. A Settle that comes late still corrects the period of its admission,
+// for up to 64 windows.
 func (l *Limiter) Periods(ctx context.Context, since time.Time) iter.Seq2[Period, error] {
 	return l.PeriodsAfter(ctx, since, "")
 }

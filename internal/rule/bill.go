@@ -147,19 +147,22 @@ func changePlan(s *state.State, p *spec.Policy, now state.Now, change func(*stat
 // c is its counter, and may be nil.
 func roomIn(s *state.State, c *state.Counter, m *spec.Meter, used, granted int64, now state.Now) (room, rolled int64) {
 	a := s.Account()
-	if m.Overage == 0 && a == nil {
-		return max(spec.Plus(m.N, granted)-used, 0), 0
+	switch {
+	case m.Overage == spec.Unlimited && a == nil:
+		return spec.Unlimited, 0
+	case a == nil && (used == 0 || m.Overage == 0 && c.Limit.Overage == 0 || *c.Limit == m.Limit):
+		return max(spec.Plus(spec.Plus(m.N, m.Overage), granted)-used, 0), 0
 	}
 	var spare state.Bill
 	b := billOf(s, c, &m.Limit, openEnd(s, m, now), &spare, now)
 	drawn, _ := b.Sums()
 	switch room = unpaidLeft(b, &m.Limit, granted); m.Overage {
 	case 0:
-		room = max(room-drawn[state.AsOverage], 0)
+		room = max(room-drawn[state.AsDebt], 0)
 	case spec.Unlimited:
 		room = spec.Unlimited
 	default:
-		room = spec.Plus(room, max(m.Overage-drawn[state.AsOverage], 0))
+		room = spec.Plus(room, max(m.Overage-spec.Plus(drawn[state.AsOverage], drawn[state.AsDebt]), 0))
 	}
 	return spec.Plus(room, creditLeft(a, now.Wall)), rolledOver(b, &m.Limit)
 }

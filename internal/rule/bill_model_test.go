@@ -78,11 +78,11 @@ func (b *books) live() (live []*pack) {
 
 func (b *books) remaining(l spec.Limit) int64 {
 	m := b.open()
-	room := max(m.unpaid(l)-m.count("overage"), 0)
+	room := max(m.unpaid(l)-m.count("debt"), 0)
 	if l.Overage == spec.Unlimited {
 		return l.Overage
 	} else if l.Overage > 0 {
-		room = m.unpaid(l) + max(l.Overage-m.count("overage"), 0)
+		room = m.unpaid(l) + max(l.Overage-m.count("overage")-m.count("debt"), 0)
 	}
 	for _, p := range b.live() {
 		room += b.left(p)
@@ -105,6 +105,8 @@ func (b *books) payer(m *month) string {
 		return "grant"
 	case first != nil:
 		return first.id
+	case m.limit.Overage == 0:
+		return "debt"
 	}
 	return "overage"
 }
@@ -120,7 +122,7 @@ func (b *books) use(m *month, units int64) {
 }
 
 func (b *books) redraw(m *month, units int64) {
-	for m.limit.Overage == 0 && m.drop("overage", min(m.unpaid(m.limit), 1)) == 1 {
+	for m.limit.Overage == 0 && m.drop("debt", min(m.unpaid(m.limit), 1)) == 1 {
 		m.payers = append(m.payers, map[bool]string{true: "quota", false: "grant"}[m.quotaLeft(m.limit) > 0])
 	}
 	for range units {
@@ -157,7 +159,7 @@ func (b *books) roll() {
 
 func (b *books) statement() (st Statement) {
 	for _, m := range b.months {
-		p := Period{Limit: m.limit, Start: m.end.AddDate(0, -1, 0).UnixNano(), End: m.end.UnixNano(), Included: m.count("quota"), Overage: m.count("overage")}
+		p := Period{Limit: m.limit, Start: m.end.AddDate(0, -1, 0).UnixNano(), End: m.end.UnixNano(), Included: m.count("quota"), Overage: m.count("overage") + m.count("debt")}
 		switch p.FromCredit = int64(len(m.payers)) - p.Included - p.Overage; {
 		case len(m.payers) == 0 || b.now.Sub(m.end) >= state.PeriodKept(&m.limit):
 		case m == b.open():
@@ -233,7 +235,7 @@ func TestBillsFollowANaiveModel(t *testing.T) {
 				tickets = nil
 			},
 			"settle": func(t *rapid.T) {
-				tickets = slices.DeleteFunc(tickets, func(o *ticket) bool { return !b.now.Before(o.month.end.AddDate(0, 1, 0)) })
+				tickets = slices.DeleteFunc(tickets, func(o *ticket) bool { return b.now.Sub(o.month.end) >= creditRemembered-31*day })
 				if len(tickets) == 0 {
 					t.Skip()
 				}

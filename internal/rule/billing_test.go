@@ -37,10 +37,11 @@ func TestALateSettleCorrectsTheWindowBilled(t *testing.T) {
 		k.settle(under, 199)
 		k.wantPrevious(330)
 		k.wantUsed(5)
-		k.at(2*day).settle(late, 9) // its window can no longer be read
+		k.at(2*day).settle(late, 9)
 		k.settle(under, 0)
-		k.wantPrevious(5)
-		k.wantUsed(8)
+		k.wantBooks("139+0+0 5+0+0")
+		k.at(36*day).settle(over, 138) // its window can no longer be read
+		k.wantBooks("5+0+0 8+0+0")
 	}
 }
 

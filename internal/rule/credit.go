@@ -125,31 +125,20 @@ func creditLeft(a *state.Account, wall int64) (left int64) {
 	return left
 }
 
-// pruneAccount reconciles an account, drops the bills and the credits whose time is over, and reports whether any is left.
+// pruneAccount reconciles an account, drops what has had its time, and reports whether any is left.
 func pruneAccount(s *state.State, a *state.Account, now state.Now) (matters bool) {
 	reconcile(s, now)
-	var through int64
-	for i := range a.Bills {
-		if b := &a.Bills[i]; isClosed(b, now) {
-			through = max(through, b.KeptUntil())
-			for _, d := range b.Draws {
-				if c := a.Payer(b, d); c != nil {
-					c.Closed = spec.Plus(c.Closed, d.Units)
-				}
-			}
-		}
-	}
-	if through != 0 {
-		for i := range a.Credits {
-			a.Credits[i].Through = max(a.Credits[i].Through, through)
-		}
+	if a.Close(now.Wall) {
 		// However long the key is idle, its last bill says what rolls over.
 		last := a.Bills[len(a.Bills)-1].End
-		a.Bills = slices.DeleteFunc(a.Bills, func(b state.Bill) bool { return isClosed(&b, now) && (b.End < last || b.Limit.Rollover == 0) })
+		a.Bills = slices.DeleteFunc(a.Bills, func(b state.Bill) bool { return b.IsClosed(now.Wall) && (b.End < last || b.Limit.Rollover == 0) })
 	}
 	a.Credits = slices.DeleteFunc(a.Credits, func(c state.Credit) bool {
 		ended := endOfCredit(&c, now)
 		return ended != 0 && now.Wall-max(ended, int64(c.Voided), int64(c.Added)) >= int64(creditRemembered)
 	})
-	return len(a.Credits)+len(a.Bills) > 0
+	if a.Archived = archived(a, 0, now); len(a.Archived) == 0 {
+		a.Archived = nil
+	}
+	return len(a.Credits)+len(a.Bills)+len(a.Archived) > 0
 }

@@ -93,6 +93,15 @@ func TestALaterCreditLeavesOverageOnTheBill(t *testing.T) {
 	k.wantBooks("100+60+30 pack:60/500")
 }
 
+func TestAGreaterQuotaPaysOffDebtButNotOverage(t *testing.T) {
+	for limit, want := range map[string]string{"100/month overage 50": "110+0+40", "100/month": "150+0+0"} {
+		k := customer(t, limit)
+		k.charge(140)
+		k.tier("1000/month").pass(10)
+		k.wantBooks(want)
+	}
+}
+
 func TestASplitThatOverspendsACreditBillsTheExcess(t *testing.T) {
 	for _, turn := range []time.Duration{0, february} {
 		a := customer(t, "0/month").buy("pack", 100)
@@ -223,15 +232,35 @@ func TestABillIsBoundedWhileTiersAlternate(t *testing.T) {
 	merged(k.blank(), k).wantBooks(fmt.Sprintf("%d+0+%[1]d", state.MaxDraws/2+1))
 }
 
-func TestShortWindowsKeepFewPeriods(t *testing.T) {
-	for limit, want := range map[string]int{"9/min calendar": 64, "9/day calendar": 35, "9/week calendar": 5} {
+func TestHowManyPeriodsAreKept(t *testing.T) {
+	for limit, want := range map[string]int{"9/min calendar": 64, "9/h calendar": 35 * 24, "9/day calendar": 35, "9/week calendar": 5} {
 		k := customer(t, limit)
-		for range 100 {
-			k.pass(1)
+		for range want + 9 {
+			k.charge(10)
 			k.after(k.meter().Nominal())
 		}
-		if got := len(k.statement().Periods); got != want {
-			t.Errorf("%s keeps %d periods, want %d", limit, got, want)
+		for _, kept := range []*key{k, merged(k.blank(), k)} {
+			periods := kept.statement().Periods
+			if p := periods[0]; len(periods) != want || p.Included != 9 || p.Overage != 1 || p.End-p.Start != int64(k.meter().Nominal()) {
+				t.Errorf("%s keeps %d periods from %+v, want %d", limit, len(periods), p, want)
+			}
+		}
+		if k.after(36 * day).matters() {
+			t.Errorf("%s is kept for ever: %+v", limit, k.state)
+		}
+	}
+}
+
+// A disk has a key's versions in any order, and may be read when their cells are no longer kept.
+func TestTheLastVersionOfAClosedBillStands(t *testing.T) {
+	for _, cost := range []int64{0, 30, 90} {
+		k := customer(t, "10/h calendar").buy("pack", 100)
+		k.pass(11)
+		a := k.pass(50)
+		estimated := k.fork()
+		k.settle(a, cost)
+		for _, order := range [][]*key{{estimated, k}, {k, estimated}} {
+			merged(merged(k.blank().after(10*day), order[0]), order[1]).wantBooks(fmt.Sprintf("10+%d+0 pack:%[1]d/100", cost+1))
 		}
 	}
 }

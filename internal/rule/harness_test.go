@@ -117,7 +117,7 @@ func (k *key) fork() *key {
 		f.state.Registers = new(*r)
 		f.state.Registers.Holds = slices.Clone(r.Holds)
 		if a := r.Account; a != nil {
-			f.state.Registers.Account = &state.Account{Credits: slices.Clone(a.Credits)}
+			f.state.Registers.Account = &state.Account{Credits: slices.Clone(a.Credits), Archived: slices.Clone(a.Archived)}
 			for i := range a.Bills {
 				f.state.Account().PutBill(&a.Bills[i])
 			}
@@ -356,6 +356,7 @@ func (k *key) takeState(from *key) *key {
 	var theirs state.State
 	k.ok(new(state.Decoder).Read(from.stored(), k.now.Mono-time.Duration(k.now.Wall-from.now.Wall), &theirs))
 	k.matters()
+	theirs.Account().Close(k.now.Wall)
 	k.state.Merge(&theirs)
 	k.matters()
 	return k

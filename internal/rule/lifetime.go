@@ -42,7 +42,7 @@ func WorthOf(s *state.State, now state.Now) (worth Worth, lockedFor time.Duratio
 	}
 	a := r.Account
 	switch h := HoldsOf(s, &spec.Policy{}, now); {
-	case a != nil && len(a.Credits) > 0 || h.LockedByHand || r.Plan.Limits != nil || timedFor(r, now) > 0:
+	case a != nil && len(a.Credits)+len(a.Archived) > 0 || h.LockedByHand || r.Plan.Limits != nil || timedFor(r, now) > 0:
 		return Promised, 0
 	case h.LockedFor > 0:
 		return Punished, h.LockedFor
@@ -55,6 +55,11 @@ func WorthOf(s *state.State, now state.Now) (worth Worth, lockedFor time.Duratio
 // Prune follows every change and every merge. It reconciles the key's bills, drops what can no longer
 // affect a decision, a bill or a merge, and reports whether anything is left.
 func Prune(s *state.State, now state.Now) (matters bool) {
+	for i := range s.Counters {
+		if c := &s.Counters[i]; state.IsArchived(c.Limit) {
+			archive(s, c, now)
+		}
+	}
 	if a := s.Account(); a != nil && !pruneAccount(s, a, now) {
 		s.Registers.Account = nil
 	}

@@ -54,7 +54,7 @@ func post(s *state.State, p *spec.Policy, meters []*spec.Meter, r *state.Receipt
 			}
 		case m.Kind != spec.Calendar:
 			cell = chargeWindow(c, s.Find(&m.Limit, true), m, fresh, r.Cost, now)
-		case r.Wall != now.Wall && billsPrevious(c, p, m, r.Wall, now):
+		case r.Wall != now.Wall && billsEnded(s, p, c, m, r.Wall, now):
 			_, end := m.Span(r.Wall)
 			isPeriod := readyBill(s, p, c, m, end, now)
 			cell = chargeEnded(c, end, fresh, r.Cost, now)
@@ -77,11 +77,16 @@ func post(s *state.State, p *spec.Policy, meters []*spec.Meter, r *state.Receipt
 	return backdated
 }
 
-// billsPrevious reports whether a wall time lies in the window before this one, and that is billed.
-func billsPrevious(c *state.Counter, p *spec.Policy, m *spec.Meter, wall int64, now state.Now) bool {
+// billsEnded reports whether a wall time lies in a window that has ended and is still kept to be billed: a period, or else
+// the window before this one.
+func billsEnded(s *state.State, p *spec.Policy, c *state.Counter, m *spec.Meter, wall int64, now state.Now) bool {
 	start, _ := m.Span(now.Wall)
 	_, end := m.Span(wall)
-	return end == start && (p.Durable || billed(c, end) > 0)
+	if end >= start {
+		return end == start && (p.Durable || billed(c, end) > 0)
+	}
+	longest, _ := billedMeter(s, p, now)
+	return now.Wall-end < int64(state.PeriodKept(&m.Limit)) && (p.Durable && m == longest || billed(c, end) > 0)
 }
 
 // adjust adds units, which are mostly negative, to the windows that a receipt went to. cost is

@@ -44,11 +44,6 @@ func totalOf(c *state.Counter, end int64) (t total) {
 func usageOf(s *state.State, b *state.Bill) total  { return totalOf(s.Find(b.Limit, false), b.End) }
 func grantsOf(s *state.State, b *state.Bill) int64 { return totalOf(s.Find(b.Limit, true), b.End).used }
 
-// isClosed reports whether a bill has outlived its cells, and so can no longer change.
-func isClosed(b *state.Bill, now state.Now) bool {
-	return b.End <= now.Wall && b.KeptUntil() <= now.Wall
-}
-
 func from(source state.Source) func(state.Draw) bool {
 	return func(d state.Draw) bool { return d.Source == source }
 }
@@ -61,21 +56,21 @@ func reconcile(s *state.State, now state.Now) {
 		openBills(s)
 	}
 	for i := range a.Bills {
-		if b := &a.Bills[i]; !isClosed(b, now) {
+		if b := &a.Bills[i]; !b.IsClosed(now.Wall) {
 			returnRefunded(s, b, now)
 		}
 	}
 	a.Tally()
 	// Two sides of a split may have spent one credit in two windows. The later gives way.
 	for i := len(a.Bills) - 1; i >= 0; i-- {
-		for b, j := &a.Bills[i], len(a.Bills[i].Draws)-1; j >= 0 && !isClosed(b, now); j = min(j, len(b.Draws)) - 1 {
+		for b, j := &a.Bills[i], len(a.Bills[i].Draws)-1; j >= 0 && !b.IsClosed(now.Wall); j = min(j, len(b.Draws)) - 1 {
 			if c := a.Payer(b, b.Draws[j]); c != nil && c.Amount > 0 && c.Left() < 0 {
 				c.Spent -= b.Return(-c.Left(), func(d state.Draw) bool { return d.Credit == c.ID })
 			}
 		}
 	}
 	for i := range a.Bills {
-		if b := &a.Bills[i]; !isClosed(b, now) {
+		if b := &a.Bills[i]; !b.IsClosed(now.Wall) {
 			rollInto(a, b)
 			drawCharged(s, a.Credits, b, now)
 			a.Compact(b)
@@ -108,7 +103,7 @@ func returnRefunded(s *state.State, b *state.Bill, now state.Now) {
 	}
 	_, drawn := b.Sums()
 	b.Return(drawn-t.used, func(state.Draw) bool { return true })
-	if t.latest == now.Stamp && b.Version > 0 && !now.Fallback {
+	if now.Stamp != 0 && t.latest == now.Stamp && b.Version > 0 && !now.Fallback {
 		b.Version = spec.Plus(b.Version, max(drawn-t.used, t.used-drawn))
 	}
 }
@@ -204,9 +199,8 @@ func drawCharged(s *state.State, credits []state.Credit, b *state.Bill, now stat
 	t, granted := usageOf(s, b), grantsOf(s, b)
 	drawn, _ := b.Sums()
 	b.Return(drawn[state.FromGrant]-granted, from(state.FromGrant))
-	// Under a limit that allows no overage it is a debt, which a greater quota or a grant pays off.
-	if b.Limit.Overage == 0 && b.Role == state.InForce && drawn[state.AsOverage] > 0 {
-		paid := b.Return(unpaidLeft(b, b.Limit, granted), from(state.AsOverage))
+	if b.Limit.Overage == 0 && b.Role == state.InForce && drawn[state.AsDebt] > 0 {
+		paid := b.Return(unpaidLeft(b, b.Limit, granted), from(state.AsDebt))
 		included := min(paid, max(quotaLeft(b, b.Limit), 0))
 		b.Draw(state.Draw{Source: state.FromQuota, Units: included})
 		b.Draw(state.Draw{Source: state.FromGrant, Units: paid - included})
@@ -239,6 +233,9 @@ func drawCharged(s *state.State, credits []state.Credit, b *state.Bill, now stat
 			break
 		}
 		c.Spent, c.Drawn = c.Spent+draw(state.FromCredit, c.ID, c.Left()), max(c.Drawn, t.latest)
+	}
+	if b.Limit.Overage == 0 {
+		draw(state.AsDebt, "", owed)
 	}
 	draw(state.AsOverage, "", owed)
 }

@@ -89,15 +89,22 @@ func MayHavePeriods(s *state.State, since int64, now state.Now) bool {
 			}
 		}
 	}
-	return false
+	return len(archived(s.Account(), since, now)) > 0
 }
 
 func sortPeriods(periods []Period) {
 	slices.SortStableFunc(periods, func(a, b Period) int { return cmp.Or(cmp.Compare(a.End, b.End), cmp.Compare(a.Start, b.Start)) })
 }
 
-// eachPeriod visits the periods that end after a wall time, are still kept, and have something to bill.
+// eachPeriod visits the periods that end after a wall time, are still kept, and have something to bill. One that
+// is archived has no counter.
 func eachPeriod(s *state.State, since int64, now state.Now, visit func(Period, *state.Counter)) {
+	for _, kept := range archived(s.Account(), since, now) {
+		if p := (Period{*kept.Limit, 0, kept.End, kept.Included, kept.FromCredit, kept.Overage}); p.Used() > 0 {
+			p.Start, _ = kept.Limit.Span(kept.End - 1)
+			visit(p, nil)
+		}
+	}
 	var spare state.Bill
 	for i := range s.Counters {
 		c, seen := &s.Counters[i], make([]int64, 0, 4)
@@ -107,15 +114,20 @@ func eachPeriod(s *state.State, since int64, now state.Now, visit func(Period, *
 			}
 			seen = append(seen, end)
 			b := billOf(s, c, c.Limit, end, &spare, now)
-			drawn, _ := b.Sums()
-			p := Period{
-				Limit: *b.Limit, End: end, Included: drawn[state.FromQuota],
-				FromCredit: spec.Plus(drawn[state.FromCredit], drawn[state.FromGrant]), Overage: drawn[state.AsOverage],
-			}
-			if p.Used() > 0 && !isClosed(b, now) {
+			p := periodOf(b)
+			if p.Used() > 0 && isListed(b, now) {
 				p.Start, _ = b.Limit.Span(end - 1)
 				visit(p, c)
 			}
 		}
+	}
+}
+
+// periodOf leaves out the start, which takes the calendar to find.
+func periodOf(b *state.Bill) Period {
+	drawn, _ := b.Sums()
+	return Period{
+		Limit: *b.Limit, End: b.End, Included: drawn[state.FromQuota],
+		FromCredit: spec.Plus(drawn[state.FromCredit], drawn[state.FromGrant]), Overage: spec.Plus(drawn[state.AsOverage], drawn[state.AsDebt]),
 	}
 }

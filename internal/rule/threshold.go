@@ -20,7 +20,7 @@ type Threshold struct {
 func NewThresholds(s *state.State, now state.Now) (reached []Threshold) {
 	for a, i := s.Account(), 0; a != nil && i < len(a.Bills); i++ {
 		b := &a.Bills[i]
-		if n := len(b.NotifyAt); n == 0 || b.Notified >= b.NotifyAt[n-1] || b.Role != state.InForce || isClosed(b, now) {
+		if n := len(b.NotifyAt); n == 0 || b.Notified >= b.NotifyAt[n-1] || b.Role != state.InForce || b.IsClosed(now.Wall) {
 			continue
 		}
 		_, used := b.Sums()

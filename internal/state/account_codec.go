@@ -7,14 +7,14 @@ import (
 	"github.com/ringfence/ringfence/internal/spec"
 )
 
-// append writes a section for each credit and each bill. They have no instants.
+// append writes a section for each credit and each bill, and then the archive. They have no instants.
 func (a *Account) append(buf []byte) []byte {
 	var start int
 	for i := range a.Credits {
 		c := &a.Credits[i]
 		buf, start = begin(buf, creditSection)
 		buf = appendText(buf, c.ID)
-		for _, n := range [...]int64{c.Amount, c.Expires, int64(c.Added), int64(c.Voided), int64(c.Drawn), c.Closed, c.Through} {
+		for _, n := range [...]int64{c.Amount, c.Expires, int64(c.Added), int64(c.Voided), int64(c.Drawn), c.Closed, c.Through, c.Version} {
 			buf = appendNumber(buf, n)
 		}
 		buf = end(buf, start)
@@ -23,13 +23,36 @@ func (a *Account) append(buf []byte) []byte {
 		buf, start = begin(buf, billSection)
 		buf = end(a.Bills[i].append(buf), start)
 	}
+	// A run of periods that have one limit share a section.
+	for rest := a.Archived; len(rest) > 0; buf = end(buf, start) {
+		l := rest[0].Limit
+		buf, start = begin(buf, archiveSection)
+		for buf = appendLimit(buf, l); len(rest) > 0 && (rest[0].Limit == l || *rest[0].Limit == *l); rest = rest[1:] {
+			p := &rest[0]
+			buf = appendNumber(appendNumber(appendNumber(appendRound(buf, p.End), p.Included), p.FromCredit), p.Overage)
+			buf = appendSigned(appendSigned(buf, Stamp(p.End)-p.First), p.Latest-p.First)
+		}
+	}
 	return buf
+}
+
+func (d *Decoder) readArchive(r *reader, s *State) {
+	l := d.readLimit(r)
+	if r.err == nil && l.Kind != spec.Calendar {
+		r.fail("a period needs a calendar limit")
+	}
+	for len(r.rest) > 0 {
+		p := Archived{Limit: l, End: r.round(), Included: r.number(), FromCredit: r.number(), Overage: r.number()}
+		p.First = Stamp(p.End - r.signed())
+		p.Latest = p.First + Stamp(r.signed())
+		s.OpenAccount().Archive(p)
+	}
 }
 
 func (r *reader) credit() Credit {
 	c := Credit{
 		ID: string(r.text(spec.MaxNameBytes)), Amount: r.number(), Expires: r.number(),
-		Added: r.stamp(), Voided: r.stamp(), Drawn: r.stamp(), Closed: r.number(), Through: r.number(),
+		Added: r.stamp(), Voided: r.stamp(), Drawn: r.stamp(), Closed: r.number(), Through: r.number(), Version: r.number(),
 	}
 	if c.ID == "" || (c.Added == 0) != (c.Amount == 0) || c.Added == 0 && c.Voided == 0 {
 		r.fail("a credit lacks its id, its amount or when it was added")

@@ -15,10 +15,10 @@ const (
 	MaxDraws = 2 * MaxCredits
 )
 
-// PeriodKept is how long after its end a billed window is kept: for three more windows, and for 35
+// PeriodKept is how long after its end a billed window's cells are kept: for three more windows, and for 35
 // days, if those have no more than 64.
 func PeriodKept(l *spec.Limit) time.Duration {
-	return max(3*l.Longest(), min(35*24*time.Hour, spec.Times(64, l.Nominal())))
+	return max(3*l.Longest(), min(ArchiveKept, spec.Times(64, l.Nominal())))
 }
 
 // IsPeriod reports whether a calendar's cell is kept past the next window, which makes its own a period.
@@ -86,12 +86,16 @@ const (
 	FromGrant
 	FromCredit
 	AsOverage
+	AsDebt    // overage under a limit that allows none, which a greater quota or a grant pays off
 	Elsewhere // it counts against the quota, and is on the bill of another limit
 	sources
 )
 
 // KeptUntil is the wall time at which the bill's cells go.
 func (b *Bill) KeptUntil() int64 { return spec.Plus(b.End, int64(PeriodKept(b.Limit))) }
+
+// IsClosed reports whether a bill has outlived its cells by a wall time, and so can no longer change.
+func (b *Bill) IsClosed(wall int64) bool { return b.End <= wall && b.KeptUntil() <= wall }
 
 // Sums gives what has been drawn from each source, and in all.
 func (b *Bill) Sums() (from [sources]int64, total int64) {

@@ -13,8 +13,9 @@ const MaxCredits = 2048
 
 // Account is the registers of a key that pays: what it has bought, and what has paid for its usage.
 type Account struct {
-	Credits []Credit // in the order of their IDs
-	Bills   []Bill   // in the order of their ends
+	Credits  []Credit   // in the order of their IDs
+	Bills    []Bill     // in the order of their ends
+	Archived []Archived // likewise
 }
 
 // Credit is usage that was paid for in advance. What has been spent of it is in the bills.
@@ -26,8 +27,9 @@ type Credit struct {
 	Added, Voided Stamp
 	Drawn         Stamp // when it was last spent from
 
-	// Closed is what the bills that were kept until Through, or less long, took of it.
-	Closed, Through int64
+	// Closed is what the bills that were kept until Through, or less long, took of it. Version grows with
+	// the versions of those bills, so that a copy which closed an earlier version of one is overruled.
+	Closed, Through, Version int64
 	// Spent is that, and what the other bills have taken. It is not stored: [Account.Tally] sets it.
 	Spent int64
 }
@@ -82,8 +84,8 @@ func (a *Account) PutCredit(theirs Credit) {
 	if c.Voided == 0 || theirs.Voided != 0 && theirs.Voided < c.Voided {
 		c.Voided = theirs.Voided
 	}
-	if cmp.Or(cmp.Compare(theirs.Closed, c.Closed), cmp.Compare(theirs.Through, c.Through)) > 0 {
-		c.Closed, c.Through = theirs.Closed, theirs.Through
+	if cmp.Or(cmp.Compare(theirs.Version, c.Version), cmp.Compare(theirs.Closed, c.Closed), cmp.Compare(theirs.Through, c.Through)) > 0 {
+		c.Closed, c.Through, c.Version = theirs.Closed, theirs.Through, theirs.Version
 	}
 	c.Drawn = max(c.Drawn, theirs.Drawn)
 }
@@ -113,11 +115,42 @@ func (a *Account) Tally() {
 	}
 }
 
+// Close moves into each credit's Closed what the bills that have closed by a wall time took of it, and reports whether
+// there is any such bill. A copy that has lain on a disk is closed before it is merged. The account may be nil.
+func (a *Account) Close(wall int64) (closed bool) {
+	var through int64
+	for i := 0; a != nil && i < len(a.Bills); i++ {
+		b := &a.Bills[i]
+		if !b.IsClosed(wall) {
+			continue
+		}
+		until := b.KeptUntil()
+		through = max(through, until)
+		for _, d := range b.Draws {
+			if c := a.Payer(b, d); c != nil {
+				c.Closed = spec.Plus(c.Closed, d.Units)
+			}
+		}
+		for j := range a.Credits {
+			if c := &a.Credits[j]; c.Through < until {
+				c.Version = spec.Plus(c.Version, b.Version)
+			}
+		}
+	}
+	for i := 0; through != 0 && i < len(a.Credits); i++ {
+		a.Credits[i].Through = max(a.Credits[i].Through, through)
+	}
+	return through != 0
+}
+
 func (a *Account) merge(theirs *Account) {
 	for i := range theirs.Credits {
 		a.PutCredit(theirs.Credits[i])
 	}
 	for i := range theirs.Bills {
 		a.PutBill(&theirs.Bills[i])
+	}
+	for _, p := range theirs.Archived {
+		a.Archive(p)
 	}
 }

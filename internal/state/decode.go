@@ -46,6 +46,8 @@ func (d *Decoder) Read(body []byte, at time.Duration, s *State) error {
 			s.OpenAccount().PutCredit(section.credit())
 		case billSection:
 			d.readBill(&section, s)
+		case archiveSection:
+			d.readArchive(&section, s)
 		}
 		if section.err != nil {
 			r.rest, r.err = nil, section.err

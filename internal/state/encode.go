@@ -16,6 +16,7 @@ const (
 	holdSection
 	creditSection
 	billSection
+	archiveSection
 )
 
 // A counter, and each of its cells, begins with flags that say which of its rare fields follow.

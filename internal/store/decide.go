@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"strings"
 
 	"github.com/ringfence/ringfence/internal/rule"
 	"github.com/ringfence/ringfence/internal/state"
@@ -167,18 +166,9 @@ func (sh *shard) keep(pt *part, e *entry, secret uint64, policy, key string, s *
 		sh.save(pt, e, g, s, false)
 		g.barren = g.barren && s.Registers == nil
 	}
-	if s.Account() != nil && pt.leads && !pt.Incomplete && !now.Fallback {
+	if s.Account() != nil {
 		sh.notify(pt, e, s, now)
 	}
 	sh.noteKey(pt, e, now)
 	return true
-}
-
-// notify tells of the thresholds that a key has reached. A state with an account is kept as it is, so the note of them is too.
-func (sh *shard) notify(pt *part, e *entry, s *state.State, now state.Now) {
-	for _, t := range rule.NewThresholds(s, now) {
-		if tell := sh.store.cfg.OnThreshold; tell != nil {
-			tell(Threshold{sh.groupOf(e).policy, strings.Clone(pt.key(e)), t})
-		}
-	}
 }

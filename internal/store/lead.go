@@ -157,12 +157,13 @@ func (s *Store) SetAway(away Away, givenUp bool) (lost int) {
 		return 0
 	}
 	now := s.Now(true)
-	s.eachPart(func(_ *shard, pt *part) {
+	s.eachPart(func(sh *shard, pt *part) {
 		if pt.leads && pt.Incomplete {
 			if pt.Incomplete = false; givenUp {
 				pt.LostAt, pt.GivenUp = now.Wall, true
 				lost++
 			}
+			sh.notifyAll(pt, now)
 			pt.relabel(now)
 		}
 	})

@@ -67,6 +67,7 @@ func (sh *shard) mergeKey(pt *part, r state.Record, at time.Duration, past int64
 	} else if err := spec.CheckName(policy); err != nil {
 		return err
 	}
+	sh.theirs.Account().Close(now.Wall)
 	if s.Merge(&sh.theirs); !sh.keep(pt, e, id.Secret, policy, key, s, past, now) {
 		return ErrFull
 	}

@@ -36,12 +36,6 @@ type Lock struct {
 	Earned      bool
 }
 
-// Threshold is one that a key has reached.
-type Threshold struct {
-	Policy, Key string
-	rule.Threshold
-}
-
 // OwnLimits are the limits that a key was given in place of its policy's.
 type OwnLimits struct {
 	Limits []spec.Limit // in a Status, those that are displaced and still billed follow

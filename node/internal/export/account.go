@@ -19,6 +19,7 @@ type credit struct {
 	Drawn   Time   `json:"drawn,omitzero"`
 	Closed  int64  `json:"spent_earlier,omitzero"`
 	Through Time   `json:"earlier_kept_until,omitzero"`
+	Version ID     `json:"earlier_version,omitzero"`
 }
 
 // bill is a state.Bill.
@@ -40,17 +41,31 @@ type draw struct {
 	Units  int64  `json:"units"`
 }
 
+// archived is a state.Archived.
+type archived struct {
+	Limit      Limit `json:"limit"`
+	Ends       Time  `json:"ends"`
+	Included   int64 `json:"included"`
+	FromCredit int64 `json:"from_credit"`
+	Overage    int64 `json:"overage"`
+	Window     ID    `json:"window"`
+	Changed    Time  `json:"changed"`
+}
+
 func roles() []string {
 	return []string{state.InForce: "", state.Displaced: "displaced", state.Superseded: "superseded"}
 }
 
 func sources() []string {
-	return []string{state.FromQuota: "quota", state.FromGrant: "grant", state.FromCredit: "credit", state.AsOverage: "overage", state.Elsewhere: "elsewhere"}
+	return []string{
+		state.FromQuota: "quota", state.FromGrant: "grant", state.FromCredit: "credit",
+		state.AsOverage: "overage", state.AsDebt: "debt", state.Elsewhere: "elsewhere",
+	}
 }
 
 func (v *view) showAccount(a *state.Account) {
 	for _, c := range a.Credits {
-		v.Credits = append(v.Credits, credit{c.ID, c.Amount, Time(c.Expires), Time(c.Added), Time(c.Voided), Time(c.Drawn), c.Closed, Time(c.Through)})
+		v.Credits = append(v.Credits, credit{c.ID, c.Amount, Time(c.Expires), Time(c.Added), Time(c.Voided), Time(c.Drawn), c.Closed, Time(c.Through), ID(c.Version)})
 	}
 	for _, b := range a.Bills {
 		shown := bill{Limit{Limit: *b.Limit}, Time(b.End), ID(b.Version), roles()[b.Role], nil, b.Carried, b.Fresh, b.NotifyAt, b.Notified}
@@ -59,18 +74,21 @@ func (v *view) showAccount(a *state.Account) {
 		}
 		v.Bills = append(v.Bills, shown)
 	}
+	for _, p := range a.Archived {
+		v.Archived = append(v.Archived, archived{Limit{Limit: *p.Limit}, Time(p.End), p.Included, p.FromCredit, p.Overage, ID(p.First), Time(p.Latest)})
+	}
 }
 
 func (v *view) readAccount(s *state.State, f *File) error {
-	if len(v.Credits) > state.MaxCredits || len(v.Bills) > state.MaxBills {
-		return errors.New("it has too many credits or bills")
+	if len(v.Credits) > state.MaxCredits || len(v.Bills) > state.MaxBills || len(v.Archived) > state.MaxArchived {
+		return errors.New("it has too many credits, bills or archived periods")
 	}
 	for _, c := range v.Credits {
-		if c.ID == "" || len(c.ID) > spec.MaxNameBytes || c.Expires == 0 || min(c.Amount, c.Closed) < 0 || (c.Amount == 0) != (c.Added == 0) || max(c.Added, c.Voided) == 0 {
+		if c.ID == "" || len(c.ID) > spec.MaxNameBytes || c.Expires == 0 || min(c.Amount, c.Closed, int64(c.Version)) < 0 || (c.Amount == 0) != (c.Added == 0) || max(c.Added, c.Voided) == 0 {
 			return fmt.Errorf("the credit %.40q needs an id of up to %d bytes, expires, and either voided or a positive amount and added", c.ID, spec.MaxNameBytes)
 		}
 		read := state.Credit{
-			ID: c.ID, Amount: c.Amount, Expires: int64(c.Expires), Closed: c.Closed, Through: int64(c.Through),
+			ID: c.ID, Amount: c.Amount, Expires: int64(c.Expires), Closed: c.Closed, Through: int64(c.Through), Version: int64(c.Version),
 			Added: state.Stamp(c.Added), Voided: state.Stamp(c.Voided), Drawn: state.Stamp(c.Drawn),
 		}
 		s.OpenAccount().PutCredit(read)
@@ -84,6 +102,18 @@ func (v *view) readAccount(s *state.State, f *File) error {
 		if err := b.addTo(s.OpenAccount()); err != nil {
 			return fmt.Errorf("a bill of %q: %w", b.Limit, err)
 		}
+	}
+	for _, p := range v.Archived {
+		if err := f.Parse(&p.Limit); err != nil {
+			return err
+		}
+		if p.Limit.Kind != spec.Calendar || min(p.Ends, p.Changed) == 0 || min(p.Included, p.FromCredit, p.Overage) < 0 {
+			return errors.New("an archived period needs a calendar limit, ends, changed, and no negative figure")
+		}
+		s.OpenAccount().Archive(state.Archived{
+			Limit: &p.Limit.Limit, End: int64(p.Ends), Included: p.Included, FromCredit: p.FromCredit, Overage: p.Overage,
+			First: state.Stamp(p.Window), Latest: state.Stamp(p.Changed),
+		})
 	}
 	return nil
 }

@@ -15,16 +15,17 @@ import (
 // this form, so a field never changes its meaning.
 type view struct {
 	Head
-	Usage     []counter `json:"usage,omitempty"`
-	Grants    []counter `json:"grants,omitempty"`
-	Credits   []credit  `json:"credits,omitempty"`
-	Bills     []bill    `json:"bills,omitempty"`
-	Plan      plan      `json:"plan,omitzero"`
-	TimedPlan plan      `json:"timed_plan,omitzero"`
-	Holds     []hold    `json:"holds,omitempty"`
-	Reset     register  `json:"reset,omitzero"`
-	Unlocked  register  `json:"unlocked,omitzero"`
-	Unpaused  register  `json:"unpaused,omitzero"`
+	Usage     []counter  `json:"usage,omitempty"`
+	Grants    []counter  `json:"grants,omitempty"`
+	Credits   []credit   `json:"credits,omitempty"`
+	Bills     []bill     `json:"bills,omitempty"`
+	Archived  []archived `json:"archived,omitempty"`
+	Plan      plan       `json:"plan,omitzero"`
+	TimedPlan plan       `json:"timed_plan,omitzero"`
+	Holds     []hold     `json:"holds,omitempty"`
+	Reset     register   `json:"reset,omitzero"`
+	Unlocked  register   `json:"unlocked,omitzero"`
+	Unpaused  register   `json:"unpaused,omitzero"`
 }
 
 // counter is a state.Counter, or one window of it if that is a calendar's.

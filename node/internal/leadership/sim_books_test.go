@@ -131,14 +131,11 @@ func (v view) audit(k *key, got standing) string {
 	return ""
 }
 
-// leastIn is the least that a period can have used. A charge is in the window of its admission, unless it is settled after the next.
+// leastIn is the least that a period can have used. A charge is in the window of its admission, however late it is settled.
 func (v view) leastIn(k *key, p rule.Period) (least int64) {
 	start, end := time.Duration(p.Start-epoch), time.Duration(p.End-epoch)
 	for _, c := range k.charges {
 		within := !slices.ContainsFunc(c.attempts, func(a *attempt) bool { return a.admission.Wall < p.Start || a.admission.Wall >= p.End })
-		for o := range c.ops {
-			within = within && o.last() < end+shortWindow
-		}
 		if cost := v.cost(c).lo; within || cost < 0 {
 			least += cost
 		}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/internal/store"
 	"github.com/ringfence/ringfence/node/internal/wire"
 )
@@ -130,7 +131,7 @@ func (held *lease) describe(q *Question, left int64) {
 	q.Call.Result = held.result
 	v := &q.Call.Verdict
 	v.Admission.Cost, v.Admission.Attempt = q.Call.Ask.Cost, newShare()
-	v.Usage.Used, v.Usage.Remaining = max(v.Usage.Used-left, 0), v.Usage.Remaining+left
+	v.Usage.Used, v.Usage.Remaining = max(v.Usage.Used-left, 0), spec.Plus(v.Usage.Remaining, left)
 	v.Usage.ResetAfter = aged(v.Usage.ResetAfter, q.At-held.at)
 }
 
