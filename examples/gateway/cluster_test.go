@@ -61,8 +61,9 @@ type member struct {
 
 // A cluster lists the members that take requests, as a load balancer would.
 type cluster struct {
-	t   *testing.T
-	web *http.Client
+	t       *testing.T
+	web     *http.Client
+	crashes []time.Time
 
 	mu     sync.Mutex
 	listed []*member
@@ -145,6 +146,7 @@ func (c *cluster) retire(m *member) {
 
 func (c *cluster) crash(m *member) {
 	m.kill()
+	c.crashes = append(c.crashes, time.Now())
 	c.unlist(m)
 }
 

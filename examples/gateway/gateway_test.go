@@ -166,7 +166,7 @@ func (m *market) audit(through *member) (sum invoice) {
 			if !slices.Equal(got, want.invoices) || stands.ThisMonth != want.thisMonth || stands.Prepaid != want.prepaid {
 				m.t.Errorf("%s has\n%+v, %+v\nand counted\n%+v", u.name, got, stands, want)
 			}
-			u.checkWarnings(m.t, m.warnings(u.name), want)
+			u.checkWarnings(m.cluster, want)
 			for _, i := range got {
 				sum.Included, sum.Prepaid, sum.Overage = sum.Included+i.Included, sum.Prepaid+i.Prepaid, sum.Overage+i.Overage
 			}

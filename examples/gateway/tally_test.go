@@ -4,7 +4,6 @@ package main
 
 import (
 	"slices"
-	"testing"
 	"time"
 )
 
@@ -77,11 +76,12 @@ type tally struct {
 	invoices           []invoice
 	thisMonth, prepaid int64
 	used, quota        []int64 // by month
+	months             []int   // by purchase
 }
 
 func (u *customer) tally(invoices []invoice, now int) tally {
 	months, bills := u.months(invoices), make([]invoice, now+1)
-	t := tally{used: make([]int64, now+1), quota: []int64{u.plan.monthly}}
+	t := tally{months: months, used: make([]int64, now+1), quota: []int64{u.plan.monthly}}
 	for i, p := range u.bought {
 		t.used[months[i]] += p.tokens
 	}
@@ -124,13 +124,31 @@ func (u *customer) tally(invoices []invoice, now int) tally {
 	return t
 }
 
+// overestimates is the most that a customer's open requests can have been charged beyond their cost.
+const overestimates = 3 * usualAnswer
+
 // checkWarnings wants one for each month that reached 80%. One that fell just short may have got there by its estimates.
-func (u *customer) checkWarnings(t *testing.T, ids map[time.Time][]string, counted tally) {
-	const overestimates = 3 * usualAnswer
+func (u *customer) checkWarnings(c *cluster, counted tally) {
+	ids := c.warnings(u.name)
 	for month, used := range counted.used {
-		n, mark := len(ids[u.end(month)]), counted.quota[month]*80
-		if n > 1 || n == 0 && 100*used >= mark || n == 1 && 100*(used+overestimates) < mark {
-			t.Errorf("%s used %d of %d in the month up to %v, and had %d warnings", u.name, used, counted.quota[month], u.end(month), n)
+		n, mark := len(ids[u.end(month)]), (counted.quota[month]*80+99)/100
+		// A member can die with a notice that it has not passed on.
+		lost := slices.ContainsFunc(c.crashes, func(at time.Time) bool { return u.wasReaching(mark, month, at, counted) })
+		if n > 1 || n == 0 && used >= mark && !lost || n == 1 && used+overestimates < mark {
+			c.t.Errorf("%s used %d of %d in the month up to %v, and had %d warnings", u.name, used, counted.quota[month], u.end(month), n)
 		}
 	}
+}
+
+// wasReaching reports whether a request that was open just before at may have been the one to reach a mark.
+func (u *customer) wasReaching(mark int64, month int, at time.Time, counted tally) bool {
+	var finished, sent int64
+	for i, p := range u.bought {
+		if counted.months[i] == month && p.sent.Before(at) {
+			if sent += p.tokens; p.finished.Before(at.Add(-time.Second)) {
+				finished += p.tokens
+			}
+		}
+	}
+	return finished < mark && mark <= sent+overestimates
 }
