@@ -32,14 +32,6 @@ func (u Unit) String() string {
 	return [...]string{"second", "minute", "hour", "day", "week", "month", "year"}[u-Second]
 }
 
-// Shortest is the least time that a unit lasts, daylight saving included.
-func (u Unit) Shortest() time.Duration {
-	return [...]time.Duration{
-		time.Second, time.Minute, time.Hour,
-		day - saving, 7*day - saving, 28*day - saving, 365*day - saving,
-	}[u-Second]
-}
-
 // Nominal is a unit's usual length: 30 days for a month, and 365 for a year.
 func (u Unit) Nominal() time.Duration {
 	if u < Second || u > Year {

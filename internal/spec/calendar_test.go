@@ -80,7 +80,7 @@ func TestCalendarWindowsTileTime(t *testing.T) {
 				from, end := m.Span(start)
 				lastFrom, lastEnd := m.Span(end - 1)
 				if from != start || lastFrom != start || lastEnd != end || name(start) != name(end-1) || name(end) == name(start) ||
-					time.Duration(end-start) < unit.Shortest() {
+					time.Duration(end-start) < m.Shortest() {
 					t.Fatalf("%v: after %v comes a window from %v to %v", m.Limit,
 						time.Unix(0, start).In(m.zone), time.Unix(0, from).In(m.zone), time.Unix(0, end).In(m.zone))
 				}

@@ -67,7 +67,10 @@ func TestANoticeOutlastsTheReceiversOutageAndARestart(t *testing.T) {
 		addrs := serving.FindStringSubmatch(book.String())
 		return "http://" + addrs[1], "http://" + addrs[2], stop
 	}
-	read := func(resp *http.Response, err error) string {
+	call := func(method, url, request string) string {
+		r, err := http.NewRequestWithContext(t.Context(), method, url, strings.NewReader(request))
+		check(t, err)
+		resp, err := http.DefaultClient.Do(r)
 		check(t, err)
 		defer resp.Body.Close()
 		body, _ := io.ReadAll(resp.Body)
@@ -75,7 +78,7 @@ func TestANoticeOutlastsTheReceiversOutageAndARestart(t *testing.T) {
 	}
 	spend := func(addr string, cost int) {
 		request := fmt.Sprintf(`{"policy":"api","key":"acme","cost":%d}`, cost)
-		if answer := read(http.Post(addr+"/v1/check", "application/json", strings.NewReader(request))); !strings.Contains(answer, `"allowed":true`) {
+		if answer := call(http.MethodPost, addr+"/v1/check", request); !strings.Contains(answer, `"allowed":true`) {
 			t.Fatalf("a cost of %d got %s", cost, answer)
 		}
 	}
@@ -85,7 +88,7 @@ func TestANoticeOutlastsTheReceiversOutageAndARestart(t *testing.T) {
 	spend(decisions, 2)
 	poll.Until(t, "the notice fails, and is counted as queued", func() bool {
 		return strings.Contains(book.String(), "the webhook failed") &&
-			strings.Contains(read(http.Get(admin+"/metrics")), `ringfence_webhook_queued{kind="threshold"} 1`)
+			strings.Contains(call(http.MethodGet, admin+"/metrics", ""), `ringfence_webhook_queued{kind="threshold"} 1`)
 	})
 	stop()
 	log := book.Take()
