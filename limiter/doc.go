@@ -15,6 +15,8 @@
 //   - A denial is a [Decision], not an error, and is charged to no limit.
 //   - With no other traffic, a denied request passes after its RetryAfter and no sooner.
 //   - A charge with an id counts once, and a Settle or a Release is safe to repeat.
+//   - Under a Durable policy, a cost is taken from the quota, then from each [Credit], then as
+//     overage, and [Limiter.Periods] says how much of each there was.
 //   - Memory is bounded by MaxKeys. A flood of keys seen once evicts neither locks
 //     nor keys in repeated use.
 //   - Windows, buckets and locks follow the monotonic clock. The wall clock turns a

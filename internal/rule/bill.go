@@ -107,6 +107,11 @@ func fixBills(s *state.State, now state.Now) {
 	if openBills(s) {
 		reconcile(s, now)
 	}
+	fixDrafts(s, now)
+}
+
+// fixDrafts comes before any call's change to usage, after which a draft would be drawn afresh from the credits of that time.
+func fixDrafts(s *state.State, now state.Now) {
 	for a, i := s.Account(), 0; a != nil && i < len(a.Bills); i++ {
 		if a.Bills[i].Version == 0 {
 			revise(&a.Bills[i], now)

@@ -321,6 +321,7 @@ func Charge(s *state.State, p *spec.Policy, ch *state.Charge, cost int64, now st
 	}
 	meters := LimitsOf(s, p, now).Charged
 	if cost < 0 {
+		fixDrafts(s, now)
 		for _, m := range meters {
 			if c := s.Find(&m.Limit, false); c != nil && m.Kind != spec.Concurrent {
 				lower(c, &m.Limit, ch, -ch.Estimate, now)

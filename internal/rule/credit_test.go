@@ -225,10 +225,16 @@ func TestCreditsAreBounded(t *testing.T) {
 func TestABillIsBoundedWhileTiersAlternate(t *testing.T) {
 	k := customer(t, "1000000/month overage 1")
 	tiers := []*spec.Policy{k.policy, customer(t, "0/month overage unlimited").policy}
-	for i := range state.MaxDraws + 2 {
-		k.policy = tiers[i%2]
-		k.charge(1)
+	alternate := func(times int) {
+		for i := range times {
+			k.policy = tiers[i%2]
+			k.charge(1)
+		}
 	}
+	alternate(2)
+	b := &k.state.Account().Bills[0]
+	b.Draws, k.state.Counters[0].Cells[0].Units = slices.Repeat(b.Draws, state.MaxDraws/2), state.MaxDraws
+	alternate(2)
 	merged(k.blank(), k).wantBooks(fmt.Sprintf("%d+0+%[1]d", state.MaxDraws/2+1))
 }
 
@@ -289,4 +295,20 @@ func TestEachThresholdIsReachedOnceInAWindow(t *testing.T) {
 	want(100)
 	k.after(february).pass(50)
 	want(50)
+}
+
+func TestARefundLeavesWhatAFallbackSpentOfACreditThatHasExpired(t *testing.T) {
+	k := customer(t, "0/month")
+	k.ok(k.addCredit("brief", 100, k.now.Wall+int64(time.Hour)))
+	k = merged(k, k.after(sec).fallback(30))
+	k.after(day).charge(-5)
+	k.wantBooks("0+25+0 brief:25/100 ended")
+}
+
+func TestSetUsedDrawsAndReturnsTheDifference(t *testing.T) {
+	k := customer(t, "100/month").buy("pack", 50)
+	k.setUsed(160)
+	k.wantBooks("100+50+10 pack:50/50 ended")
+	k.setUsed(120)
+	k.wantBooks("100+20+0 pack:20/50")
 }

@@ -96,6 +96,7 @@ func adjust(s *state.State, p *spec.Policy, r *state.Receipt, cost, units int64,
 	var meters []*spec.Meter
 	if p != nil {
 		meters = LimitsOf(s, p, now).Charged
+		fixDrafts(s, now)
 	}
 	if r.Writer == state.Imported {
 		r = locate(s, meters, r)

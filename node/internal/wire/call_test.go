@@ -160,6 +160,22 @@ func recorded(t *testing.T, name string) []byte {
 
 func TestRecordedCallsAndRepliesAreRead(t *testing.T) { checkFrame(t, recorded(t, "calls")) }
 
+func TestRolloverTravels(t *testing.T) {
+	for _, op := range []store.Op{store.OpAllow, store.OpStatus} {
+		want := sampleExchanges(t)[op-1].Call
+		if op == store.OpAllow {
+			want.Verdict = rule.Verdict{Usage: rule.Usage{RolledOver: 7}}
+		} else {
+			want.Detail.Status.Usage[0].RolledOver = 7
+		}
+		var m pb.Reply
+		got := want
+		WriteReply(&m, 1, &want.Result)
+		ok(t, ReadReply(&m, &got))
+		same(t, got, want)
+	}
+}
+
 func TestEachPolicyIsSentOnceWhileItHasANumber(t *testing.T) {
 	var policies []*Policy
 	for i := range maxPolicies + 10 {
