@@ -151,7 +151,7 @@ function confirm({ label, body, send, once, holds, caveat }, { policy, key }) {
   const target = { policy, key_escaped: key };
   const names = html("dl", {}, html("dt", {}, "Key"), html("dd", {}, keyCode(key)), html("dt", {}, "Policy"), html("dd", {}, code(policy)));
   ask(label, label, [names, ...body], async (form) => {
-    const [route, fields] = send(form);
+    const [route, fields = {}] = send(form);
     const request = JSON.stringify([target, fields]);
     if (fields.id === "") fields.id = `support-${idFor(request)}`;
     const first = await post(`v1/${route}`, { ...target, ...fields }, once && idFor(request)).finally(changed);
