@@ -3,10 +3,11 @@ package store
 import (
 	"cmp"
 	"slices"
-	"strings"
+	"sync"
 	"time"
 
 	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/internal/state"
 )
 
@@ -54,8 +55,35 @@ func (pt *part) pendingOf(c *Call) Pending {
 type commit struct {
 	Pending
 	deadline time.Duration
-	undo     *Call // withdraws an admission, should it turn out not to be safe
 	done     func(error)
+
+	// These withdraw an admission, should it turn out not to be safe. policy is nil if there is none.
+	policy    *spec.Policy
+	key       []byte // a copy, since the call's may be a view of a network buffer
+	admission state.Admission
+}
+
+// spareCommits and spareOutcomes spare a Durable decision most of its allocations.
+var (
+	spareCommits  = sync.Pool{New: func() any { return new(commit) }}
+	spareOutcomes = sync.Pool{New: func() any {
+		o := &outcome{err: make(chan error, 1)}
+		o.tell = func(err error) { o.err <- err }
+		return o
+	}}
+)
+
+type outcome struct {
+	err  chan error
+	tell func(error)
+}
+
+// end tells the caller, with no lock held.
+func (c *commit) end(err error) {
+	done := c.done
+	c.done, c.policy = nil, nil
+	spareCommits.Put(c)
+	done(err)
 }
 
 func (pt *part) isSafe(p Pending) bool {
@@ -68,36 +96,37 @@ func (pt *part) isSafe(p Pending) bool {
 // ErrInDoubt. An admission is then withdrawn, so that a repeat is decided afresh. done must not
 // block or use the store. Commit keeps no pointer to c.
 func (s *Store) Commit(c *Call, pending Pending, done func(error)) {
+	wait := spareCommits.Get().(*commit)
+	if wait.Pending, wait.done = pending, done; c.holdsSomething() {
+		wait.policy, wait.key, wait.admission = c.Policy, append(wait.key[:0], c.Key...), c.Verdict.Admission
+	}
 	sh, pt, now := s.enter(c.Partition, s.Now(false))
-	waiting, err := sh.commit(pt, c, pending, done, now)
+	waiting, err := sh.commit(pt, wait, now)
 	if sh.mu.Unlock(); !waiting {
-		done(err)
+		wait.end(err)
 	}
 }
 
 // Await is Commit, and blocks.
 func (s *Store) Await(c *Call, pending Pending) error {
-	done := make(chan error, 1)
-	s.Commit(c, pending, func(err error) { done <- err })
-	return <-done
+	o := spareOutcomes.Get().(*outcome)
+	defer spareOutcomes.Put(o)
+	s.Commit(c, pending, o.tell)
+	return <-o.err
 }
 
 // commit reports false, with the outcome, if there is nothing to wait for.
-func (sh *shard) commit(pt *part, c *Call, pending Pending, done func(error), now state.Now) (waiting bool, err error) {
+func (sh *shard) commit(pt *part, wait *commit, now state.Now) (waiting bool, err error) {
 	s := sh.store
-	conflict := pending.conflicts != pt.conflicts && pending.needs&needsBackup != 0
-	if !conflict && pt.isSafe(pending) {
+	conflict := wait.conflicts != pt.conflicts && wait.needs&needsBackup != 0
+	if !conflict && pt.isSafe(wait.Pending) {
 		return false, nil
 	}
-	wait := commit{Pending: pending, deadline: now.Mono + s.cfg.CommitTimeout, done: done}
-	if undo, ok := c.GiveBack(); ok {
-		undo.Key = strings.Clone(undo.Key) // it may be a view of a network buffer
-		wait.undo = &undo
-	}
 	if conflict || s.closed.Load() {
-		sh.withdraw(pt, &wait, now)
+		sh.withdraw(pt, wait, now)
 		return false, ErrConflict
 	}
+	wait.deadline = now.Mono + s.cfg.CommitTimeout
 	pt.commits = append(pt.commits, wait)
 	s.awaited.Add(pt.number)
 	// Until now nobody cared for the answers to the partition's deltas, so one more must go.
@@ -106,7 +135,7 @@ func (sh *shard) commit(pt *part, c *Call, pending Pending, done func(error), no
 		pt.fallBehind(&pt.tracks[toBackup], now.Mono)
 		pt.fallBehind(&pt.tracks[toDisk], now.Mono)
 	}
-	pt.hurry(pending.needs)
+	pt.hurry(wait.needs)
 	return true, nil
 }
 
@@ -125,49 +154,51 @@ func (sh *shard) leaveAndCommit(pt *part) {
 		sh.mu.Unlock()
 		return
 	}
-	var few [4]func(error)
+	var few [4]*commit
 	ready := few[:0]
-	pt.commits = slices.DeleteFunc(pt.commits, func(c commit) bool {
+	pt.commits = slices.DeleteFunc(pt.commits, func(c *commit) bool {
 		safe := pt.isSafe(c.Pending)
 		if safe {
-			ready = append(ready, c.done)
+			ready = append(ready, c)
 		}
 		return safe
 	})
 	sh.mu.Unlock()
-	for _, done := range ready {
-		done(nil)
+	for _, c := range ready {
+		c.end(nil)
 	}
 }
 
 // failCommits ends the commits whose deadline comes by an instant. Their callers have yet to be told.
-func (sh *shard) failCommits(pt *part, by time.Duration, now state.Now) (failed []commit) {
-	pt.commits = slices.DeleteFunc(pt.commits, func(c commit) bool {
+func (sh *shard) failCommits(pt *part, by time.Duration, now state.Now) (failed []*commit) {
+	pt.commits = slices.DeleteFunc(pt.commits, func(c *commit) bool {
 		if c.deadline <= by {
 			failed = append(failed, c)
 		}
 		return c.deadline <= by
 	})
-	for i := range failed {
-		sh.withdraw(pt, &failed[i], now)
+	for _, c := range failed {
+		sh.withdraw(pt, c, now)
 	}
 	return failed
 }
 
 func (sh *shard) withdraw(pt *part, c *commit, now state.Now) {
-	if c.undo == nil {
+	if c.policy == nil {
 		return
 	}
 	if !pt.leads {
 		pt.fallback = cmp.Or(pt.fallback, sh.store.newWriter())
 		now.Writer = pt.fallback
 	}
-	_ = sh.run(pt, c.undo, sh.store.KeyID(c.undo), now) // if it cannot be, the call stays in doubt
+	undo := Call{Op: OpGiveBack, More: &More{Admission: c.admission}}
+	undo.Address(c.policy, string(c.key))
+	_ = sh.run(pt, &undo, sh.store.KeyID(&undo), now) // if it cannot be, the call stays in doubt
 }
 
 // ExpireCommits ends the commits whose deadline has come. It is for one goroutine at a time.
 func (s *Store) ExpireCommits(by time.Duration) {
-	var late []commit
+	var late []*commit
 	var still []int
 	for p := range s.awaited.Take {
 		sh, pt, now := s.enter(p, s.Now(false))
@@ -182,6 +213,12 @@ func (s *Store) ExpireCommits(by time.Duration) {
 		s.awaited.Add(p)
 	}
 	for _, c := range late {
-		c.done(ErrInDoubt)
+		c.end(ErrInDoubt)
 	}
+}
+
+// holdsSomething reports whether the call was granted anything that could be given back.
+func (c *Call) holdsSomething() bool {
+	a := &c.Verdict.Admission
+	return c.Op.Admits() && c.Verdict.Reason == rule.OK && (a.Cost != 0 || a.Slots)
 }

@@ -74,7 +74,7 @@ func (s *Store) Accept(from string, d *Delta, at time.Duration) (merged, ok bool
 		return false, false
 	}
 	// A hand-off of the same writer is our own, come back; one of another crossed ours.
-	var failed []commit
+	var failed []*commit
 	theirs := *d.Lineage
 	if merged = pt.leads || pt.handingOff && theirs.Writer != pt.Writer; merged {
 		pt.conflicts++
@@ -102,7 +102,7 @@ func (s *Store) Accept(from string, d *Delta, at time.Duration) (merged, ok bool
 	}
 	sh.mu.Unlock()
 	for _, c := range failed {
-		c.done(ErrConflict)
+		c.end(ErrConflict)
 	}
 	return merged, true
 }

@@ -48,7 +48,7 @@ type sharing struct {
 	unbalanced map[state.ID]struct{}
 	stirred    []KeyID // keys whose lines a merge may have let move
 
-	commits   []commit
+	commits   []*commit
 	conflicts uint32 // counts the merges with another primary's state
 }
 
