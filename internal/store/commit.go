@@ -3,7 +3,6 @@ package store
 import (
 	"cmp"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/ringfence/ringfence/internal/rule"
@@ -63,27 +62,23 @@ type commit struct {
 	admission state.Admission
 }
 
-// spareCommits and spareOutcomes spare a Durable decision most of its allocations.
-var (
-	spareCommits  = sync.Pool{New: func() any { return new(commit) }}
-	spareOutcomes = sync.Pool{New: func() any {
-		o := &outcome{err: make(chan error, 1)}
-		o.tell = func(err error) { o.err <- err }
-		return o
-	}}
-)
+// end tells a commit's caller, with no lock held.
+func (s *Store) end(c *commit, err error) {
+	done := c.done
+	c.done, c.policy = nil, nil
+	s.spareCommits.Put(c)
+	done(err)
+}
 
+// outcome is where Await waits.
 type outcome struct {
 	err  chan error
 	tell func(error)
 }
 
-// end tells the caller, with no lock held.
-func (c *commit) end(err error) {
-	done := c.done
-	c.done, c.policy = nil, nil
-	spareCommits.Put(c)
-	done(err)
+func newOutcome() *outcome {
+	errs := make(chan error, 1)
+	return &outcome{errs, func(err error) { errs <- err }}
 }
 
 func (pt *part) isSafe(p Pending) bool {
@@ -96,37 +91,36 @@ func (pt *part) isSafe(p Pending) bool {
 // ErrInDoubt. An admission is then withdrawn, so that a repeat is decided afresh. done must not
 // block or use the store. Commit keeps no pointer to c.
 func (s *Store) Commit(c *Call, pending Pending, done func(error)) {
-	wait := spareCommits.Get().(*commit)
-	if wait.Pending, wait.done = pending, done; c.holdsSomething() {
-		wait.policy, wait.key, wait.admission = c.Policy, append(wait.key[:0], c.Key...), c.Verdict.Admission
-	}
 	sh, pt, now := s.enter(c.Partition, s.Now(false))
-	waiting, err := sh.commit(pt, wait, now)
+	waiting, err := sh.commit(pt, c, pending, done, now)
 	if sh.mu.Unlock(); !waiting {
-		wait.end(err)
+		done(err)
 	}
 }
 
 // Await is Commit, and blocks.
 func (s *Store) Await(c *Call, pending Pending) error {
-	o := spareOutcomes.Get().(*outcome)
-	defer spareOutcomes.Put(o)
+	o := s.spareOutcomes.Get().(*outcome)
+	defer s.spareOutcomes.Put(o)
 	s.Commit(c, pending, o.tell)
 	return <-o.err
 }
 
 // commit reports false, with the outcome, if there is nothing to wait for.
-func (sh *shard) commit(pt *part, wait *commit, now state.Now) (waiting bool, err error) {
+func (sh *shard) commit(pt *part, c *Call, pending Pending, done func(error), now state.Now) (waiting bool, err error) {
 	s := sh.store
-	conflict := wait.conflicts != pt.conflicts && wait.needs&needsBackup != 0
-	if !conflict && pt.isSafe(wait.Pending) {
+	conflict := pending.conflicts != pt.conflicts && pending.needs&needsBackup != 0
+	if !conflict && pt.isSafe(pending) {
 		return false, nil
+	}
+	wait := s.spareCommits.Get().(*commit)
+	if wait.Pending, wait.deadline, wait.done = pending, now.Mono+s.cfg.CommitTimeout, done; c.holdsSomething() {
+		wait.policy, wait.key, wait.admission = c.Policy, append(wait.key[:0], c.Key...), c.Verdict.Admission
 	}
 	if conflict || s.closed.Load() {
 		sh.withdraw(pt, wait, now)
 		return false, ErrConflict
 	}
-	wait.deadline = now.Mono + s.cfg.CommitTimeout
 	pt.commits = append(pt.commits, wait)
 	s.awaited.Add(pt.number)
 	// Until now nobody cared for the answers to the partition's deltas, so one more must go.
@@ -135,7 +129,7 @@ func (sh *shard) commit(pt *part, wait *commit, now state.Now) (waiting bool, er
 		pt.fallBehind(&pt.tracks[toBackup], now.Mono)
 		pt.fallBehind(&pt.tracks[toDisk], now.Mono)
 	}
-	pt.hurry(wait.needs)
+	pt.hurry(pending.needs)
 	return true, nil
 }
 
@@ -165,7 +159,7 @@ func (sh *shard) leaveAndCommit(pt *part) {
 	})
 	sh.mu.Unlock()
 	for _, c := range ready {
-		c.end(nil)
+		sh.store.end(c, nil)
 	}
 }
 
@@ -213,7 +207,7 @@ func (s *Store) ExpireCommits(by time.Duration) {
 		s.awaited.Add(p)
 	}
 	for _, c := range late {
-		c.end(ErrInDoubt)
+		s.end(c, ErrInDoubt)
 	}
 }
 

@@ -70,9 +70,9 @@ func TestARepeatAfterATakeoverWaitsForTheNewPrimarysDisk(t *testing.T) {
 	p.backup.Follow(somePartition, nil)
 	repeat := p.backup.try(allow)
 	p.want(repeat, errPending)
-	for _, cut := range disk.Take(1<<20, p.now.Mono, new([]byte)) {
+	disk.Take(1<<20, p.now.Mono, func(_ *Delta, cut Cut) {
 		disk.Confirm(cut)
-	}
+	})
 	p.want(repeat, nil)
 }
 
@@ -93,10 +93,10 @@ func TestADurableChangeThatNoBackupConfirmsIsWithdrawn(t *testing.T) {
 func TestAnAnswerFromABackupThatWasReplacedConfirmsNothing(t *testing.T) {
 	p, key := durablePair(t)
 	outcome := p.try(allowN(key, 1))
-	for _, cut := range p.reader.Take(1<<20, p.now.Mono, new([]byte)) {
+	p.reader.Take(1<<20, p.now.Mono, func(_ *Delta, cut Cut) {
 		p.Follow(somePartition, p.NewBackup(func() {}))
 		p.reader.Confirm(cut)
-	}
+	})
 	p.want(outcome, errPending)
 	p.Follow(somePartition, nil)
 	p.want(outcome, nil)
@@ -132,9 +132,9 @@ func TestWhatAPlainPolicysCallsWaitFor(t *testing.T) {
 		if p.send(); backup != c.backup || errors.Is(*outcome, errPending) != c.disk {
 			t.Errorf("%+v: it waited for the backup %v, and then: %v", c, backup, *outcome)
 		}
-		for _, cut := range disk.Take(1<<20, p.now.Mono, new([]byte)) {
+		disk.Take(1<<20, p.now.Mono, func(_ *Delta, cut Cut) {
 			disk.Confirm(cut)
-		}
+		})
 		p.want(outcome, nil)
 	}
 }

@@ -34,13 +34,13 @@ func newPair(t testing.TB, cfg Config, limits ...string) pair {
 // send brings the backup up to date, and gives the records that that took.
 func (p pair) send() (sent []byte) {
 	p.t.Helper()
-	for d, cut := range p.reader.Take(1<<20, p.now.Mono, new([]byte)) {
+	p.reader.Take(1<<20, p.now.Mono, func(d *Delta, cut Cut) {
 		if rejection, ok := p.backup.Copy("primary", d, p.now.Mono, *p.now); !ok {
 			p.t.Fatalf("a delta was not taken: %+v", rejection)
 		}
 		sent = append(sent, d.Records...)
 		p.reader.Confirm(cut)
-	}
+	})
 	return sent
 }
 
@@ -139,17 +139,18 @@ func TestABackupThatMissedADeltaGetsASnapshot(t *testing.T) {
 	p.send()
 	for i, key := range keys {
 		p.allow(key)
-		for d, cut := range p.reader.Take(1<<20, p.now.Mono, new([]byte)) {
+		p.reader.Take(1<<20, p.now.Mono, func(d *Delta, cut Cut) {
 			if i == 0 {
-				continue
+				return
 			}
 			rejection, ok := p.backup.Copy("primary", d, p.now.Mono, *p.now)
-			if ok {
+			if ok && !d.Whole {
 				t.Fatal("it took a delta after a gap")
 			}
-			p.reader.Refused(cut, rejection.Version, false)
-			break
-		}
+			if !ok {
+				p.reader.Refused(cut, rejection.Version, false)
+			}
+		})
 	}
 	p.send()
 	p.backup.lead().wantUsed(keys[0], 1)

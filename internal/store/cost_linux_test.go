@@ -34,7 +34,6 @@ func BenchmarkBackedDecision(b *testing.B) {
 				for i := range names {
 					names[i] = "key-" + strconv.Itoa(i*7919%keys)
 				}
-				var scratch []byte
 				var more More
 				decide := func(i int) {
 					c := Call{Op: OpAllow}
@@ -47,9 +46,9 @@ func BenchmarkBackedDecision(b *testing.B) {
 					}
 					if i%batch == 0 {
 						now := backup.Now(false)
-						for d := range reader.Take(MaxSnapshotBytes, primary.Now(false).Mono, &scratch) {
+						reader.Take(MaxSnapshotBytes, primary.Now(false).Mono, func(d *Delta, _ Cut) {
 							backup.Copy("primary", d, now.Mono, now)
-						}
+						})
 					}
 				}
 				i := 0

@@ -102,7 +102,7 @@ func (s *Store) Accept(from string, d *Delta, at time.Duration) (merged, ok bool
 	}
 	sh.mu.Unlock()
 	for _, c := range failed {
-		c.end(ErrConflict)
+		s.end(c, ErrConflict)
 	}
 	return merged, true
 }

@@ -41,9 +41,9 @@ func (s *Store) Owed() (partitions []int) {
 // CutOwed cuts what a partition has in the outbox, with its instants counted from at. The cut must
 // be confirmed or refused before the next.
 func (s *Store) CutOwed(p int, at time.Duration) (d Delta, cut Cut, ok bool) {
-	cut, ok = s.outbox.cut(p, at, &d)
 	sh, pt := s.lock(p)
 	defer sh.mu.Unlock()
+	cut, ok = s.outbox.cut(sh, pt, at, &d)
 	d.Whole = d.Whole && s.isComplete(pt)
 	return d, cut, ok
 }

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"iter"
 	"sync/atomic"
 	"time"
 
@@ -22,6 +21,9 @@ type Reader struct {
 	changed, unfilled partition.Set
 	pending, urgent   atomic.Bool
 	failure           atomic.Pointer[error]
+
+	taken   []taken // under one lock
+	records []byte  // of those
 }
 
 // NewBackup makes a reader for [Store.Follow]. wake is called when there comes to be something to
@@ -95,43 +97,72 @@ type Cut struct {
 	awaited   bool // Confirm has something to do
 }
 
-// Take yields deltas until they have about so many bytes of changes, and as many again of
-// snapshots; changes go first, so that filling a new backup does not let the others age. A delta's
-// records are good until the next, and their instants count from at.
-func (r *Reader) Take(budget int, at time.Duration, scratch *[]byte) iter.Seq2[*Delta, Cut] {
-	return func(yield func(*Delta, Cut) bool) {
-		// Every delta is reckoned at this besides its records, so that empty ones are bounded too.
-		const deltaBytes = 16
-		r.urgent.Store(false)
-		r.pending.Store(false)
-		if r.track == toDisk {
-			r.store.mergeInboxes()
-		}
-		var d Delta
-		for _, set := range []*partition.Set{&r.changed, &r.unfilled} {
-			left := budget
-			for p := range set.Take {
-				d.Records = (*scratch)[:0]
-				cut, ok := r.cut(p, at, &d)
-				if *scratch = d.Records; !ok {
-					continue
+// Take shows use deltas until they have about so many bytes of changes, and as many again of
+// snapshots; changes go first, so that filling a new backup does not let the others age. A delta is
+// good until use returns, and the instants in its records count from at.
+func (r *Reader) Take(budget int, at time.Duration, use func(*Delta, Cut)) {
+	r.urgent.Store(false)
+	r.pending.Store(false)
+	if r.track == toDisk {
+		r.store.mergeInboxes()
+	}
+	for _, set := range []*partition.Set{&r.changed, &r.unfilled} {
+		left := budget
+		set.TakeBlocks(func(b partition.Block) (partition.Block, bool) {
+			for b.Bits != 0 && left > 0 {
+				left -= r.cutBlock(&b, min(left, lockBytes), at)
+				for i := range r.taken {
+					use(&r.taken[i].Delta, r.taken[i].cut)
 				}
-				if !yield(&d, cut) {
-					r.rouse(true)
-					return
-				}
-				if left -= deltaBytes + len(d.Records); left <= 0 {
-					r.rouse(true)
-					break
-				}
+				clear(r.taken)
 			}
+			return b, left > 0
+		})
+		if left <= 0 {
+			r.rouse(true)
 		}
+	}
+	if cap(r.records) > 4*lockBytes {
+		r.records = nil
 	}
 }
 
-func (r *Reader) cut(p int, at time.Duration, d *Delta) (Cut, bool) {
-	sh, pt := r.store.lock(p)
+const (
+	// deltaBytes is what a delta is reckoned at besides its records, so that empty ones are bounded too.
+	deltaBytes = 16
+	// lockBytes is about the most that is cut while decisions wait for a shard's lock.
+	lockBytes = 4 << 10
+)
+
+type taken struct {
+	Delta
+	cut Cut
+}
+
+// cutBlock takes partitions out of a block, and cuts them into r.taken, until they come to a budget.
+func (r *Reader) cutBlock(b *partition.Block, budget int, at time.Duration) (size int) {
+	s, buf := r.store, r.records[:0]
+	sh := &s.shards[b.First>>s.shift]
+	sh.mu.Lock()
 	defer sh.mu.Unlock()
+	sh.prefetch(*b, r.track)
+	for r.taken = r.taken[:0]; b.Bits != 0 && size < budget; {
+		pt, d := s.parts[b.Pop()], Delta{Records: buf}
+		if pt.unmerged {
+			sh.mergeInbox()
+		}
+		if cut, ok := r.cut(sh, pt, at, &d); ok {
+			buf, d.Records = d.Records, d.Records[len(buf):]
+			r.taken, size = append(r.taken, taken{d, cut}), size+deltaBytes+len(d.Records)
+		}
+	}
+	r.records = buf
+	return size
+}
+
+// cut adds to d's records.
+func (r *Reader) cut(sh *shard, pt *part, at time.Duration, d *Delta) (Cut, bool) {
+	p := pt.number
 	t := &pt.tracks[r.track]
 	if t.reader != r || t.parked || !t.behind && !t.whole || r.track == toBackup && !pt.leads {
 		return Cut{}, false

@@ -26,7 +26,7 @@ import (
 const (
 	// DefaultMaxKeys bounds a store whose Config does not.
 	DefaultMaxKeys = 1_000_000
-	maxShards      = 64
+	maxShards      = partition.Count / partition.BlockSize // so that a block has one lock
 	// keysPerShard keeps a small store in few shards, so that each sees enough
 	// keys to choose well among them when it must evict.
 	keysPerShard = 1024
@@ -56,11 +56,14 @@ type Store struct {
 	start  time.Time
 	seed   maphash.Seed
 	shards []shard
+	shift  uint8   // from a partition to its shard
 	parts  []*part // each is guarded by its shard's lock, and is nil until it is needed
 	outbox *Reader
 	disk   atomic.Pointer[Reader]
 
 	listingOwed sync.Mutex // taken outside the shards' locks
+
+	spareCommits, spareOutcomes sync.Pool // spare a Durable decision most of its allocations
 
 	wallOffset atomic.Int64 // from the monotonic clock to the wall clock
 	vouched    atomic.Int64 // the instant up to which it may decide as a primary
@@ -88,14 +91,14 @@ type Store struct {
 
 // shard is the partitions that share one lock.
 type shard struct {
-	mu        sync.Mutex
-	latest    time.Duration // the latest instant acted at
-	nextSweep time.Duration
-	store     *Store
-	index     int
-	lines     map[KeyID]*waitLine
-	uses      uint32 // counts uses of keys, to tell which has been idle longer
-	size      int    // keys
+	mu         sync.Mutex
+	latest     time.Duration // the latest instant acted at
+	nextSweep  time.Duration
+	store      *Store
+	first, end int // its partitions
+	lines      map[KeyID]*waitLine
+	uses       uint32 // counts uses of keys, to tell which has been idle longer
+	size       int    // keys
 
 	inbox inbox
 	shapes
@@ -108,6 +111,8 @@ type shard struct {
 	ours, other  state.Charge
 	decoder      state.Decoder
 	body, record []byte
+	listed       []listed
+	touched      byte // keeps the compiler from dropping the reads of prefetch
 
 	sweepPart, sweepAt int // the key to look at next
 	tidyPart           int // the partition whose ids are next to be looked at
@@ -141,13 +146,16 @@ func New(cfg Config) *Store {
 	cfg.Partitions = cmp.Or(cfg.Partitions, partition.Count)
 	s := &Store{cfg: cfg, start: time.Now(), seed: maphash.MakeSeed(), parts: make([]*part, cfg.Partitions)}
 	s.outbox = &Reader{store: s, track: toPrimary, wake: cfg.OnOwed}
+	s.spareCommits.New, s.spareOutcomes.New = func() any { return new(commit) }, func() any { return newOutcome() }
 	s.wallOffset.Store(s.start.UnixNano())
 	s.Vouch(spec.Forever)
 	wanted := min(max(cfg.MaxKeys/keysPerShard, 1), maxShards)
 	s.shards = make([]shard, 1<<(bits.Len(uint(wanted))-1))
+	s.shift = uint8(bits.TrailingZeros(uint(partition.Count / len(s.shards))))
 	for i := range s.shards {
 		sh := &s.shards[i]
-		sh.store, sh.index, sh.sweepPart, sh.tidyPart, sh.changing = s, i, i, i, &state.State{}
+		sh.first, sh.end = i<<s.shift, min((i+1)<<s.shift, cfg.Partitions)
+		sh.store, sh.sweepPart, sh.tidyPart, sh.changing = s, sh.first, sh.first, &state.State{}
 		sh.latest, sh.nextSweep = math.MinInt64, math.MinInt64
 	}
 	return s
@@ -177,7 +185,7 @@ func (s *Store) lock(p int) (*shard, *part) {
 }
 
 func (s *Store) lockAsIs(p int) (*shard, *part) {
-	sh := &s.shards[p&(len(s.shards)-1)]
+	sh := &s.shards[p>>s.shift]
 	sh.mu.Lock()
 	if s.parts[p] == nil {
 		s.parts[p] = s.newPart(p)
@@ -230,12 +238,19 @@ func (s *Store) eachPart(visit func(*shard, *part)) {
 }
 
 func (sh *shard) parts(yield func(*part) bool) {
-	s := sh.store
-	for p := sh.index; p < len(s.parts); p += len(s.shards) {
-		if s.parts[p] != nil && !yield(s.parts[p]) {
+	for _, pt := range sh.store.parts[sh.first:sh.end] {
+		if pt != nil && !yield(pt) {
 			return
 		}
 	}
+}
+
+// after gives the shard's partition that follows p, going round.
+func (sh *shard) after(p int) int {
+	if p+1 == sh.end {
+		return sh.first
+	}
+	return p + 1
 }
 
 // Stats is a store's figures.

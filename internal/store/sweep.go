@@ -29,7 +29,7 @@ func (s *Store) Sweep() {
 		return
 	}
 	for i := range s.shards {
-		sh, _, now := s.enter(i, read)
+		sh, _, now := s.enter(s.shards[i].first, read)
 		if now.Mono >= sh.nextSweep {
 			sh.sweepOnSchedule(now)
 		}
@@ -59,12 +59,12 @@ func (sh *shard) sweepOnSchedule(now state.Now) {
 		}
 	}
 	sh.trim(now)
-	for range max(len(s.parts)/len(s.shards)/tidyRounds, 1) {
+	for range max((sh.end-sh.first)/tidyRounds, 1) {
 		if pt := s.parts[sh.tidyPart]; pt != nil {
 			sh.countIDs(pt, func() { pt.ids.expire(now.Mono) })
 			sh.forgetSettled(pt, now.Wall-int64(settledLife))
 		}
-		sh.tidyPart = (sh.tidyPart + len(s.shards)) % len(s.parts)
+		sh.tidyPart = sh.after(sh.tidyPart)
 	}
 }
 
@@ -74,7 +74,7 @@ func (sh *shard) sweep(now state.Now, n int) (dropped int) {
 	for n = min(n, sh.size); n > 0; n-- {
 		pt := s.parts[sh.sweepPart]
 		for pt == nil || sh.sweepAt >= len(pt.entries) {
-			sh.sweepPart, sh.sweepAt = (sh.sweepPart+len(s.shards))%len(s.parts), 0
+			sh.sweepPart, sh.sweepAt = sh.after(sh.sweepPart), 0
 			pt = s.parts[sh.sweepPart]
 		}
 		// A key's line may yet date a charge from when the key still mattered.

@@ -3,6 +3,7 @@ package store
 import (
 	"time"
 
+	"github.com/ringfence/ringfence/internal/partition"
 	"github.com/ringfence/ringfence/internal/state"
 )
 
@@ -120,6 +121,35 @@ func (pt *part) restart(i int, r *Reader) {
 	} else {
 		r.fill(pt.number)
 	}
+}
+
+// listed is a key that a track lists.
+type listed struct {
+	part   *part
+	secret uint64
+	entry  *entry
+}
+
+// prefetch reads the first keys that a block's tracks list, a step at a time for all of them. Their cache
+// misses then overlap, where writing the records would meet one after another.
+func (sh *shard) prefetch(b partition.Block, track int) {
+	all := sh.listed[:0]
+	for b.Bits != 0 && len(all) < lockBytes/usualKeyBytes {
+		pt := sh.store.parts[b.Pop()]
+		for _, secret := range pt.tracks[track].keys[:min(len(pt.tracks[track].keys), 8)] {
+			all = append(all, listed{part: pt, secret: secret})
+		}
+	}
+	for i := range all {
+		all[i].entry = all[i].part.find(all[i].secret)
+	}
+	for _, l := range all {
+		if l.entry != nil {
+			sh.touched += l.part.text[l.entry.text]
+		}
+	}
+	clear(all)
+	sh.listed = all
 }
 
 // appendChanges writes a snapshot, or what a track lists. Keys come first, so that the charges find them.

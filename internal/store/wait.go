@@ -192,7 +192,7 @@ func (s *Store) Dismiss(waiters []*Waiter) {
 // EndWaits gives every waiter ErrMoved.
 func (s *Store) EndWaits() {
 	for i := range s.shards {
-		sh, _ := s.lock(i)
+		sh, _ := s.lock(s.shards[i].first)
 		for _, l := range sh.lines {
 			sh.closeLine(l, ErrMoved)
 		}

@@ -57,8 +57,8 @@ type Journal struct {
 	last     time.Duration // when Next was last called
 	closed   bool          // whether it was closing then
 
-	frames, scratch []byte
-	cuts            []store.Cut
+	frames []byte
+	cuts   []store.Cut
 	compactor
 }
 
@@ -147,7 +147,7 @@ func (j *Journal) prepare() *Write {
 
 // take frames what the store has for the disk.
 func (j *Journal) take(now state.Now) {
-	for delta, cut := range j.reader.Take(writeBytes, now.Mono, &j.scratch) {
+	j.reader.Take(writeBytes, now.Mono, func(delta *store.Delta, cut store.Cut) {
 		j.oldest.Store(min(j.oldest.Load(), int64(cut.Since)))
 		j.cuts = append(j.cuts, cut)
 		start, most := len(j.frames), changedFrameBytes
@@ -161,7 +161,7 @@ func (j *Journal) take(now state.Now) {
 		if c := j.compaction; c != nil && delta.Whole && !c.have[delta.Partition] {
 			c.have[delta.Partition], c.missing, c.bytes = true, c.missing-1, c.bytes+len(j.frames)-start
 		}
-	}
+	})
 }
 
 // wholeRecords gives the length of the first records that come to about most bytes.
@@ -199,7 +199,7 @@ func (j *Journal) Written(err error) (obsolete []Segment, compacted bool) {
 		j.reader.Confirm(cut)
 	}
 	if len(j.frames) == 0 {
-		j.frames, j.scratch = nil, nil // an idle member keeps no buffer
+		j.frames = nil // an idle member keeps no buffer
 	}
 	j.segments, j.write, j.failures, j.frames, j.cuts = j.write.Segments, nil, 0, j.frames[:0], j.cuts[:0]
 	return j.endCompaction()

@@ -42,7 +42,6 @@ type Feed struct {
 	parked   []int // partitions that the member holds too
 	parkedAt time.Duration
 	spare    []store.Cut
-	scratch  []byte
 }
 
 type batch struct {
@@ -120,13 +119,10 @@ func (f *Feed) Next(c Carrier, now time.Duration, write func(*store.Delta)) (num
 		f.parked = nil
 	}
 	b := batch{f.last + 1, spec.Forever, f.spare[:0]}
-	for delta, cut := range f.reader.Take(batchBytes, now, &f.scratch) {
+	f.reader.Take(batchBytes, now, func(delta *store.Delta, cut store.Cut) {
 		write(delta)
 		b.since, b.cuts = min(b.since, cut.Since), append(b.cuts, cut)
-	}
-	if cap(f.scratch) > batchBytes {
-		f.scratch = nil
-	}
+	})
 	if f.cutAt = now; len(b.cuts) == 0 {
 		return 0
 	}
