@@ -33,7 +33,7 @@ func resetFrame(t *testing.T, n *node.Node, cluster string) *pb.Frame {
 	reset := &store.Call{Op: store.OpReset}
 	reset.Address(p, "k")
 	reset.Identify(1)
-	new(wire.CallWriter).Write(wire.Grow(&f.Calls), 1, wire.NewPolicy(p), reset)
+	f.Calls = new(wire.CallWriter).Append(nil, 1, wire.NewPolicy(p), reset)
 	return f
 }
 

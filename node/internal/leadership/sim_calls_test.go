@@ -11,7 +11,6 @@ import (
 	"github.com/ringfence/ringfence/internal/store"
 	"github.com/ringfence/ringfence/node/internal/route"
 	"github.com/ringfence/ringfence/node/internal/wire"
-	"github.com/ringfence/ringfence/node/internal/wire/pb"
 )
 
 // This file does with a call what packages node and peer do, with callbacks in place of goroutines.
@@ -95,13 +94,13 @@ func (w *world) ask(c *call, name string) {
 		return
 	}
 	t.on, s.tries = s, append(s.tries, t)
-	var encoded pb.Call
-	s.writer.Write(&encoded, 1, cmp.Or(c.key, w.keys[0]).encoded, &c.Call)
+	var encoded wire.Item
+	_, cut := encoded.Next(s.writer.Append(nil, 1, cmp.Or(c.key, w.keys[0]).encoded, &c.Call))
 	w.exchange(s, func(to *member, _ time.Duration, reply answer) {
 		if s.fenced {
 			return
 		}
-		if err := s.reader.Read(&encoded, &t.sent); err != nil {
+		if err := cmp.Or(cut, s.reader.Read(&encoded, &t.sent, new(store.More))); err != nil {
 			w.failf("a call cannot be read: %v", err)
 			return
 		}

@@ -7,15 +7,17 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/ringfence/ringfence/internal/state"
 	"github.com/ringfence/ringfence/internal/store"
 	"github.com/ringfence/ringfence/node/internal/wire"
-	"github.com/ringfence/ringfence/node/internal/wire/pb"
 )
 
 // answering is a link's part in the other member's calls.
 type answering struct {
 	admitted  *admitted
 	reader    wire.CallReader
+	call      store.Call // that is being answered
+	more      store.More
 	results   []result // of the frame being answered
 	reporting atomic.Bool
 
@@ -30,34 +32,38 @@ type result struct {
 }
 
 // answerCalls decides a frame's calls at one reading of the clocks, and answers them together.
-func (l *Link) answerCalls(calls []*pb.Call, cancels []uint64) {
-	if len(calls) > 0 && l.admitted.enter() {
-		s := l.t.cfg.Replica.Store
-		now := s.Now(true)
-		var c store.Call
-		for _, m := range calls {
-			var pending store.Pending
-			err := l.reader.Read(m, &c)
-			if err == nil && c.Op == store.OpWait {
-				l.wait(m.Id, &c)
-				continue
-			}
-			if err == nil {
-				pending, err = s.Try(&c, now)
-			}
-			if pending.Waits() {
-				l.replyWhenSafe(m.Id, &c, pending)
-			} else {
-				l.results = append(l.results, result{c.Result, m.Id, l.redirect(c.Partition, err)})
-			}
-		}
-		l.reply(l.results...)
-		l.admitted.leave()
-		clear(l.results)
-		l.results = l.results[:0]
+func (l *Link) answerCalls(calls []byte) (err error) {
+	if len(calls) == 0 || !l.admitted.enter() {
+		return nil
 	}
-	for _, id := range cancels {
-		l.cancelWaiter(id)
+	defer l.admitted.leave()
+	now := l.t.cfg.Replica.Now(true)
+	for m := new(wire.Item); len(calls) > 0 && err == nil; {
+		if calls, err = m.Next(calls); err == nil {
+			l.answer(m, now)
+		}
+	}
+	l.reply(l.results...)
+	clear(l.results)
+	l.results = l.results[:0]
+	return err
+}
+
+func (l *Link) answer(m *wire.Item, now state.Now) {
+	var pending store.Pending
+	c := &l.call
+	err := l.reader.Read(m, c, &l.more)
+	if err == nil && c.Op == store.OpWait {
+		l.wait(m.ID, c)
+		return
+	}
+	if err == nil {
+		pending, err = l.t.cfg.Replica.Try(c, now)
+	}
+	if pending.Waits() {
+		l.replyWhenSafe(m.ID, c, pending)
+	} else {
+		l.results = append(l.results, result{c.Result, m.ID, l.redirect(c.Partition, err)})
 	}
 }
 
@@ -84,10 +90,10 @@ func (l *Link) reply(results ...result) {
 			return
 		}
 		r := &results[i]
-		if m := wire.Grow(&l.frame(wire.DetailBytes(r.Detail)).Replies); r.err != nil {
-			wire.WriteFailure(m, r.id, r.err)
+		if f := l.frame(wire.DetailBytes(r.Detail)); r.err != nil {
+			f.Replies = wire.AppendFailure(f.Replies, r.id, r.err)
 		} else {
-			wire.WriteReply(m, r.id, &r.Result)
+			f.Replies = wire.AppendReply(f.Replies, r.id, &r.Result)
 		}
 	}
 }

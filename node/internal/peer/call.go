@@ -102,7 +102,8 @@ func (l *Link) start(c *call) bool {
 		f.Recalls = append(f.Recalls, &pb.Recall{Id: c.id, Stream: c.lostOn.stream, Call: c.lostOn.id})
 		return true
 	}
-	l.writer.Write(wire.Grow(&l.heldFrame(wire.CallBytes(c.policy, c.Call)).Calls), c.id, c.policy, c.Call)
+	f := l.heldFrame(wire.CallBytes(c.policy, c.Call))
+	f.Calls, f.calls = l.writer.Append(f.Calls, c.id, c.policy, c.Call), f.calls+1
 	if l.unsent++; wait {
 		l.flush()
 	}
@@ -205,14 +206,17 @@ func (l *Link) EndWaits() (idle bool) {
 	return len(l.pending) == len(l.free)
 }
 
-func (l *Link) deliver(replies []*pb.Reply) error {
+func (l *Link) deliver(replies []byte) (err error) {
 	if len(replies) == 0 {
 		return nil
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, reply := range replies {
-		c := l.find(reply.Id)
+	for reply := new(wire.Item); len(replies) > 0; {
+		if replies, err = reply.Next(replies); err != nil {
+			return err
+		}
+		c := l.find(reply.ID)
 		if c == nil {
 			continue
 		}

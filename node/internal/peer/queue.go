@@ -38,7 +38,7 @@ type sendQueue struct {
 
 type queuedFrame struct {
 	*pb.Frame
-	bytes int
+	bytes, calls int
 }
 
 // message is something that may be too long for one frame.
@@ -61,7 +61,7 @@ func (q *sendQueue) Wake() {
 }
 
 // frame gives a frame with room for an item with so much text, and has it sent. mu is held.
-func (q *sendQueue) frame(text int) *pb.Frame {
+func (q *sendQueue) frame(text int) *queuedFrame {
 	q.flush()
 	return q.heldFrame(text)
 }
@@ -74,7 +74,7 @@ func (q *sendQueue) flush() {
 }
 
 // heldFrame is like frame, but what it gives waits for the next flush.
-func (q *sendQueue) heldFrame(text int) *pb.Frame {
+func (q *sendQueue) heldFrame(text int) *queuedFrame {
 	n := len(q.frames)
 	if n == 0 || q.frames[n-1].bytes >= frameBytes {
 		if len(q.spares) == 0 {
@@ -86,7 +86,7 @@ func (q *sendQueue) heldFrame(text int) *pb.Frame {
 	last := &q.frames[len(q.frames)-1]
 	last.bytes += itemBytes + text
 	q.queued += itemBytes + text
-	return last.Frame
+	return last
 }
 
 func (q *sendQueue) full() bool { return q.queued >= maxQueuedBytes }
@@ -131,7 +131,7 @@ func (q *sendQueue) take(sent *pb.Frame, needed bool) *pb.Frame {
 		q.heldFrame(0)
 	}
 	f := q.frames[0]
-	q.unsent -= len(f.Calls)
+	q.unsent -= f.calls
 	q.frames, q.queued = slices.Delete(q.frames, 0, 1), q.queued-f.bytes
 	q.due = len(q.frames) > 0
 	return f.Frame

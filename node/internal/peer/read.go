@@ -29,7 +29,12 @@ func (l *Link) read(s stream, f *pb.Frame) error {
 		if err := l.takeAcks(f.Acks); err != nil {
 			return err
 		}
-		l.answerCalls(f.Calls, f.Cancels)
+		if err := l.answerCalls(f.Calls); err != nil {
+			return err
+		}
+		for _, id := range f.Cancels {
+			l.cancelWaiter(id)
+		}
 		l.answerRecalls(f.Recalls)
 		if f.Survey {
 			l.report()

@@ -1,11 +1,9 @@
 package wire
 
 import (
-	"bytes"
-	"fmt"
+	"encoding/binary"
 	"time"
 
-	"github.com/ringfence/ringfence/internal/rule"
 	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/internal/state"
 	"github.com/ringfence/ringfence/internal/store"
@@ -16,51 +14,80 @@ import (
 // maxPolicies is how many policies have a number on one stream. Past it the numbers are given out again.
 const maxPolicies = 1 << 10
 
+// A call's fields are its cost and its name, in 8 bytes each; its policy's number, in 2; its id, if it
+// has one; and its key.
+const callFieldBytes = 18
+
+// The flags of a call.
+const (
+	isRepeated = 1 << iota
+	isNoOffence
+	hasMore
+	hasID
+	isBrief
+	isOwn
+)
+
 // CallWriter writes the calls of one stream, in their order. It sends each policy once.
 type CallWriter struct {
-	numbers map[*Policy]uint32
+	numbers map[*Policy]uint16
 	// Most calls have the policy of the call before, which saves a lookup.
 	last   *Policy
-	number uint32
+	number uint16
 }
 
-// Write fills m, which is empty.
-func (w *CallWriter) Write(m *pb.Call, id uint64, p *Policy, c *store.Call) {
-	if p != w.last {
-		number, known := w.numbers[p]
-		if !known {
-			if len(w.numbers)%maxPolicies == 0 {
-				w.numbers = map[*Policy]uint32{}
-			}
-			number, m.Policy = uint32(len(w.numbers)), append(m.Policy, p.Encoded...)
-			w.numbers[p] = number
-		}
-		w.last, w.number = p, number
+// Append adds a call to some.
+func (w *CallWriter) Append(calls []byte, id uint64, p *Policy, c *store.Call) []byte {
+	var arguments []byte
+	if unsent := w.use(p); unsent != nil || c.Op != store.OpAllow || c.Ask.Lease != 0 {
+		arguments = marshal(writeArguments(c, unsent))
 	}
-	m.Id, m.Op, m.PolicyNumber, m.Repeated = id, uint32(c.Op), w.number, c.Repeated
-	m.Key, m.Class = append(m.Key, c.Key...), append(m.Class, c.Class...)
-	m.Cost, m.Name, m.Lease, m.NoOffence = c.Ask.Cost, c.Ask.Name, c.Ask.Lease, c.Ask.NoOffence
-	if m.Duration = int64(c.For); c.Op.OnPartition() {
+	flags := flag(c.Repeated, isRepeated) | flag(c.Ask.NoOffence, isNoOffence)
+	if m := c.More; m != nil {
+		flags |= hasMore | flag(c.HasID(), hasID) | flag(m.Brief, isBrief) | flag(m.Own, isOwn)
+	}
+	calls, start := beginItem(calls, id, byte(c.Op), flags)
+	if calls = binary.LittleEndian.AppendUint16(appendWord(appendWord(calls, c.Ask.Cost), c.Ask.Name), w.number); flags&hasID != 0 {
+		calls = append(calls, c.More.ID[:]...)
+	}
+	return endItem(append(calls, c.Key...), start, arguments)
+}
+
+// use makes w.number that of a policy, and gives its encoding if that has yet to be sent.
+func (w *CallWriter) use(p *Policy) (unsent []byte) {
+	if p == w.last {
+		return nil
+	}
+	number, known := w.numbers[p]
+	if !known {
+		if len(w.numbers)%maxPolicies == 0 {
+			w.numbers = map[*Policy]uint16{}
+		}
+		number, unsent = uint16(len(w.numbers)), p.Encoded
+		w.numbers[p] = number
+	}
+	w.last, w.number = p, number
+	return unsent
+}
+
+func writeArguments(c *store.Call, policy []byte) *pb.Arguments {
+	m := &pb.Arguments{Policy: policy, Lease: c.Ask.Lease, Class: []byte(c.Class), Duration: int64(c.For)}
+	if c.Op.OnPartition() {
 		m.Partition = uint32(c.Partition)
 	}
 	more := c.More
 	if more == nil {
-		return
+		return m
 	}
-	m.More = &pb.Arguments{
-		Brief: more.Brief, Own: more.Own, Issued: more.Issued, Amount: more.Amount, After: []byte(more.After),
-		Records: bytes.Clone(more.Records), Whole: more.Whole, AllTries: more.AllTries, AsIssued: more.Dating == store.AsIssued,
-		Credit: []byte(more.Credit), Until: more.Until,
-	}
-	if c.HasID() {
-		m.More.Id = bytes.Clone(more.ID[:])
-	}
+	m.Issued, m.AsIssued, m.Amount, m.AllTries = more.Issued, more.Dating == store.AsIssued, more.Amount, more.AllTries
+	m.After, m.Records, m.Whole, m.Credit, m.Until = []byte(more.After), more.Records, more.Whole, []byte(more.Credit), more.Until
 	if c.Op.Corrects() {
-		m.More.Admission = more.Admission.Append(nil)
+		m.Admission = more.Admission.Append(nil)
 	}
 	if more.Limits != nil {
-		m.More.Limits = writeLimits(more.Limits.Limits, 0)
+		m.Limits = writeLimits(more.Limits.Limits, 0)
 	}
+	return m
 }
 
 // CallBytes is about how much a call's text adds to a frame, at most.
@@ -85,54 +112,73 @@ type numbered struct {
 	err    error
 }
 
-// Read fills c, whose strings are views of m. Its errors are for the caller: they wrap spec.ErrInvalid.
-func (r *CallReader) Read(m *pb.Call, c *store.Call) error {
-	n := int(m.PolicyNumber)
+// Read fills c, whose key is a view of m. An Allow that needs a More is given spare. The errors are for
+// the caller: they wrap spec.ErrInvalid.
+func (r *CallReader) Read(m *Item, c *store.Call, spare *store.More) error {
+	key := callFieldBytes
+	if m.flags&hasID != 0 {
+		key += len(state.ID{})
+	}
+	if len(m.fields) < key {
+		return spec.Invalid("call", "it is cut short")
+	}
+	*c = store.Call{}
+	c.Op, c.Repeated, c.Key = store.Op(m.code), m.flags&isRepeated != 0, view(m.fields[key:])
+	c.Ask.Cost, c.Ask.Name, c.Ask.NoOffence = wordAt(m.fields, 0), uint64(wordAt(m.fields, 1)), m.flags&isNoOffence != 0
+	if m.flags&hasMore != 0 {
+		if c.More = spare; c.Op != store.OpAllow {
+			c.More = new(store.More)
+		}
+		*c.More = store.More{Brief: m.flags&isBrief != 0, Own: m.flags&isOwn != 0, Dating: store.IfLatest}
+		copy(c.More.ID[:], m.fields[callFieldBytes:key])
+	}
+	n := int(binary.LittleEndian.Uint16(m.fields[16:]))
+	if len(m.message) > 0 || c.Op != store.OpAllow {
+		if err := r.readArguments(m.message, n, c); err != nil {
+			return spec.Invalid("call", "%v", err)
+		}
+	}
+	if n >= len(r.policies) {
+		return spec.Invalid("call", "its policy has not been sent")
+	}
+	if c.Policy = r.policies[n].policy; c.Policy == nil {
+		return r.policies[n].err
+	}
+	if !c.Op.OnPartition() {
+		c.Address(c.Policy, c.Key)
+	}
+	return c.Check()
+}
+
+// readArguments also keeps the policy of a number, if that has come.
+func (r *CallReader) readArguments(message []byte, n int, c *store.Call) (err error) {
+	var m pb.Arguments
+	if err := m.UnmarshalVT(message); err != nil {
+		return err
+	}
 	if len(m.Policy) > 0 && n <= len(r.policies) && n < maxPolicies {
 		if n == len(r.policies) {
 			r.policies = append(r.policies, numbered{})
 		}
 		r.policies[n].policy, r.policies[n].err = readPolicy(m.Policy)
 	}
-	if n >= len(r.policies) {
-		return spec.Invalid("call", "its policy has not been sent")
+	c.Ask.Lease, c.Class, c.For, c.Partition = m.Lease, view(m.Class), time.Duration(m.Duration), int(min(m.Partition, ring.Partitions))
+	more := c.More
+	if more == nil {
+		return nil
 	}
-	p := r.policies[n]
-	if p.err != nil {
-		return p.err
-	}
-	*c = store.Call{
-		Op: store.Op(toByte(m.Op)), Repeated: m.Repeated, Policy: p.policy, Key: view(m.Key), Class: view(m.Class),
-		Ask: rule.Ask{Cost: m.Cost, Name: m.Name, Lease: m.Lease, NoOffence: m.NoOffence},
-		For: time.Duration(m.Duration), Partition: int(min(m.Partition, ring.Partitions)),
-	}
-	if !c.Op.OnPartition() {
-		c.Address(c.Policy, c.Key)
-	}
-	if m.More != nil {
-		if err := readArguments(m.More, c); err != nil {
-			return spec.Invalid("call", "%v", err)
-		}
-	}
-	return c.Check()
-}
-
-func readArguments(m *pb.Arguments, c *store.Call) (err error) {
-	c.More = &store.More{Brief: m.Brief, Own: m.Own, Issued: max(m.Issued, 0), Amount: m.Amount, After: view(m.After), Records: m.Records, Whole: m.Whole}
-	c.More.Credit, c.More.Until = view(m.Credit), m.Until
-	if c.More.AllTries, c.More.Dating = m.AllTries, store.IfLatest; m.AsIssued {
-		c.More.Dating = store.AsIssued
-	}
-	if n := copy(c.More.ID[:], m.Id); n != len(m.Id) || n != 0 && n != len(c.More.ID) {
-		return fmt.Errorf("its id is not %d bytes long", len(c.More.ID))
+	more.Issued, more.Amount, more.AllTries = max(m.Issued, 0), m.Amount, m.AllTries
+	more.After, more.Records, more.Whole, more.Credit, more.Until = view(m.After), m.Records, m.Whole, view(m.Credit), m.Until
+	if m.AsIssued {
+		more.Dating = store.AsIssued
 	}
 	if m.Limits != nil {
-		if c.More.Limits, err = spec.NewPlan(readLimits(m.Limits.Limits)); err != nil {
+		if more.Limits, err = spec.NewPlan(readLimits(m.Limits.Limits)); err != nil {
 			return err
 		}
 	}
 	if c.Op.Corrects() {
-		return c.More.Admission.Read(m.Admission)
+		return more.Admission.Read(m.Admission)
 	}
 	return state.CheckRecords(m.Records)
 }

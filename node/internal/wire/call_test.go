@@ -125,10 +125,30 @@ func sampleFrame(t testing.TB) *pb.Frame {
 	frame := &pb.Frame{Hello: sender().Hello("b")}
 	var w CallWriter
 	for i, e := range sampleExchanges(t) {
-		w.Write(Grow(&frame.Calls), uint64(i), e.policy, &e.Call)
-		WriteReply(Grow(&frame.Replies), uint64(i), &e.Result)
+		frame.Calls = w.Append(frame.Calls, uint64(i), e.policy, &e.Call)
+		frame.Replies = AppendReply(frame.Replies, uint64(i), &e.Result)
 	}
 	return frame
+}
+
+// itemsOf gives the items up to the first that is cut short.
+func itemsOf(items []byte) (all []*Item) {
+	for {
+		var m Item
+		var err error
+		if items, err = m.Next(items); err != nil {
+			return all
+		}
+		all = append(all, &m)
+	}
+}
+
+func TestAnItemThatIsCutShortIsRefused(t *testing.T) {
+	whole := AppendFailure(nil, 1, NotHere{Try: "b"})
+	for n := range whole {
+		_, err := new(Item).Next(whole[:n])
+		refused(t, err, ErrMalformed, "cut short")
+	}
 }
 
 func checkFrame(t *testing.T, encoded []byte) {
@@ -138,14 +158,15 @@ func checkFrame(t *testing.T, encoded []byte) {
 	from, err := receiver().Accept(frame.Hello)
 	ok(t, err)
 	same(t, from, sender().Self)
-	for i, m := range frame.Calls {
+	calls, replies := itemsOf(frame.Calls), itemsOf(frame.Replies)
+	for i, m := range calls {
 		var c store.Call
-		ok(t, r.Read(m, &c))
-		ok(t, ReadReply(frame.Replies[i], &c))
+		ok(t, r.Read(m, &c, new(store.More)))
+		ok(t, ReadReply(replies[i], &c))
 		same(t, c, sampleExchanges(t)[i].Call)
 	}
-	if len(frame.Calls) < int(store.OpMerge) {
-		t.Errorf("%d calls", len(frame.Calls))
+	if len(calls) < int(store.OpMerge) {
+		t.Errorf("%d calls", len(calls))
 	}
 }
 
@@ -185,12 +206,11 @@ func TestEachPolicyIsSentOnceWhileItHasANumber(t *testing.T) {
 	var r CallReader
 	send := func(policies []*Policy) (sent int) {
 		for _, p := range policies {
-			var m pb.Call
 			var c store.Call
-			w.Write(&m, 1, p, &store.Call{Op: store.OpAllow, Key: "k"})
-			ok(t, r.Read(&m, &c))
+			m := itemsOf(w.Append(nil, 1, p, &store.Call{Op: store.OpAllow, Key: "k"}))[0]
+			ok(t, r.Read(m, &c, nil))
 			same(t, c.Policy.Name, p.Name)
-			sent += min(len(m.Policy), 1)
+			sent += min(len(m.message), 1)
 		}
 		return sent
 	}
@@ -208,49 +228,57 @@ func TestFailuresAreReadAsWritten(t *testing.T) {
 		errs = append(errs, f.err)
 	}
 	for _, want := range errs {
-		var m pb.Reply
-		WriteFailure(&m, 1, want)
-		if got := ReadReply(&m, &store.Call{}); got.Error() != want.Error() || errors.Is(got, spec.ErrInvalid) != errors.Is(want, spec.ErrInvalid) {
+		if got := ReadReply(itemsOf(AppendFailure(nil, 1, want))[0], &store.Call{}); got.Error() != want.Error() || errors.Is(got, spec.ErrInvalid) != errors.Is(want, spec.ErrInvalid) {
 			t.Errorf("read %v, want %v", got, want)
 		}
 	}
-	var m pb.Reply
-	WriteFailure(&m, 1, store.Overtaken{By: 16})
-	same(t, ReadReply(&m, &store.Call{}), error(store.Overtaken{By: 16}))
-	same(t, ReadReply(&pb.Reply{Failure: 99}, &store.Call{}), store.ErrInDoubt)
+	same(t, ReadReply(itemsOf(AppendFailure(nil, 1, store.Overtaken{By: 16}))[0], &store.Call{}), error(store.Overtaken{By: 16}))
+	same(t, ReadReply(&Item{message: marshal(&pb.Detail{Failure: 99})}, &store.Call{}), store.ErrInDoubt)
+}
+
+// sentCall and sentReply are items with their messages read, to be spoilt.
+type sentCall struct {
+	*Item
+	*pb.Arguments
+}
+
+type sentReply struct {
+	*Item
+	*pb.Detail
 }
 
 func TestBadCalls(t *testing.T) {
 	for _, c := range []struct {
 		cause string
 		op    store.Op
-		spoil func(*pb.Call)
+		spoil func(sentCall)
 	}{
-		{"older release", store.OpAllow, func(m *pb.Call) { m.Op += 256 }},
-		{"negative", store.OpAllow, func(m *pb.Call) { m.Cost = -1 }},
-		{"negative", store.OpGrant, func(m *pb.Call) { m.More.Amount = -1 }},
-		{"negative", store.OpLock, func(m *pb.Call) { m.Duration = -1 }},
-		{"limit of 1024", store.OpAllow, func(m *pb.Call) { m.Key = make([]byte, 1025) }},
-		{"limit of 8192", store.OpAllow, func(m *pb.Call) { m.Policy = make([]byte, 8193) }},
-		{"invalid policy: ", store.OpAllow, func(m *pb.Call) { m.Policy = m.Policy[:3] }},
-		{"Policy.Name", store.OpAllow, func(m *pb.Call) { m.Policy = marshal(&pb.Policy{Lease: true}) }},
-		{"not been sent", store.OpAllow, func(m *pb.Call) { m.Policy = nil }},
-		{"not been sent", store.OpAllow, func(m *pb.Call) { m.PolicyNumber = 1 << 30 }},
-		{"its arguments", store.OpSettle, func(m *pb.Call) { m.More = nil }},
-		{"its arguments", store.OpReset, func(m *pb.Call) { m.More.Id = nil }},
-		{"Credit.ID", store.OpAddCredit, func(m *pb.Call) { m.More.Credit = nil }},
-		{"16 bytes", store.OpReset, func(m *pb.Call) { m.More.Id = m.More.Id[:3] }},
-		{"its limits", store.OpGrant, func(m *pb.Call) { m.More.Limits.Limits = nil }},
-		{"its limits", store.OpSetLimits, func(m *pb.Call) { m.More.Limits = nil }},
-		{"no algorithm", store.OpSetLimits, func(m *pb.Call) { m.More.Limits.Limits[0].Kind += 256 }},
-		{"damaged", store.OpSettle, func(m *pb.Call) { m.More.Admission = nil }},
-		{"damaged", store.OpMerge, func(m *pb.Call) { m.More.Records = []byte("no record") }},
+		{"older release", store.OpAllow, func(m sentCall) { m.code = 255 }},
+		{"negative", store.OpAllow, func(m sentCall) { m.fields[7] = 0xff }},
+		{"negative", store.OpGrant, func(m sentCall) { m.Amount = -1 }},
+		{"negative", store.OpLock, func(m sentCall) { m.Duration = -1 }},
+		{"limit of 1024", store.OpAllow, func(m sentCall) { m.fields = slices.Concat(m.fields, make([]byte, 1025-len(sampleKey))) }},
+		{"limit of 8192", store.OpAllow, func(m sentCall) { m.Policy = make([]byte, 8193) }},
+		{"invalid policy: ", store.OpAllow, func(m sentCall) { m.Policy = m.Policy[:3] }},
+		{"Policy.Name", store.OpAllow, func(m sentCall) { m.Policy = marshal(&pb.Policy{Lease: true}) }},
+		{"not been sent", store.OpAllow, func(m sentCall) { m.Policy = nil }},
+		{"not been sent", store.OpAllow, func(m sentCall) { m.fields[17] = 0xff }},
+		{"its arguments", store.OpSettle, func(m sentCall) { m.flags &^= hasMore }},
+		{"its arguments", store.OpReset, func(m sentCall) { m.flags &^= hasID }},
+		{"Credit.ID", store.OpAddCredit, func(m sentCall) { m.Credit = nil }},
+		{"cut short", store.OpReset, func(m sentCall) { m.fields = m.fields[:callFieldBytes+3] }},
+		{"its limits", store.OpGrant, func(m sentCall) { m.Limits.Limits = nil }},
+		{"its limits", store.OpSetLimits, func(m sentCall) { m.Limits = nil }},
+		{"no algorithm", store.OpSetLimits, func(m sentCall) { m.Limits.Limits[0].Kind += 256 }},
+		{"damaged", store.OpSettle, func(m sentCall) { m.Admission = nil }},
+		{"damaged", store.OpMerge, func(m sentCall) { m.Records = []byte("no record") }},
 	} {
-		var m pb.Call
 		e := sampleExchanges(t)[c.op-1]
-		new(CallWriter).Write(&m, 1, e.policy, &e.Call)
-		c.spoil(&m)
-		refused(t, new(CallReader).Read(&m, &store.Call{}), spec.ErrInvalid, c.cause)
+		m := sentCall{itemsOf(new(CallWriter).Append(nil, 1, e.policy, &e.Call))[0], new(pb.Arguments)}
+		ok(t, m.UnmarshalVT(m.message))
+		c.spoil(m)
+		m.message = marshal(m.Arguments)
+		refused(t, new(CallReader).Read(m.Item, &store.Call{}, new(store.More)), spec.ErrInvalid, c.cause)
 	}
 }
 
@@ -258,26 +286,29 @@ func TestBadReplies(t *testing.T) {
 	for _, c := range []struct {
 		cause string
 		op    store.Op
-		spoil func(*pb.Reply)
+		spoil func(sentReply)
 	}{
-		{"unknown reason", store.OpAllow, func(m *pb.Reply) { m.Reason = 4 }},
-		{"or limit", store.OpAllow, func(m *pb.Reply) { m.Meter = 1 }},
-		{"or limit", store.OpWait, func(m *pb.Reply) { m.Meter = 3 }},
-		{"negative", store.OpAllow, func(m *pb.Reply) { m.RetryAfter = -1 }},
-		{"lease", store.OpAllow, func(m *pb.Reply) { m.Detail.Leased++ }},
-		{"admission", store.OpAllow, func(m *pb.Reply) { m.Admission = m.Admission[:3] }},
-		{"of its own", store.OpWait, func(m *pb.Reply) { m.Detail.Own.Lasts = 0 }},
-		{"does not match", store.OpStatus, func(m *pb.Reply) { m.Detail.Status.Usage = nil }},
-		{"does not match", store.OpStatus, func(m *pb.Reply) { m.Detail = nil }},
-		{"negative", store.OpStatus, func(m *pb.Reply) { m.Detail.Status.Usage[0].Used = -1 }},
-		{"out of order", store.OpKeys, func(m *pb.Reply) { m.Detail.Keys[0].Key, m.Detail.Truncated = []byte("a"), false }},
-		{"out of order", store.OpDump, func(m *pb.Reply) { m.Detail.Records = sampleRecords("y", "x") }},
-		{"a credit cannot be", store.OpPeriods, func(m *pb.Reply) { m.Detail.Keys[0].Credits[0].Spent = 10 }},
-		{"a period has", store.OpPeriods, func(m *pb.Reply) { m.Detail.Keys[0].Periods[0].Limit = nil }},
-		{"is empty", store.OpLocks, func(m *pb.Reply) { m.Detail.Keys = nil }},
+		{"unknown reason", store.OpAllow, func(m sentReply) { m.code = 4 }},
+		{"or limit", store.OpAllow, func(m sentReply) { m.fields[replyFieldBytes-1] = 1 }},
+		{"or limit", store.OpWait, func(m sentReply) { m.fields[replyFieldBytes-1] = 3 }},
+		{"negative", store.OpAllow, func(m sentReply) { m.fields[4*8+7] = 0xff }},
+		{"lease", store.OpAllow, func(m sentReply) { m.Leased++ }},
+		{"admission", store.OpAllow, func(m sentReply) { m.fields = m.fields[:replyFieldBytes+3] }},
+		{"cut short", store.OpAllow, func(m sentReply) { m.fields = m.fields[:3] }},
+		{"of its own", store.OpWait, func(m sentReply) { m.Own.Lasts = 0 }},
+		{"does not match", store.OpStatus, func(m sentReply) { m.Status.Usage = nil }},
+		{"does not match", store.OpStatus, func(m sentReply) { m.Reset() }},
+		{"negative", store.OpStatus, func(m sentReply) { m.Status.Usage[0].Used = -1 }},
+		{"out of order", store.OpKeys, func(m sentReply) { m.Keys[0].Key, m.Truncated = []byte("a"), false }},
+		{"out of order", store.OpDump, func(m sentReply) { m.Records = sampleRecords("y", "x") }},
+		{"a credit cannot be", store.OpPeriods, func(m sentReply) { m.Keys[0].Credits[0].Spent = 10 }},
+		{"a period has", store.OpPeriods, func(m sentReply) { m.Keys[0].Periods[0].Limit = nil }},
+		{"is empty", store.OpLocks, func(m sentReply) { m.Keys = nil }},
 	} {
-		m := sampleFrame(t).Replies[c.op-1]
+		m := sentReply{itemsOf(sampleFrame(t).Replies)[c.op-1], new(pb.Detail)}
+		ok(t, m.UnmarshalVT(m.message))
 		c.spoil(m)
-		refused(t, ReadReply(m, &sampleExchanges(t)[c.op-1].Call), ErrMalformed, c.cause)
+		m.message = marshal(m.Detail)
+		refused(t, ReadReply(m.Item, &sampleExchanges(t)[c.op-1].Call), ErrMalformed, c.cause)
 	}
 }

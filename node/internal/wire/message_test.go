@@ -148,9 +148,7 @@ func FuzzFrame(f *testing.F) {
 	f.Add(marshal(sampleFrame(f)))
 	exchanges := sampleExchanges(f)
 	for i, e := range exchanges {
-		frame := &pb.Frame{Replies: sampleFrame(f).Replies[i : i+1]}
-		new(CallWriter).Write(Grow(&frame.Calls), 1, e.policy, &e.Call)
-		f.Add(marshal(frame))
+		f.Add(marshal(&pb.Frame{Calls: new(CallWriter).Append(nil, 1, e.policy, &e.Call), Replies: AppendReply(nil, uint64(i), &e.Result)}))
 	}
 	f.Fuzz(func(t *testing.T, encoded []byte) {
 		var frame pb.Frame
@@ -162,8 +160,8 @@ func FuzzFrame(f *testing.F) {
 		for _, ack := range frame.Acks {
 			_, _ = ReadRejections(ack.Refused)
 		}
-		for _, reply := range frame.Replies {
-			e := exchanges[reply.Id%uint64(len(exchanges))]
+		for _, reply := range itemsOf(frame.Replies) {
+			e := exchanges[reply.ID%uint64(len(exchanges))]
 			_ = ReadReply(reply, &e.Call)
 		}
 		s := store.New(store.Config{MaxKeys: 100})
@@ -175,8 +173,8 @@ func FuzzFrame(f *testing.F) {
 		}
 		_, _ = ReadBatch(frame.Message, func(d *store.Delta) { s.Copy("a", d, 0, s.Now(true)) })
 		var r CallReader
-		for _, m := range frame.Calls {
-			if c := new(store.Call); r.Read(m, c) == nil {
+		for _, m := range itemsOf(frame.Calls) {
+			if c := new(store.Call); r.Read(m, c, new(store.More)) == nil {
 				answer(t, s, c)
 			}
 		}
@@ -192,9 +190,8 @@ func answer(t *testing.T, s *store.Store, c *store.Call) {
 			s.Cancel(w)
 		}
 	} else if _, err := s.Try(c, s.Now(true)); err == nil {
-		var reply pb.Reply
-		if WriteReply(&reply, 1, &c.Result); ReadReply(&reply, c) != nil {
-			t.Fatalf("the answer to %+v cannot be read: %v", c, ReadReply(&reply, c))
+		if err := ReadReply(itemsOf(AppendReply(nil, 1, &c.Result))[0], c); err != nil {
+			t.Fatalf("the answer to %+v cannot be read: %v", c, err)
 		}
 	}
 }

@@ -92,17 +92,6 @@ func readPartition(p uint32) (int, error) {
 // what it keeps.
 func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
-// Grow adds a message to a list, reusing one that a ResetVT left in its capacity.
-func Grow[M any](list *[]*M) *M {
-	n := len(*list)
-	if n < cap(*list) && (*list)[:n+1][n] != nil {
-		*list = (*list)[:n+1]
-	} else {
-		*list = append(*list, new(M))
-	}
-	return (*list)[n]
-}
-
 // message is what the generated code offers for writing.
 type message interface {
 	SizeVT() int

@@ -9,5 +9,3 @@ plugins:
       - paths=source_relative
       - features=size+marshal+unmarshal+pool
       - pool=github.com/ringfence/ringfence/node/internal/wire/pb.Frame
-      - pool=github.com/ringfence/ringfence/node/internal/wire/pb.Call
-      - pool=github.com/ringfence/ringfence/node/internal/wire/pb.Reply

@@ -83,28 +83,28 @@ func (Frame_Kind) EnumDescriptor() ([]byte, []int) {
 	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{0, 0}
 }
 
-type Reply_Failure int32
+type Detail_Failure int32
 
 const (
-	Reply_NONE        Reply_Failure = 0
-	Reply_NOT_HERE    Reply_Failure = 1 // cause names the member to try, if any
-	Reply_INVALID     Reply_Failure = 2 // cause says why
-	Reply_MOVED       Reply_Failure = 3
-	Reply_FULL        Reply_Failure = 4
-	Reply_ID_REUSED   Reply_Failure = 5
-	Reply_EXPIRED     Reply_Failure = 6
-	Reply_INCOMPLETE  Reply_Failure = 7
-	Reply_CONFLICT    Reply_Failure = 8
-	Reply_IN_DOUBT    Reply_Failure = 9
-	Reply_DISK        Reply_Failure = 10
-	Reply_AWAY        Reply_Failure = 11
-	Reply_UNAVAILABLE Reply_Failure = 12
-	Reply_OVERTAKEN   Reply_Failure = 13 // overtaken_by has the stamp
+	Detail_NONE        Detail_Failure = 0
+	Detail_NOT_HERE    Detail_Failure = 1 // cause names the member to try, if any
+	Detail_INVALID     Detail_Failure = 2 // cause says why
+	Detail_MOVED       Detail_Failure = 3
+	Detail_FULL        Detail_Failure = 4
+	Detail_ID_REUSED   Detail_Failure = 5
+	Detail_EXPIRED     Detail_Failure = 6
+	Detail_INCOMPLETE  Detail_Failure = 7
+	Detail_CONFLICT    Detail_Failure = 8
+	Detail_IN_DOUBT    Detail_Failure = 9
+	Detail_DISK        Detail_Failure = 10
+	Detail_AWAY        Detail_Failure = 11
+	Detail_UNAVAILABLE Detail_Failure = 12
+	Detail_OVERTAKEN   Detail_Failure = 13 // overtaken_by has the stamp
 )
 
-// Enum value maps for Reply_Failure.
+// Enum value maps for Detail_Failure.
 var (
-	Reply_Failure_name = map[int32]string{
+	Detail_Failure_name = map[int32]string{
 		0:  "NONE",
 		1:  "NOT_HERE",
 		2:  "INVALID",
@@ -120,7 +120,7 @@ var (
 		12: "UNAVAILABLE",
 		13: "OVERTAKEN",
 	}
-	Reply_Failure_value = map[string]int32{
+	Detail_Failure_value = map[string]int32{
 		"NONE":        0,
 		"NOT_HERE":    1,
 		"INVALID":     2,
@@ -138,41 +138,41 @@ var (
 	}
 )
 
-func (x Reply_Failure) Enum() *Reply_Failure {
-	p := new(Reply_Failure)
+func (x Detail_Failure) Enum() *Detail_Failure {
+	p := new(Detail_Failure)
 	*p = x
 	return p
 }
 
-func (x Reply_Failure) String() string {
+func (x Detail_Failure) String() string {
 	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
 }
 
-func (Reply_Failure) Descriptor() protoreflect.EnumDescriptor {
+func (Detail_Failure) Descriptor() protoreflect.EnumDescriptor {
 	return file_ringfence_peer_v2_proto_enumTypes[1].Descriptor()
 }
 
-func (Reply_Failure) Type() protoreflect.EnumType {
+func (Detail_Failure) Type() protoreflect.EnumType {
 	return &file_ringfence_peer_v2_proto_enumTypes[1]
 }
 
-func (x Reply_Failure) Number() protoreflect.EnumNumber {
+func (x Detail_Failure) Number() protoreflect.EnumNumber {
 	return protoreflect.EnumNumber(x)
 }
 
-// Deprecated: Use Reply_Failure.Descriptor instead.
-func (Reply_Failure) EnumDescriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{7, 0}
+// Deprecated: Use Detail_Failure.Descriptor instead.
+func (Detail_Failure) EnumDescriptor() ([]byte, []int) {
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{6, 0}
 }
 
 // Frame is whatever queued while the one before was being sent.
 type Frame struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Hello         *Hello                 `protobuf:"bytes,1,opt,name=hello,proto3" json:"hello,omitempty"` // in the first frame each way
-	Calls         []*Call                `protobuf:"bytes,2,rep,name=calls,proto3" json:"calls,omitempty"`
+	Hello         *Hello                 `protobuf:"bytes,1,opt,name=hello,proto3" json:"hello,omitempty"`             // in the first frame each way
+	Calls         []byte                 `protobuf:"bytes,2,opt,name=calls,proto3" json:"calls,omitempty"`             // items, laid out as wire/item.go says
 	Cancels       []uint64               `protobuf:"varint,3,rep,packed,name=cancels,proto3" json:"cancels,omitempty"` // waits to end; each is still replied to
-	Replies       []*Reply               `protobuf:"bytes,4,rep,name=replies,proto3" json:"replies,omitempty"`
-	Message       []byte                 `protobuf:"bytes,5,opt,name=message,proto3" json:"message,omitempty"` // the next part of a message, which may be too long for one frame
+	Replies       []byte                 `protobuf:"bytes,4,opt,name=replies,proto3" json:"replies,omitempty"`         // likewise
+	Message       []byte                 `protobuf:"bytes,5,opt,name=message,proto3" json:"message,omitempty"`         // the next part of a message, which may be too long for one frame
 	MessageEnds   bool                   `protobuf:"varint,6,opt,name=message_ends,json=messageEnds,proto3" json:"message_ends,omitempty"`
 	MessageKind   Frame_Kind             `protobuf:"varint,7,opt,name=message_kind,json=messageKind,proto3,enum=ringfence.peer.v2.Frame_Kind" json:"message_kind,omitempty"` // a kind that is not known is passed over
 	Acks          []*Ack                 `protobuf:"bytes,8,rep,name=acks,proto3" json:"acks,omitempty"`
@@ -220,7 +220,7 @@ func (x *Frame) GetHello() *Hello {
 	return nil
 }
 
-func (x *Frame) GetCalls() []*Call {
+func (x *Frame) GetCalls() []byte {
 	if x != nil {
 		return x.Calls
 	}
@@ -234,7 +234,7 @@ func (x *Frame) GetCancels() []uint64 {
 	return nil
 }
 
-func (x *Frame) GetReplies() []*Reply {
+func (x *Frame) GetReplies() []byte {
 	if x != nil {
 		return x.Replies
 	}
@@ -556,160 +556,11 @@ func (x *Member) GetPeerAddr() string {
 	return ""
 }
 
-// Call mirrors store.Call. A plain Allow has no nested message, so that reading it allocates nothing.
-type Call struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
-	Op            uint32                 `protobuf:"varint,2,opt,name=op,proto3" json:"op,omitempty"`
-	PolicyNumber  uint32                 `protobuf:"varint,3,opt,name=policy_number,json=policyNumber,proto3" json:"policy_number,omitempty"`
-	Policy        []byte                 `protobuf:"bytes,4,opt,name=policy,proto3" json:"policy,omitempty"` // a Policy, which has that number on this stream from now on
-	Key           []byte                 `protobuf:"bytes,5,opt,name=key,proto3" json:"key,omitempty"`
-	Cost          int64                  `protobuf:"varint,6,opt,name=cost,proto3" json:"cost,omitempty"`
-	Name          uint64                 `protobuf:"fixed64,7,opt,name=name,proto3" json:"name,omitempty"`
-	Lease         int64                  `protobuf:"varint,8,opt,name=lease,proto3" json:"lease,omitempty"`
-	NoOffence     bool                   `protobuf:"varint,9,opt,name=no_offence,json=noOffence,proto3" json:"no_offence,omitempty"`
-	Repeated      bool                   `protobuf:"varint,10,opt,name=repeated,proto3" json:"repeated,omitempty"`
-	Class         []byte                 `protobuf:"bytes,11,opt,name=class,proto3" json:"class,omitempty"`
-	Duration      int64                  `protobuf:"varint,12,opt,name=duration,proto3" json:"duration,omitempty"`
-	Partition     uint32                 `protobuf:"varint,13,opt,name=partition,proto3" json:"partition,omitempty"`
-	More          *Arguments             `protobuf:"bytes,14,opt,name=more,proto3" json:"more,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Call) Reset() {
-	*x = Call{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[5]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Call) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Call) ProtoMessage() {}
-
-func (x *Call) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[5]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Call.ProtoReflect.Descriptor instead.
-func (*Call) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{5}
-}
-
-func (x *Call) GetId() uint64 {
-	if x != nil {
-		return x.Id
-	}
-	return 0
-}
-
-func (x *Call) GetOp() uint32 {
-	if x != nil {
-		return x.Op
-	}
-	return 0
-}
-
-func (x *Call) GetPolicyNumber() uint32 {
-	if x != nil {
-		return x.PolicyNumber
-	}
-	return 0
-}
-
-func (x *Call) GetPolicy() []byte {
-	if x != nil {
-		return x.Policy
-	}
-	return nil
-}
-
-func (x *Call) GetKey() []byte {
-	if x != nil {
-		return x.Key
-	}
-	return nil
-}
-
-func (x *Call) GetCost() int64 {
-	if x != nil {
-		return x.Cost
-	}
-	return 0
-}
-
-func (x *Call) GetName() uint64 {
-	if x != nil {
-		return x.Name
-	}
-	return 0
-}
-
-func (x *Call) GetLease() int64 {
-	if x != nil {
-		return x.Lease
-	}
-	return 0
-}
-
-func (x *Call) GetNoOffence() bool {
-	if x != nil {
-		return x.NoOffence
-	}
-	return false
-}
-
-func (x *Call) GetRepeated() bool {
-	if x != nil {
-		return x.Repeated
-	}
-	return false
-}
-
-func (x *Call) GetClass() []byte {
-	if x != nil {
-		return x.Class
-	}
-	return nil
-}
-
-func (x *Call) GetDuration() int64 {
-	if x != nil {
-		return x.Duration
-	}
-	return 0
-}
-
-func (x *Call) GetPartition() uint32 {
-	if x != nil {
-		return x.Partition
-	}
-	return 0
-}
-
-func (x *Call) GetMore() *Arguments {
-	if x != nil {
-		return x.More
-	}
-	return nil
-}
-
-// Arguments mirrors store.More.
+// Arguments is the message of a call: what a plain Allow does without.
 type Arguments struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            []byte                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"` // 16 bytes, or none
-	Brief         bool                   `protobuf:"varint,2,opt,name=brief,proto3" json:"brief,omitempty"`
+	Policy        []byte                 `protobuf:"bytes,1,opt,name=policy,proto3" json:"policy,omitempty"` // a Policy, which has the call's number on this stream from now on
+	Lease         int64                  `protobuf:"varint,2,opt,name=lease,proto3" json:"lease,omitempty"`
 	Issued        int64                  `protobuf:"fixed64,3,opt,name=issued,proto3" json:"issued,omitempty"`
 	Admission     []byte                 `protobuf:"bytes,4,opt,name=admission,proto3" json:"admission,omitempty"` // as package state encodes it
 	Limits        *Limits                `protobuf:"bytes,5,opt,name=limits,proto3" json:"limits,omitempty"`
@@ -721,14 +572,16 @@ type Arguments struct {
 	AsIssued      bool                   `protobuf:"varint,11,opt,name=as_issued,json=asIssued,proto3" json:"as_issued,omitempty"`
 	Credit        []byte                 `protobuf:"bytes,12,opt,name=credit,proto3" json:"credit,omitempty"`
 	Until         int64                  `protobuf:"varint,13,opt,name=until,proto3" json:"until,omitempty"`
-	Own           bool                   `protobuf:"varint,15,opt,name=own,proto3" json:"own,omitempty"`
+	Class         []byte                 `protobuf:"bytes,14,opt,name=class,proto3" json:"class,omitempty"`
+	Duration      int64                  `protobuf:"varint,15,opt,name=duration,proto3" json:"duration,omitempty"`
+	Partition     uint32                 `protobuf:"varint,16,opt,name=partition,proto3" json:"partition,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Arguments) Reset() {
 	*x = Arguments{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[6]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -740,7 +593,7 @@ func (x *Arguments) String() string {
 func (*Arguments) ProtoMessage() {}
 
 func (x *Arguments) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[6]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -753,21 +606,21 @@ func (x *Arguments) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Arguments.ProtoReflect.Descriptor instead.
 func (*Arguments) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{6}
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{5}
 }
 
-func (x *Arguments) GetId() []byte {
+func (x *Arguments) GetPolicy() []byte {
 	if x != nil {
-		return x.Id
+		return x.Policy
 	}
 	return nil
 }
 
-func (x *Arguments) GetBrief() bool {
+func (x *Arguments) GetLease() int64 {
 	if x != nil {
-		return x.Brief
+		return x.Lease
 	}
-	return false
+	return 0
 }
 
 func (x *Arguments) GetIssued() int64 {
@@ -847,179 +700,28 @@ func (x *Arguments) GetUntil() int64 {
 	return 0
 }
 
-func (x *Arguments) GetOwn() bool {
+func (x *Arguments) GetClass() []byte {
 	if x != nil {
-		return x.Own
-	}
-	return false
-}
-
-// Reply mirrors store.Result.
-type Reply struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
-	Failure       Reply_Failure          `protobuf:"varint,2,opt,name=failure,proto3,enum=ringfence.peer.v2.Reply_Failure" json:"failure,omitempty"`
-	Cause         []byte                 `protobuf:"bytes,3,opt,name=cause,proto3" json:"cause,omitempty"`
-	Reason        uint32                 `protobuf:"varint,4,opt,name=reason,proto3" json:"reason,omitempty"`
-	Meter         int32                  `protobuf:"zigzag32,5,opt,name=meter,proto3" json:"meter,omitempty"`
-	Used          int64                  `protobuf:"varint,6,opt,name=used,proto3" json:"used,omitempty"`
-	Remaining     int64                  `protobuf:"varint,7,opt,name=remaining,proto3" json:"remaining,omitempty"`
-	Window        int64                  `protobuf:"varint,8,opt,name=window,proto3" json:"window,omitempty"`
-	ResetAfter    int64                  `protobuf:"varint,9,opt,name=reset_after,json=resetAfter,proto3" json:"reset_after,omitempty"`
-	RetryAfter    int64                  `protobuf:"varint,10,opt,name=retry_after,json=retryAfter,proto3" json:"retry_after,omitempty"`
-	RepeatsFor    int64                  `protobuf:"varint,11,opt,name=repeats_for,json=repeatsFor,proto3" json:"repeats_for,omitempty"`
-	Admission     []byte                 `protobuf:"bytes,12,opt,name=admission,proto3" json:"admission,omitempty"`
-	Changed       bool                   `protobuf:"varint,13,opt,name=changed,proto3" json:"changed,omitempty"`
-	Degraded      bool                   `protobuf:"varint,14,opt,name=degraded,proto3" json:"degraded,omitempty"`
-	Detail        *Detail                `protobuf:"bytes,15,opt,name=detail,proto3" json:"detail,omitempty"`
-	OvertakenBy   int64                  `protobuf:"fixed64,16,opt,name=overtaken_by,json=overtakenBy,proto3" json:"overtaken_by,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Reply) Reset() {
-	*x = Reply{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[7]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Reply) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Reply) ProtoMessage() {}
-
-func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[7]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Reply.ProtoReflect.Descriptor instead.
-func (*Reply) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{7}
-}
-
-func (x *Reply) GetId() uint64 {
-	if x != nil {
-		return x.Id
-	}
-	return 0
-}
-
-func (x *Reply) GetFailure() Reply_Failure {
-	if x != nil {
-		return x.Failure
-	}
-	return Reply_NONE
-}
-
-func (x *Reply) GetCause() []byte {
-	if x != nil {
-		return x.Cause
+		return x.Class
 	}
 	return nil
 }
 
-func (x *Reply) GetReason() uint32 {
+func (x *Arguments) GetDuration() int64 {
 	if x != nil {
-		return x.Reason
+		return x.Duration
 	}
 	return 0
 }
 
-func (x *Reply) GetMeter() int32 {
+func (x *Arguments) GetPartition() uint32 {
 	if x != nil {
-		return x.Meter
+		return x.Partition
 	}
 	return 0
 }
 
-func (x *Reply) GetUsed() int64 {
-	if x != nil {
-		return x.Used
-	}
-	return 0
-}
-
-func (x *Reply) GetRemaining() int64 {
-	if x != nil {
-		return x.Remaining
-	}
-	return 0
-}
-
-func (x *Reply) GetWindow() int64 {
-	if x != nil {
-		return x.Window
-	}
-	return 0
-}
-
-func (x *Reply) GetResetAfter() int64 {
-	if x != nil {
-		return x.ResetAfter
-	}
-	return 0
-}
-
-func (x *Reply) GetRetryAfter() int64 {
-	if x != nil {
-		return x.RetryAfter
-	}
-	return 0
-}
-
-func (x *Reply) GetRepeatsFor() int64 {
-	if x != nil {
-		return x.RepeatsFor
-	}
-	return 0
-}
-
-func (x *Reply) GetAdmission() []byte {
-	if x != nil {
-		return x.Admission
-	}
-	return nil
-}
-
-func (x *Reply) GetChanged() bool {
-	if x != nil {
-		return x.Changed
-	}
-	return false
-}
-
-func (x *Reply) GetDegraded() bool {
-	if x != nil {
-		return x.Degraded
-	}
-	return false
-}
-
-func (x *Reply) GetDetail() *Detail {
-	if x != nil {
-		return x.Detail
-	}
-	return nil
-}
-
-func (x *Reply) GetOvertakenBy() int64 {
-	if x != nil {
-		return x.OvertakenBy
-	}
-	return 0
-}
-
-// Detail is what the answer to a plain Allow mostly does without.
+// Detail is the message of a reply: what the answer to a plain Allow mostly does without.
 type Detail struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Granted       int64                  `protobuf:"varint,1,opt,name=granted,proto3" json:"granted,omitempty"`
@@ -1032,13 +734,16 @@ type Detail struct {
 	Records       []byte                 `protobuf:"bytes,8,opt,name=records,proto3" json:"records,omitempty"`
 	Truncated     bool                   `protobuf:"varint,9,opt,name=truncated,proto3" json:"truncated,omitempty"`
 	RolledOver    int64                  `protobuf:"varint,10,opt,name=rolled_over,json=rolledOver,proto3" json:"rolled_over,omitempty"`
+	Failure       Detail_Failure         `protobuf:"varint,11,opt,name=failure,proto3,enum=ringfence.peer.v2.Detail_Failure" json:"failure,omitempty"`
+	Cause         []byte                 `protobuf:"bytes,12,opt,name=cause,proto3" json:"cause,omitempty"`
+	OvertakenBy   int64                  `protobuf:"fixed64,13,opt,name=overtaken_by,json=overtakenBy,proto3" json:"overtaken_by,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Detail) Reset() {
 	*x = Detail{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[8]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1050,7 +755,7 @@ func (x *Detail) String() string {
 func (*Detail) ProtoMessage() {}
 
 func (x *Detail) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[8]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1063,7 +768,7 @@ func (x *Detail) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Detail.ProtoReflect.Descriptor instead.
 func (*Detail) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{8}
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Detail) GetGranted() int64 {
@@ -1136,6 +841,27 @@ func (x *Detail) GetRolledOver() int64 {
 	return 0
 }
 
+func (x *Detail) GetFailure() Detail_Failure {
+	if x != nil {
+		return x.Failure
+	}
+	return Detail_NONE
+}
+
+func (x *Detail) GetCause() []byte {
+	if x != nil {
+		return x.Cause
+	}
+	return nil
+}
+
+func (x *Detail) GetOvertakenBy() int64 {
+	if x != nil {
+		return x.OvertakenBy
+	}
+	return 0
+}
+
 type Limits struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Limits        []*Limit               `protobuf:"bytes,1,rep,name=limits,proto3" json:"limits,omitempty"`
@@ -1146,7 +872,7 @@ type Limits struct {
 
 func (x *Limits) Reset() {
 	*x = Limits{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[9]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1158,7 +884,7 @@ func (x *Limits) String() string {
 func (*Limits) ProtoMessage() {}
 
 func (x *Limits) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[9]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1171,7 +897,7 @@ func (x *Limits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limits.ProtoReflect.Descriptor instead.
 func (*Limits) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{9}
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Limits) GetLimits() []*Limit {
@@ -1208,7 +934,7 @@ type KeyStatus struct {
 
 func (x *KeyStatus) Reset() {
 	*x = KeyStatus{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[10]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1220,7 +946,7 @@ func (x *KeyStatus) String() string {
 func (*KeyStatus) ProtoMessage() {}
 
 func (x *KeyStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[10]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1233,7 +959,7 @@ func (x *KeyStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyStatus.ProtoReflect.Descriptor instead.
 func (*KeyStatus) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{10}
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *KeyStatus) GetKey() []byte {
@@ -1335,7 +1061,7 @@ type Credit struct {
 
 func (x *Credit) Reset() {
 	*x = Credit{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[11]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1347,7 +1073,7 @@ func (x *Credit) String() string {
 func (*Credit) ProtoMessage() {}
 
 func (x *Credit) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[11]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1360,7 +1086,7 @@ func (x *Credit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credit.ProtoReflect.Descriptor instead.
 func (*Credit) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{11}
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Credit) GetId() []byte {
@@ -1419,7 +1145,7 @@ type Period struct {
 
 func (x *Period) Reset() {
 	*x = Period{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[12]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1431,7 +1157,7 @@ func (x *Period) String() string {
 func (*Period) ProtoMessage() {}
 
 func (x *Period) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[12]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1444,7 +1170,7 @@ func (x *Period) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Period.ProtoReflect.Descriptor instead.
 func (*Period) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{12}
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Period) GetLimit() *Limit {
@@ -1505,7 +1231,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[13]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1517,7 +1243,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[13]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1530,7 +1256,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{13}
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Usage) GetUsed() int64 {
@@ -1611,7 +1337,7 @@ type Policy struct {
 
 func (x *Policy) Reset() {
 	*x = Policy{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[14]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1623,7 +1349,7 @@ func (x *Policy) String() string {
 func (*Policy) ProtoMessage() {}
 
 func (x *Policy) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[14]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1636,7 +1362,7 @@ func (x *Policy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Policy.ProtoReflect.Descriptor instead.
 func (*Policy) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{14}
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Policy) GetName() []byte {
@@ -1755,7 +1481,7 @@ type Limit struct {
 
 func (x *Limit) Reset() {
 	*x = Limit{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[15]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1767,7 +1493,7 @@ func (x *Limit) String() string {
 func (*Limit) ProtoMessage() {}
 
 func (x *Limit) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[15]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1780,7 +1506,7 @@ func (x *Limit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limit.ProtoReflect.Descriptor instead.
 func (*Limit) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{15}
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Limit) GetKind() uint32 {
@@ -1863,7 +1589,7 @@ type Class struct {
 
 func (x *Class) Reset() {
 	*x = Class{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[16]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1875,7 +1601,7 @@ func (x *Class) String() string {
 func (*Class) ProtoMessage() {}
 
 func (x *Class) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[16]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1888,7 +1614,7 @@ func (x *Class) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Class.ProtoReflect.Descriptor instead.
 func (*Class) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{16}
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Class) GetName() []byte {
@@ -1919,7 +1645,7 @@ type LeadershipRequest struct {
 
 func (x *LeadershipRequest) Reset() {
 	*x = LeadershipRequest{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[17]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1931,7 +1657,7 @@ func (x *LeadershipRequest) String() string {
 func (*LeadershipRequest) ProtoMessage() {}
 
 func (x *LeadershipRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[17]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1944,7 +1670,7 @@ func (x *LeadershipRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeadershipRequest.ProtoReflect.Descriptor instead.
 func (*LeadershipRequest) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{17}
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *LeadershipRequest) GetSeq() uint64 {
@@ -2005,7 +1731,7 @@ type LeadershipResponse struct {
 
 func (x *LeadershipResponse) Reset() {
 	*x = LeadershipResponse{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[18]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2017,7 +1743,7 @@ func (x *LeadershipResponse) String() string {
 func (*LeadershipResponse) ProtoMessage() {}
 
 func (x *LeadershipResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[18]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2030,7 +1756,7 @@ func (x *LeadershipResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeadershipResponse.ProtoReflect.Descriptor instead.
 func (*LeadershipResponse) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{18}
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *LeadershipResponse) GetSeq() uint64 {
@@ -2103,7 +1829,7 @@ type Directories struct {
 
 func (x *Directories) Reset() {
 	*x = Directories{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[19]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2115,7 +1841,7 @@ func (x *Directories) String() string {
 func (*Directories) ProtoMessage() {}
 
 func (x *Directories) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[19]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2128,7 +1854,7 @@ func (x *Directories) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Directories.ProtoReflect.Descriptor instead.
 func (*Directories) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{19}
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Directories) GetOwn() uint64 {
@@ -2186,7 +1912,7 @@ type HandOff struct {
 
 func (x *HandOff) Reset() {
 	*x = HandOff{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[20]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2198,7 +1924,7 @@ func (x *HandOff) String() string {
 func (*HandOff) ProtoMessage() {}
 
 func (x *HandOff) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[20]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2211,7 +1937,7 @@ func (x *HandOff) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandOff.ProtoReflect.Descriptor instead.
 func (*HandOff) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{20}
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *HandOff) GetPartition() uint32 {
@@ -2263,7 +1989,7 @@ type Lineage struct {
 
 func (x *Lineage) Reset() {
 	*x = Lineage{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[21]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2275,7 +2001,7 @@ func (x *Lineage) String() string {
 func (*Lineage) ProtoMessage() {}
 
 func (x *Lineage) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[21]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2288,7 +2014,7 @@ func (x *Lineage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lineage.ProtoReflect.Descriptor instead.
 func (*Lineage) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{21}
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Lineage) GetWriter() uint64 {
@@ -2347,7 +2073,7 @@ type Report struct {
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[22]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2359,7 +2085,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[22]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2372,7 +2098,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{22}
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Report) GetPartition() uint32 {
@@ -2421,12 +2147,12 @@ var File_ringfence_peer_v2_proto protoreflect.FileDescriptor
 
 const file_ringfence_peer_v2_proto_rawDesc = "" +
 	"\n" +
-	"\x17ringfence_peer_v2.proto\x12\x11ringfence.peer.v2\"\x8a\x04\n" +
+	"\x17ringfence_peer_v2.proto\x12\x11ringfence.peer.v2\"\xd7\x03\n" +
 	"\x05Frame\x12.\n" +
-	"\x05hello\x18\x01 \x01(\v2\x18.ringfence.peer.v2.HelloR\x05hello\x12-\n" +
-	"\x05calls\x18\x02 \x03(\v2\x17.ringfence.peer.v2.CallR\x05calls\x12\x18\n" +
-	"\acancels\x18\x03 \x03(\x04R\acancels\x122\n" +
-	"\areplies\x18\x04 \x03(\v2\x18.ringfence.peer.v2.ReplyR\areplies\x12\x18\n" +
+	"\x05hello\x18\x01 \x01(\v2\x18.ringfence.peer.v2.HelloR\x05hello\x12\x14\n" +
+	"\x05calls\x18\x02 \x01(\fR\x05calls\x12\x18\n" +
+	"\acancels\x18\x03 \x03(\x04R\acancels\x12\x18\n" +
+	"\areplies\x18\x04 \x01(\fR\areplies\x12\x18\n" +
 	"\amessage\x18\x05 \x01(\fR\amessage\x12!\n" +
 	"\fmessage_ends\x18\x06 \x01(\bR\vmessageEnds\x12@\n" +
 	"\fmessage_kind\x18\a \x01(\x0e2\x1d.ringfence.peer.v2.Frame.KindR\vmessageKind\x12*\n" +
@@ -2460,27 +2186,10 @@ const file_ringfence_peer_v2_proto_rawDesc = "" +
 	"\x06Member\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04addr\x18\x02 \x01(\tR\x04addr\x12\x1b\n" +
-	"\tpeer_addr\x18\x03 \x01(\tR\bpeerAddr\"\xf0\x02\n" +
-	"\x04Call\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x0e\n" +
-	"\x02op\x18\x02 \x01(\rR\x02op\x12#\n" +
-	"\rpolicy_number\x18\x03 \x01(\rR\fpolicyNumber\x12\x16\n" +
-	"\x06policy\x18\x04 \x01(\fR\x06policy\x12\x10\n" +
-	"\x03key\x18\x05 \x01(\fR\x03key\x12\x12\n" +
-	"\x04cost\x18\x06 \x01(\x03R\x04cost\x12\x12\n" +
-	"\x04name\x18\a \x01(\x06R\x04name\x12\x14\n" +
-	"\x05lease\x18\b \x01(\x03R\x05lease\x12\x1d\n" +
-	"\n" +
-	"no_offence\x18\t \x01(\bR\tnoOffence\x12\x1a\n" +
-	"\brepeated\x18\n" +
-	" \x01(\bR\brepeated\x12\x14\n" +
-	"\x05class\x18\v \x01(\fR\x05class\x12\x1a\n" +
-	"\bduration\x18\f \x01(\x03R\bduration\x12\x1c\n" +
-	"\tpartition\x18\r \x01(\rR\tpartition\x120\n" +
-	"\x04more\x18\x0e \x01(\v2\x1c.ringfence.peer.v2.ArgumentsR\x04more\"\xf2\x02\n" +
-	"\tArguments\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\fR\x02id\x12\x14\n" +
-	"\x05brief\x18\x02 \x01(\bR\x05brief\x12\x16\n" +
+	"\tpeer_addr\x18\x03 \x01(\tR\bpeerAddr\"\xb8\x03\n" +
+	"\tArguments\x12\x16\n" +
+	"\x06policy\x18\x01 \x01(\fR\x06policy\x12\x14\n" +
+	"\x05lease\x18\x02 \x01(\x03R\x05lease\x12\x16\n" +
 	"\x06issued\x18\x03 \x01(\x10R\x06issued\x12\x1c\n" +
 	"\tadmission\x18\x04 \x01(\fR\tadmission\x121\n" +
 	"\x06limits\x18\x05 \x01(\v2\x19.ringfence.peer.v2.LimitsR\x06limits\x12\x16\n" +
@@ -2492,29 +2201,27 @@ const file_ringfence_peer_v2_proto_rawDesc = "" +
 	" \x01(\bR\ballTries\x12\x1b\n" +
 	"\tas_issued\x18\v \x01(\bR\basIssued\x12\x16\n" +
 	"\x06credit\x18\f \x01(\fR\x06credit\x12\x14\n" +
-	"\x05until\x18\r \x01(\x03R\x05until\x12\x10\n" +
-	"\x03own\x18\x0f \x01(\bR\x03own\"\xb0\x05\n" +
-	"\x05Reply\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\x04R\x02id\x12:\n" +
-	"\afailure\x18\x02 \x01(\x0e2 .ringfence.peer.v2.Reply.FailureR\afailure\x12\x14\n" +
-	"\x05cause\x18\x03 \x01(\fR\x05cause\x12\x16\n" +
-	"\x06reason\x18\x04 \x01(\rR\x06reason\x12\x14\n" +
-	"\x05meter\x18\x05 \x01(\x11R\x05meter\x12\x12\n" +
-	"\x04used\x18\x06 \x01(\x03R\x04used\x12\x1c\n" +
-	"\tremaining\x18\a \x01(\x03R\tremaining\x12\x16\n" +
-	"\x06window\x18\b \x01(\x03R\x06window\x12\x1f\n" +
-	"\vreset_after\x18\t \x01(\x03R\n" +
-	"resetAfter\x12\x1f\n" +
-	"\vretry_after\x18\n" +
+	"\x05until\x18\r \x01(\x03R\x05until\x12\x14\n" +
+	"\x05class\x18\x0e \x01(\fR\x05class\x12\x1a\n" +
+	"\bduration\x18\x0f \x01(\x03R\bduration\x12\x1c\n" +
+	"\tpartition\x18\x10 \x01(\rR\tpartition\"\x99\x05\n" +
+	"\x06Detail\x12\x18\n" +
+	"\agranted\x18\x01 \x01(\x03R\agranted\x12\x16\n" +
+	"\x06leased\x18\x02 \x01(\x03R\x06leased\x12\x1d\n" +
+	"\n" +
+	"leased_for\x18\x03 \x01(\x03R\tleasedFor\x12\x18\n" +
+	"\arefusal\x18\x04 \x01(\rR\arefusal\x12+\n" +
+	"\x03own\x18\x05 \x01(\v2\x19.ringfence.peer.v2.LimitsR\x03own\x124\n" +
+	"\x06status\x18\x06 \x01(\v2\x1c.ringfence.peer.v2.KeyStatusR\x06status\x120\n" +
+	"\x04keys\x18\a \x03(\v2\x1c.ringfence.peer.v2.KeyStatusR\x04keys\x12\x18\n" +
+	"\arecords\x18\b \x01(\fR\arecords\x12\x1c\n" +
+	"\ttruncated\x18\t \x01(\bR\ttruncated\x12\x1f\n" +
+	"\vrolled_over\x18\n" +
 	" \x01(\x03R\n" +
-	"retryAfter\x12\x1f\n" +
-	"\vrepeats_for\x18\v \x01(\x03R\n" +
-	"repeatsFor\x12\x1c\n" +
-	"\tadmission\x18\f \x01(\fR\tadmission\x12\x18\n" +
-	"\achanged\x18\r \x01(\bR\achanged\x12\x1a\n" +
-	"\bdegraded\x18\x0e \x01(\bR\bdegraded\x121\n" +
-	"\x06detail\x18\x0f \x01(\v2\x19.ringfence.peer.v2.DetailR\x06detail\x12!\n" +
-	"\fovertaken_by\x18\x10 \x01(\x10R\vovertakenBy\"\xbf\x01\n" +
+	"rolledOver\x12;\n" +
+	"\afailure\x18\v \x01(\x0e2!.ringfence.peer.v2.Detail.FailureR\afailure\x12\x14\n" +
+	"\x05cause\x18\f \x01(\fR\x05cause\x12!\n" +
+	"\fovertaken_by\x18\r \x01(\x10R\vovertakenBy\"\xbf\x01\n" +
 	"\aFailure\x12\b\n" +
 	"\x04NONE\x10\x00\x12\f\n" +
 	"\bNOT_HERE\x10\x01\x12\v\n" +
@@ -2531,21 +2238,7 @@ const file_ringfence_peer_v2_proto_rawDesc = "" +
 	"\x12\b\n" +
 	"\x04AWAY\x10\v\x12\x0f\n" +
 	"\vUNAVAILABLE\x10\f\x12\r\n" +
-	"\tOVERTAKEN\x10\r\"\xe1\x02\n" +
-	"\x06Detail\x12\x18\n" +
-	"\agranted\x18\x01 \x01(\x03R\agranted\x12\x16\n" +
-	"\x06leased\x18\x02 \x01(\x03R\x06leased\x12\x1d\n" +
-	"\n" +
-	"leased_for\x18\x03 \x01(\x03R\tleasedFor\x12\x18\n" +
-	"\arefusal\x18\x04 \x01(\rR\arefusal\x12+\n" +
-	"\x03own\x18\x05 \x01(\v2\x19.ringfence.peer.v2.LimitsR\x03own\x124\n" +
-	"\x06status\x18\x06 \x01(\v2\x1c.ringfence.peer.v2.KeyStatusR\x06status\x120\n" +
-	"\x04keys\x18\a \x03(\v2\x1c.ringfence.peer.v2.KeyStatusR\x04keys\x12\x18\n" +
-	"\arecords\x18\b \x01(\fR\arecords\x12\x1c\n" +
-	"\ttruncated\x18\t \x01(\bR\ttruncated\x12\x1f\n" +
-	"\vrolled_over\x18\n" +
-	" \x01(\x03R\n" +
-	"rolledOver\"P\n" +
+	"\tOVERTAKEN\x10\r\"P\n" +
 	"\x06Limits\x120\n" +
 	"\x06limits\x18\x01 \x03(\v2\x18.ringfence.peer.v2.LimitR\x06limits\x12\x14\n" +
 	"\x05lasts\x18\x02 \x01(\x03R\x05lasts\"\xc7\x03\n" +
@@ -2687,74 +2380,68 @@ func file_ringfence_peer_v2_proto_rawDescGZIP() []byte {
 }
 
 var file_ringfence_peer_v2_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_ringfence_peer_v2_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_ringfence_peer_v2_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_ringfence_peer_v2_proto_goTypes = []any{
 	(Frame_Kind)(0),            // 0: ringfence.peer.v2.Frame.Kind
-	(Reply_Failure)(0),         // 1: ringfence.peer.v2.Reply.Failure
+	(Detail_Failure)(0),        // 1: ringfence.peer.v2.Detail.Failure
 	(*Frame)(nil),              // 2: ringfence.peer.v2.Frame
 	(*Recall)(nil),             // 3: ringfence.peer.v2.Recall
 	(*Ack)(nil),                // 4: ringfence.peer.v2.Ack
 	(*Hello)(nil),              // 5: ringfence.peer.v2.Hello
 	(*Member)(nil),             // 6: ringfence.peer.v2.Member
-	(*Call)(nil),               // 7: ringfence.peer.v2.Call
-	(*Arguments)(nil),          // 8: ringfence.peer.v2.Arguments
-	(*Reply)(nil),              // 9: ringfence.peer.v2.Reply
-	(*Detail)(nil),             // 10: ringfence.peer.v2.Detail
-	(*Limits)(nil),             // 11: ringfence.peer.v2.Limits
-	(*KeyStatus)(nil),          // 12: ringfence.peer.v2.KeyStatus
-	(*Credit)(nil),             // 13: ringfence.peer.v2.Credit
-	(*Period)(nil),             // 14: ringfence.peer.v2.Period
-	(*Usage)(nil),              // 15: ringfence.peer.v2.Usage
-	(*Policy)(nil),             // 16: ringfence.peer.v2.Policy
-	(*Limit)(nil),              // 17: ringfence.peer.v2.Limit
-	(*Class)(nil),              // 18: ringfence.peer.v2.Class
-	(*LeadershipRequest)(nil),  // 19: ringfence.peer.v2.LeadershipRequest
-	(*LeadershipResponse)(nil), // 20: ringfence.peer.v2.LeadershipResponse
-	(*Directories)(nil),        // 21: ringfence.peer.v2.Directories
-	(*HandOff)(nil),            // 22: ringfence.peer.v2.HandOff
-	(*Lineage)(nil),            // 23: ringfence.peer.v2.Lineage
-	(*Report)(nil),             // 24: ringfence.peer.v2.Report
+	(*Arguments)(nil),          // 7: ringfence.peer.v2.Arguments
+	(*Detail)(nil),             // 8: ringfence.peer.v2.Detail
+	(*Limits)(nil),             // 9: ringfence.peer.v2.Limits
+	(*KeyStatus)(nil),          // 10: ringfence.peer.v2.KeyStatus
+	(*Credit)(nil),             // 11: ringfence.peer.v2.Credit
+	(*Period)(nil),             // 12: ringfence.peer.v2.Period
+	(*Usage)(nil),              // 13: ringfence.peer.v2.Usage
+	(*Policy)(nil),             // 14: ringfence.peer.v2.Policy
+	(*Limit)(nil),              // 15: ringfence.peer.v2.Limit
+	(*Class)(nil),              // 16: ringfence.peer.v2.Class
+	(*LeadershipRequest)(nil),  // 17: ringfence.peer.v2.LeadershipRequest
+	(*LeadershipResponse)(nil), // 18: ringfence.peer.v2.LeadershipResponse
+	(*Directories)(nil),        // 19: ringfence.peer.v2.Directories
+	(*HandOff)(nil),            // 20: ringfence.peer.v2.HandOff
+	(*Lineage)(nil),            // 21: ringfence.peer.v2.Lineage
+	(*Report)(nil),             // 22: ringfence.peer.v2.Report
 }
 var file_ringfence_peer_v2_proto_depIdxs = []int32{
 	5,  // 0: ringfence.peer.v2.Frame.hello:type_name -> ringfence.peer.v2.Hello
-	7,  // 1: ringfence.peer.v2.Frame.calls:type_name -> ringfence.peer.v2.Call
-	9,  // 2: ringfence.peer.v2.Frame.replies:type_name -> ringfence.peer.v2.Reply
-	0,  // 3: ringfence.peer.v2.Frame.message_kind:type_name -> ringfence.peer.v2.Frame.Kind
-	4,  // 4: ringfence.peer.v2.Frame.acks:type_name -> ringfence.peer.v2.Ack
-	3,  // 5: ringfence.peer.v2.Frame.recalls:type_name -> ringfence.peer.v2.Recall
-	24, // 6: ringfence.peer.v2.Ack.refused:type_name -> ringfence.peer.v2.Report
-	6,  // 7: ringfence.peer.v2.Hello.from:type_name -> ringfence.peer.v2.Member
-	8,  // 8: ringfence.peer.v2.Call.more:type_name -> ringfence.peer.v2.Arguments
-	11, // 9: ringfence.peer.v2.Arguments.limits:type_name -> ringfence.peer.v2.Limits
-	1,  // 10: ringfence.peer.v2.Reply.failure:type_name -> ringfence.peer.v2.Reply.Failure
-	10, // 11: ringfence.peer.v2.Reply.detail:type_name -> ringfence.peer.v2.Detail
-	11, // 12: ringfence.peer.v2.Detail.own:type_name -> ringfence.peer.v2.Limits
-	12, // 13: ringfence.peer.v2.Detail.status:type_name -> ringfence.peer.v2.KeyStatus
-	12, // 14: ringfence.peer.v2.Detail.keys:type_name -> ringfence.peer.v2.KeyStatus
-	17, // 15: ringfence.peer.v2.Limits.limits:type_name -> ringfence.peer.v2.Limit
-	15, // 16: ringfence.peer.v2.KeyStatus.usage:type_name -> ringfence.peer.v2.Usage
-	11, // 17: ringfence.peer.v2.KeyStatus.own:type_name -> ringfence.peer.v2.Limits
-	13, // 18: ringfence.peer.v2.KeyStatus.credits:type_name -> ringfence.peer.v2.Credit
-	14, // 19: ringfence.peer.v2.KeyStatus.periods:type_name -> ringfence.peer.v2.Period
-	14, // 20: ringfence.peer.v2.KeyStatus.current:type_name -> ringfence.peer.v2.Period
-	17, // 21: ringfence.peer.v2.Period.limit:type_name -> ringfence.peer.v2.Limit
-	17, // 22: ringfence.peer.v2.Policy.limits:type_name -> ringfence.peer.v2.Limit
-	18, // 23: ringfence.peer.v2.Policy.classes:type_name -> ringfence.peer.v2.Class
-	21, // 24: ringfence.peer.v2.LeadershipRequest.directories:type_name -> ringfence.peer.v2.Directories
-	22, // 25: ringfence.peer.v2.LeadershipRequest.hand_offs:type_name -> ringfence.peer.v2.HandOff
-	21, // 26: ringfence.peer.v2.LeadershipResponse.directories:type_name -> ringfence.peer.v2.Directories
-	24, // 27: ringfence.peer.v2.LeadershipResponse.reports:type_name -> ringfence.peer.v2.Report
-	6,  // 28: ringfence.peer.v2.LeadershipResponse.members:type_name -> ringfence.peer.v2.Member
-	23, // 29: ringfence.peer.v2.HandOff.lineage:type_name -> ringfence.peer.v2.Lineage
-	2,  // 30: ringfence.peer.v2.Peer.Exchange:input_type -> ringfence.peer.v2.Frame
-	2,  // 31: ringfence.peer.v2.Peer.Relay:input_type -> ringfence.peer.v2.Frame
-	2,  // 32: ringfence.peer.v2.Peer.Exchange:output_type -> ringfence.peer.v2.Frame
-	2,  // 33: ringfence.peer.v2.Peer.Relay:output_type -> ringfence.peer.v2.Frame
-	32, // [32:34] is the sub-list for method output_type
-	30, // [30:32] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	0,  // 1: ringfence.peer.v2.Frame.message_kind:type_name -> ringfence.peer.v2.Frame.Kind
+	4,  // 2: ringfence.peer.v2.Frame.acks:type_name -> ringfence.peer.v2.Ack
+	3,  // 3: ringfence.peer.v2.Frame.recalls:type_name -> ringfence.peer.v2.Recall
+	22, // 4: ringfence.peer.v2.Ack.refused:type_name -> ringfence.peer.v2.Report
+	6,  // 5: ringfence.peer.v2.Hello.from:type_name -> ringfence.peer.v2.Member
+	9,  // 6: ringfence.peer.v2.Arguments.limits:type_name -> ringfence.peer.v2.Limits
+	9,  // 7: ringfence.peer.v2.Detail.own:type_name -> ringfence.peer.v2.Limits
+	10, // 8: ringfence.peer.v2.Detail.status:type_name -> ringfence.peer.v2.KeyStatus
+	10, // 9: ringfence.peer.v2.Detail.keys:type_name -> ringfence.peer.v2.KeyStatus
+	1,  // 10: ringfence.peer.v2.Detail.failure:type_name -> ringfence.peer.v2.Detail.Failure
+	15, // 11: ringfence.peer.v2.Limits.limits:type_name -> ringfence.peer.v2.Limit
+	13, // 12: ringfence.peer.v2.KeyStatus.usage:type_name -> ringfence.peer.v2.Usage
+	9,  // 13: ringfence.peer.v2.KeyStatus.own:type_name -> ringfence.peer.v2.Limits
+	11, // 14: ringfence.peer.v2.KeyStatus.credits:type_name -> ringfence.peer.v2.Credit
+	12, // 15: ringfence.peer.v2.KeyStatus.periods:type_name -> ringfence.peer.v2.Period
+	12, // 16: ringfence.peer.v2.KeyStatus.current:type_name -> ringfence.peer.v2.Period
+	15, // 17: ringfence.peer.v2.Period.limit:type_name -> ringfence.peer.v2.Limit
+	15, // 18: ringfence.peer.v2.Policy.limits:type_name -> ringfence.peer.v2.Limit
+	16, // 19: ringfence.peer.v2.Policy.classes:type_name -> ringfence.peer.v2.Class
+	19, // 20: ringfence.peer.v2.LeadershipRequest.directories:type_name -> ringfence.peer.v2.Directories
+	20, // 21: ringfence.peer.v2.LeadershipRequest.hand_offs:type_name -> ringfence.peer.v2.HandOff
+	19, // 22: ringfence.peer.v2.LeadershipResponse.directories:type_name -> ringfence.peer.v2.Directories
+	22, // 23: ringfence.peer.v2.LeadershipResponse.reports:type_name -> ringfence.peer.v2.Report
+	6,  // 24: ringfence.peer.v2.LeadershipResponse.members:type_name -> ringfence.peer.v2.Member
+	21, // 25: ringfence.peer.v2.HandOff.lineage:type_name -> ringfence.peer.v2.Lineage
+	2,  // 26: ringfence.peer.v2.Peer.Exchange:input_type -> ringfence.peer.v2.Frame
+	2,  // 27: ringfence.peer.v2.Peer.Relay:input_type -> ringfence.peer.v2.Frame
+	2,  // 28: ringfence.peer.v2.Peer.Exchange:output_type -> ringfence.peer.v2.Frame
+	2,  // 29: ringfence.peer.v2.Peer.Relay:output_type -> ringfence.peer.v2.Frame
+	28, // [28:30] is the sub-list for method output_type
+	26, // [26:28] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_ringfence_peer_v2_proto_init() }
@@ -2768,7 +2455,7 @@ func file_ringfence_peer_v2_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ringfence_peer_v2_proto_rawDesc), len(file_ringfence_peer_v2_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   23,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
