@@ -127,6 +127,29 @@ func TestBothSidesOfASplitHearOfAPayment(t *testing.T) {
 	b.buy("refunded", 7).wantBooks("10+20+0 pack:20/100 refunded:0/7 ended")
 }
 
+func TestACreditThatWasVoidedInAdvancePaysForNothing(t *testing.T) {
+	k := customer(t, "0/month overage unlimited")
+	earlier := k.stranger(2)
+	earlier.pass(5)
+	k.after(sec).voidCredit("refunded")
+	k.after(sec).buy("refunded", 7)
+	for _, met := range meetings(k, earlier.at(k.now.Mono)) {
+		met.wantBooks("0+0+5 refunded:0/7 ended")
+	}
+}
+
+func TestABillThatAMergeChangedOverrulesItsOldCopy(t *testing.T) {
+	k := customer(t, "0/month overage unlimited").buy("pack", 10)
+	k.pass(4)
+	old := k.fork()
+	k.state.Merge(&k.fallback(3).state)
+	Rebill(&k.state, k.now)
+	if now, was := k.state.Account().Bills[0], old.state.Account().Bills[0]; now.Version <= was.Version {
+		t.Errorf("%+v does not overrule %+v", now, was)
+	}
+	k.wantBooks("0+7+0 pack:7/10")
+}
+
 func TestAFallbackThatLacksTheKeyRewritesNoBill(t *testing.T) {
 	for _, policy := range []string{"0/month overage unlimited", "5/month overage unlimited rollover 9"} {
 		k := customer(t, policy)

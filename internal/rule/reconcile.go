@@ -78,6 +78,25 @@ func reconcile(s *state.State, now state.Now) {
 	}
 }
 
+// Rebill is for a primary that has merged something in. A bill that this changes gets a later version, or
+// a copy of the bill as it was could overrule it.
+func Rebill(s *state.State, now state.Now) {
+	a := s.Account()
+	if a == nil {
+		return
+	}
+	before := slices.Clone(a.Bills)
+	for i := range before {
+		before[i].Draws = slices.Clone(before[i].Draws)
+	}
+	reconcile(s, now)
+	for _, was := range before {
+		if b := a.Bill(was.Limit, was.End); b.Version > 0 && (b.Carried != was.Carried || !slices.Equal(b.Draws, was.Draws)) {
+			revise(b, now)
+		}
+	}
+}
+
 func rollsOver(a *state.Account) bool {
 	return slices.ContainsFunc(a.Bills, func(b state.Bill) bool { return b.Limit.Rollover > 0 })
 }
@@ -249,7 +268,7 @@ func nextCredit(credits []state.Credit, end int64, charged state.Stamp, now stat
 	}
 	for i := range credits {
 		c := &credits[i]
-		live := c.Left() > 0 && (c.Voided == 0 || charged < c.Voided) && min(wall, end-1) < c.Expires && min(wall, int64(c.Added)) < end
+		live := c.Left() > 0 && (c.Voided == 0 || max(charged, c.Added) < c.Voided) && min(wall, end-1) < c.Expires && min(wall, int64(c.Added)) < end
 		if live && (next == nil || spendingOrder(c, next) < 0) {
 			next = c
 		}

@@ -39,6 +39,7 @@ type Now struct {
 	Alone  bool  // the key has no copies, so nothing is kept only to overrule one
 	// Fallback means that the writer is no primary, and may lack any of the key's state.
 	Fallback bool
+	Primary  bool // this member leads the key's partition, or is being handed it
 	// AsIssued means that a change by hand keeps the date that its caller gave it, even behind others.
 	AsIssued bool
 }

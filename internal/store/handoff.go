@@ -92,7 +92,7 @@ func (s *Store) Accept(from string, d *Delta, at time.Duration) (merged, ok bool
 		pt.restart(toDisk, disk.reader)
 	}
 	sh.countIDs(pt, func() { pt.leads = false })
-	now.Writer = 0
+	now.Writer, now.Primary = 0, true
 	sh.merge(pt, d.Records, at, math.MaxInt64, now)
 	sh.lead(pt, d.Version, now)
 	for id, l := range sh.lines {

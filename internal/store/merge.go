@@ -68,7 +68,10 @@ func (sh *shard) mergeKey(pt *part, r state.Record, at time.Duration, past int64
 		return err
 	}
 	sh.theirs.Account().Close(now.Wall)
-	if s.Merge(&sh.theirs); !sh.keep(pt, e, id.Secret, policy, key, s, past, now) {
+	if s.Merge(&sh.theirs); now.Primary {
+		rule.Rebill(s, now)
+	}
+	if !sh.keep(pt, e, id.Secret, policy, key, s, past, now) {
 		return ErrFull
 	}
 	if cell := usual(&sh.theirs); e == nil && (cell == nil || cell.Seq > cell.Window) {

@@ -219,7 +219,7 @@ func (s *Store) enter(p int, now state.Now) (*shard, *part, state.Now) {
 		now.Mono, now.Wall = sh.latest, now.Wall+int64(sh.latest-now.Mono)
 	}
 	if sh.latest, now.Alone = now.Mono, s.cfg.Alone; pt.leads {
-		now.Writer = pt.Writer
+		now.Writer, now.Primary = pt.Writer, true
 	}
 	return sh, pt, now
 }
