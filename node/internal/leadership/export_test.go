@@ -11,3 +11,6 @@ func (m *Machine) Strays() (n int) {
 	}
 	return n
 }
+
+// Spent reports whether the member has told the others that they need not wait for its directory.
+func (m *Machine) Spent() bool { return m.spent }

@@ -29,6 +29,7 @@ type Machine struct {
 	checkAfter uint64        // the Seq of the last request before it
 	joined     bool          // the caller has finished looking for members
 	ready      bool          // and each of them has answered or come under suspicion: polls may start
+	latecomer  bool          // it met a founded cluster before it was ready
 
 	health       localHealth
 	neededUntil  time.Duration // a caller has lately been unable to find a primary
@@ -155,7 +156,7 @@ func (m *Machine) Handle(now time.Duration, from Member, req Request) Response {
 			}
 		}
 	}
-	resp := Response{Seq: req.Seq, Leaving: m.self.leaving, Zone: m.cfg.Zone, Returned: peer.returned}
+	resp := Response{Seq: req.Seq, Leaving: m.self.leaving, Founded: m.ready || m.latecomer, Zone: m.cfg.Zone, Returned: peer.returned}
 	resp.StandsIn, resp.Directories = m.standsIn(peer), m.tellDirectories(peer)
 	stranger := peer.handled == 0
 	peer.handled = req.Seq
@@ -184,6 +185,7 @@ func (m *Machine) Answered(now time.Duration, from string, resp Response) {
 	req := peer.sent
 	m.noteWait(now - max(peer.sentAt, peer.heardAt))
 	peer.sent, peer.resend, peer.retried, peer.heardAt, peer.zone = nil, false, false, now, resp.Zone
+	m.latecomer = m.latecomer || resp.Founded && !m.ready
 	m.noteLeaving(peer, resp.Leaving)
 	m.setState(peer, answering)
 	m.checked(peer, &resp)

@@ -37,6 +37,7 @@ type HandOff struct {
 type Response struct {
 	Seq         uint64
 	Leaving     bool
+	Founded     bool // some member of its cluster has finished starting, so partitions have primaries
 	StandsIn    bool // it may lead in the place of the member that asked
 	Directories Directories
 	Zone        string

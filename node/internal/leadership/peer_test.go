@@ -140,3 +140,21 @@ func TestTheMembersOfALostZoneAreMissedTogether(t *testing.T) {
 		}
 	}
 }
+
+func TestANewcomerCountsAsLostWhatMembersThatItNeverMetHad(t *testing.T) {
+	for seed := range 20 {
+		w := newWorld(seed, scenario{}, noFlaw)
+		w.start()
+		w.grow(2)
+		w.runUntil("the cluster settled", w.settled)
+		last, gone := w.members[0], slices.Clone(w.members[1:])
+		before := last.machine.Stats()
+		w.kill(gone...)
+		newcomer := w.start()
+		newcomer.machine.See(w.now+newcomer.skew, last.gossip)
+		w.runUntil("the cluster settled", w.settled)
+		if lost := last.machine.Stats().Lost + newcomer.machine.Stats().Lost; lost != int64(partitions-before.Held-before.BackedUp) {
+			t.Errorf("seed %d: it had %+v, and the two count %d lost", seed, before, lost)
+		}
+	}
+}

@@ -116,12 +116,18 @@ func (m *Machine) originOf(pt *part) store.Origin {
 	switch {
 	case pt.keeps:
 	case pt.poll.began > 0 || pt.orphaned || pt.preferred.state == suspect ||
-		slices.ContainsFunc(m.peers, func(p *peer) bool { return p.answered && p.state == suspect && !p.leaving }):
+		slices.ContainsFunc(m.peers, m.mayHaveState):
 		return store.FromNothing
 	case len(m.missing) > 0:
 		return store.FromDisks
 	}
 	return store.FromCopy
+}
+
+// mayHaveState reports whether a peer is out of reach, and may have what no other has. One that never
+// answered the founders of a cluster has nothing.
+func (m *Machine) mayHaveState(p *peer) bool {
+	return p.state == suspect && !p.leaving && (p.answered || m.latecomer)
 }
 
 // endPoll notes who leads for sure, or is about to, and when to ask again.

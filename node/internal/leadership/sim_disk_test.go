@@ -26,6 +26,9 @@ type directory struct {
 	failingUntil time.Duration
 	enrolled     bool // a write has ended that began when its member knew of other directories
 	needed       bool // it may have what no running member has
+	// dismissed means that its member left, and that the cluster has not settled with it since. No
+	// roster need name it, so if calls then change it, it has strayed.
+	dismissed, strayed bool
 }
 
 func (d *directory) apply(write *disk.Write, bytes int) {

@@ -21,7 +21,8 @@ type exposure struct {
 	copies                       int           // of that, which no departure has taken since
 	crashedAt, stoppedAt         time.Duration // one member last, and all
 	// unaware means that a member whose directory, if it has one, names no other has started where no other
-	// answered. It cannot be told from the first of a new cluster.
+	// answered. It cannot be told from the first of a new cluster. Or it means that all have stopped
+	// while a directory had strayed: none of the others can know to wait for it.
 	unaware bool
 	founded bool // some member has joined
 }
@@ -58,6 +59,7 @@ func (w *world) noteSettled() {
 	for _, m := range w.members {
 		if w.copiedThrough = min(w.copiedThrough, w.now-m.store.BackupLag()); m.dir != nil {
 			w.storedThrough = min(w.storedThrough, w.now-m.journal.Lag())
+			m.dir.dismissed, m.dir.strayed = m.dir.dismissed && m.leaving, false
 		}
 	}
 }
@@ -119,7 +121,9 @@ func (w *world) expose(o *op, crashed *member) {
 // noteRun takes a try that a member has decided.
 func (w *world) noteRun(t *try, m *member) {
 	k, o, v := t.key, t.op, &t.sent.Verdict
-	t.server = m
+	if t.server = m; m.dir != nil && m.dir.dismissed && v.Changed {
+		m.dir.strayed = true
+	}
 	switch {
 	case t.admitted():
 		o = &op{kind: o.kind, amount: t.Ask.Cost, began: o.began}

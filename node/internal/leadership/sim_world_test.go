@@ -153,7 +153,9 @@ func (w *world) on(m *member, do func(now time.Duration)) {
 			return
 		}
 		w.act(m, m.machine.Output())
-		w.checkVersions(m)
+		if w.checkVersions(m); m.machine.Spent() {
+			m.dir.dismissed = true
+		}
 		if !m.joined && m.machine.Ready() {
 			w.noteJoined(m)
 		}
@@ -354,6 +356,7 @@ func (w *world) remove(m *member, vanish bool) {
 	}
 	if len(w.members) == 0 {
 		w.stoppedAt, w.divided = w.now, true
+		w.unaware = w.unaware || slices.ContainsFunc(w.idle, func(d *directory) bool { return d.strayed })
 	}
 	w.handOvers += m.machine.Stats().HandOvers
 	for _, other := range w.members {

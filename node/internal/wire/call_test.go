@@ -189,10 +189,8 @@ func TestRolloverTravels(t *testing.T) {
 		} else {
 			want.Detail.Status.Usage[0].RolledOver = 7
 		}
-		var m pb.Reply
 		got := want
-		WriteReply(&m, 1, &want.Result)
-		ok(t, ReadReply(&m, &got))
+		ok(t, ReadReply(itemsOf(AppendReply(nil, 1, &want.Result))[0], &got))
 		same(t, got, want)
 	}
 }

@@ -59,7 +59,7 @@ func readDirectories(m *pb.Directories) (leadership.Directories, error) {
 func WriteResponse(r *leadership.Response) []byte {
 	m := &pb.LeadershipResponse{
 		Seq: r.Seq, Leaving: r.Leaving, Zone: []byte(r.Zone), Returned: writePartitions(r.Returned),
-		StandsIn: r.StandsIn, Directories: writeDirectories(&r.Directories), Reports: writeAll(r.Reports, writeReport),
+		StandsIn: r.StandsIn, Founded: r.Founded, Directories: writeDirectories(&r.Directories), Reports: writeAll(r.Reports, writeReport),
 	}
 	for _, member := range r.Members {
 		m.Members = append(m.Members, writeMember(member))
@@ -81,7 +81,7 @@ func ReadResponse(b []byte) (resp leadership.Response, err error) {
 	reports, err3 := readAll(m.Reports, ring.Partitions, readReport)
 	members, err4 := readAll(m.Members, leadership.MaxMembers, readMember)
 	resp = leadership.Response{Seq: m.Seq, Leaving: m.Leaving, Zone: string(m.Zone), Returned: returned, Reports: reports, Members: members}
-	resp.StandsIn, resp.Directories = m.StandsIn, directories
+	resp.StandsIn, resp.Founded, resp.Directories = m.StandsIn, m.Founded, directories
 	return resp, errors.Join(err1, err2, err3, err4)
 }
 

@@ -63,7 +63,7 @@ func sampleRequest() leadership.Request {
 
 func sampleResponse() leadership.Response {
 	return leadership.Response{
-		Seq: 3, Leaving: true, StandsIn: true, Directories: sampleDirectories(), Zone: "east", Returned: []int{4}, Members: []leadership.Member{sender().Self},
+		Seq: 3, Leaving: true, StandsIn: true, Founded: true, Directories: sampleDirectories(), Zone: "east", Returned: []int{4}, Members: []leadership.Member{sender().Self},
 		Reports: []leadership.Report{{Partition: 1, Version: 2, Writer: 3, Leading: true, Covered: true, Orphaned: true}},
 	}
 }

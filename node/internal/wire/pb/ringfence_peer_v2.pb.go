@@ -1725,6 +1725,7 @@ type LeadershipResponse struct {
 	Zone          []byte                 `protobuf:"bytes,6,opt,name=zone,proto3" json:"zone,omitempty"`
 	Returned      []uint32               `protobuf:"varint,7,rep,packed,name=returned,proto3" json:"returned,omitempty"`
 	StandsIn      bool                   `protobuf:"varint,8,opt,name=stands_in,json=standsIn,proto3" json:"stands_in,omitempty"`
+	Founded       bool                   `protobuf:"varint,9,opt,name=founded,proto3" json:"founded,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1811,6 +1812,13 @@ func (x *LeadershipResponse) GetReturned() []uint32 {
 func (x *LeadershipResponse) GetStandsIn() bool {
 	if x != nil {
 		return x.StandsIn
+	}
+	return false
+}
+
+func (x *LeadershipResponse) GetFounded() bool {
+	if x != nil {
+		return x.Founded
 	}
 	return false
 }
@@ -2322,7 +2330,7 @@ const file_ringfence_peer_v2_proto_rawDesc = "" +
 	"\vdirectories\x18\x03 \x01(\v2\x1e.ringfence.peer.v2.DirectoriesR\vdirectories\x127\n" +
 	"\thand_offs\x18\x04 \x03(\v2\x1a.ringfence.peer.v2.HandOffR\bhandOffs\x12\x16\n" +
 	"\x06nudges\x18\x05 \x03(\rR\x06nudges\x12\x14\n" +
-	"\x05polls\x18\x06 \x03(\rR\x05polls\"\xb9\x02\n" +
+	"\x05polls\x18\x06 \x03(\rR\x05polls\"\xd3\x02\n" +
 	"\x12LeadershipResponse\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x18\n" +
 	"\aleaving\x18\x02 \x01(\bR\aleaving\x12@\n" +
@@ -2331,7 +2339,8 @@ const file_ringfence_peer_v2_proto_rawDesc = "" +
 	"\amembers\x18\x05 \x03(\v2\x19.ringfence.peer.v2.MemberR\amembers\x12\x12\n" +
 	"\x04zone\x18\x06 \x01(\fR\x04zone\x12\x1a\n" +
 	"\breturned\x18\a \x03(\rR\breturned\x12\x1b\n" +
-	"\tstands_in\x18\b \x01(\bR\bstandsIn\"\xa1\x01\n" +
+	"\tstands_in\x18\b \x01(\bR\bstandsIn\x12\x18\n" +
+	"\afounded\x18\t \x01(\bR\afounded\"\xa1\x01\n" +
 	"\vDirectories\x12\x10\n" +
 	"\x03own\x18\x01 \x01(\x06R\x03own\x12\x18\n" +
 	"\amissing\x18\x02 \x03(\x06R\amissing\x12\x12\n" +

@@ -1493,6 +1493,16 @@ func (m *LeadershipResponse) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.Founded {
+		i--
+		if m.Founded {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x48
+	}
 	if m.StandsIn {
 		i--
 		if m.StandsIn {
@@ -2567,6 +2577,9 @@ func (m *LeadershipResponse) SizeVT() (n int) {
 		n += 1 + protohelpers.SizeOfVarint(uint64(l)) + l
 	}
 	if m.StandsIn {
+		n += 2
+	}
+	if m.Founded {
 		n += 2
 	}
 	n += len(m.unknownFields)
@@ -6923,6 +6936,26 @@ func (m *LeadershipResponse) UnmarshalVT(dAtA []byte) error {
 				}
 			}
 			m.StandsIn = bool(v != 0)
+		case 9:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Founded", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.Founded = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
