@@ -85,7 +85,15 @@ func (l *Limit) isEven() bool {
 }
 
 // Span gives the bounds, in Unix nanoseconds, of the window around wall.
-func (m *Meter) Span(wall int64) (start, end int64) { return m.spanIn(m.zone, wall) }
+func (m *Meter) Span(wall int64) (start, end int64) {
+	latest := m.latest.Load()
+	if latest != nil && latest[0] <= wall && wall < latest[1] {
+		return latest[0], latest[1]
+	}
+	start, end = m.spanIn(m.zone, wall)
+	m.latest.Store(&[2]int64{start, end})
+	return start, end
+}
 
 // Span is [Meter.Span] for a limit that has been stored, and so looks its zone up.
 func (l *Limit) Span(wall int64) (start, end int64) { return l.spanIn(l.Location(), wall) }

@@ -3,6 +3,7 @@ package spec
 import (
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 )
 
@@ -104,6 +105,8 @@ type Meter struct {
 	Limit
 	zone     *time.Location
 	IsBilled bool // it is the Billed of its Policy
+	// latest is the start and end of the latest window that Span gave. Reckoning one takes longer than the rest of a rule.
+	latest atomic.Pointer[[2]int64]
 }
 
 // NewMeter checks a limit, and loads its zone.
