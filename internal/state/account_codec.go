@@ -41,7 +41,7 @@ func (d *Decoder) readArchive(r *reader, s *State) {
 	if r.err == nil && l.Kind != spec.Calendar {
 		r.fail("a period needs a calendar limit")
 	}
-	for len(r.rest) > 0 {
+	for r.left() > 0 {
 		p := Archived{Limit: l, End: r.round(), Included: r.number(), FromCredit: r.number(), Overage: r.number()}
 		p.First = Stamp(p.End - r.signed())
 		p.Latest = p.First + Stamp(r.signed())

@@ -27,12 +27,12 @@ type Decoder struct {
 // Read replaces s with the state in body, whose instants count from at on the reader's
 // clock. It keeps no view of body. After an error, s is a key never seen.
 func (d *Decoder) Read(body []byte, at time.Duration, s *State) error {
-	r := reader{rest: body, at: max(at, -farthest)}
+	r := reader{all: body, at: max(at, -farthest)}
 	s.Clear()
 	s.Clock = Stamp(r.word() & math.MaxInt64)
-	for len(r.rest) > 0 {
+	for r.left() > 0 {
 		tag := r.byte()
-		section := reader{rest: r.text(math.MaxInt32), at: r.at}
+		section := reader{all: r.text(math.MaxInt32), at: r.at}
 		switch tag {
 		case counterSection:
 			d.readCounter(&section, s)
@@ -50,7 +50,7 @@ func (d *Decoder) Read(body []byte, at time.Duration, s *State) error {
 			d.readArchive(&section, s)
 		}
 		if section.err != nil {
-			r.rest, r.err = nil, section.err
+			r.next, r.err = len(r.all), section.err
 		}
 	}
 	if r.err != nil {
@@ -119,12 +119,12 @@ func (d *Decoder) readLimit(outer *reader) *spec.Limit {
 		return d.last
 	}
 	l := interned(&d.limits, form, func() *spec.Limit {
-		r := reader{rest: form}
+		r := reader{all: form}
 		l := spec.Limit{Kind: spec.Kind(r.byte()), N: r.number()}
 		switch l.Kind {
 		case spec.Calendar:
 			l.Unit, l.From, l.Zone = spec.Unit(r.byte()), r.number(), string(r.text(spec.MaxNameBytes))
-			if len(r.rest) > 0 {
+			if r.left() > 0 {
 				l = l.Spanning(r.number())
 				l.Overage, l.Rollover = r.number(), r.number()
 			}
@@ -171,7 +171,7 @@ func (d *Decoder) readPlan(outer *reader) Plan {
 		return p
 	}
 	p.Limits = interned(&d.plans, form, func() *spec.Policy {
-		r := reader{rest: form}
+		r := reader{all: form}
 		var limits []spec.Limit
 		for range r.upTo(spec.MaxLimits) {
 			if l := d.readLimit(&r); l != nil {
@@ -199,10 +199,10 @@ func (r *reader) hold() Hold {
 
 // Read replaces a with what [Admission.Append] wrote.
 func (a *Admission) Read(b []byte) error {
-	r := reader{rest: b}
+	r := reader{all: b}
 	*a = Admission{}
 	r.receipt(&a.Receipt, 0)
-	if len(r.rest) > 0 {
+	if r.left() > 0 {
 		a.Attempt, a.Round, a.Opened, a.ID = r.word(), uint32(r.upTo(math.MaxUint32)), a.Wall-r.signed(), ID(r.bytes(len(a.ID)))
 	}
 	if a.Cost < 0 {
@@ -229,7 +229,7 @@ func (r *reader) receipt(into *Receipt, wall int64) {
 
 // Read replaces c with what [Charge.Append] wrote.
 func (c *Charge) Read(body []byte) error {
-	r := reader{rest: body}
+	r := reader{all: body}
 	c.Clear()
 	c.Opened, c.Estimate = int64(r.word()&math.MaxInt64), r.signed()
 	for n := r.upTo(MaxAttempts); n > 0 && r.err == nil; n-- {

@@ -36,12 +36,12 @@ type Record struct {
 
 // Next reads the first of some records, and gives the rest.
 func Next(records []byte) (r Record, rest []byte, err error) {
-	in := reader{rest: records}
+	in := reader{all: records}
 	kind, payload := Kind(in.byte()), in.text(len(records))
 	if in.err != nil {
 		return r, nil, ErrDamaged
 	}
-	return Record{kind, records[:len(records)-len(in.rest)], payload}, in.rest, nil
+	return Record{kind, records[:in.next], payload}, in.rest(), nil
 }
 
 // Records yields records up to the first that is cut short.
@@ -87,12 +87,12 @@ func AppendKey(buf []byte, policy, key string, s *State, at time.Duration) []byt
 
 // Key gives the names of a KeyRecord, as views of its bytes, and what [Decoder.Read] takes.
 func (r Record) Key() (policy, key string, body []byte, err error) {
-	in := reader{rest: r.Payload}
+	in := reader{all: r.Payload}
 	name, text := in.text(spec.MaxNameBytes), in.text(spec.MaxKeyBytes)
 	if in.err != nil || len(name) == 0 || len(text) == 0 {
 		return "", "", nil, ErrDamaged
 	}
-	return unsafe.String(&name[0], len(name)), unsafe.String(&text[0], len(text)), in.rest, nil
+	return unsafe.String(&name[0], len(name)), unsafe.String(&text[0], len(text)), in.rest(), nil
 }
 
 // AppendCharge writes the record of a charge that [Charge.Append] has encoded.
@@ -104,10 +104,10 @@ func AppendCharge(buf []byte, id ID, lasts time.Duration, body []byte) []byte {
 
 // Charge gives the id of a ChargeRecord, how long it is kept, and what [Charge.Read] takes.
 func (r Record) Charge() (id ID, lasts time.Duration, body []byte, err error) {
-	in := reader{rest: r.Payload}
+	in := reader{all: r.Payload}
 	id = ID(in.bytes(len(id)))
 	lasts = time.Duration(in.upTo(int64(2*spec.MaxPeriod/time.Second))) * time.Second
-	return id, lasts, in.rest, in.err
+	return id, lasts, in.rest(), in.err
 }
 
 // AppendSettled writes a SettledRecord.
@@ -119,7 +119,7 @@ func AppendSettled(buf []byte, s Settled) []byte {
 
 // Settled reads a SettledRecord.
 func (r Record) Settled() (Settled, error) {
-	in := reader{rest: r.Payload}
+	in := reader{all: r.Payload}
 	s := Settled{in.word(), in.uvarint(), in.word(), in.number()}
 	return s, in.err
 }

@@ -50,7 +50,8 @@ func flag(set bool, bit byte) byte {
 // reader takes apart what the append functions wrote. It keeps its first error, and gives
 // zeros from then on, so that a caller checks once.
 type reader struct {
-	rest []byte
+	all  []byte
+	next int           // moving an index, unlike a slice, needs no write barrier
 	at   time.Duration // that instants count from
 	err  error
 }
@@ -59,21 +60,31 @@ func (r *reader) fail(cause string) {
 	if r.err == nil {
 		r.err = fmt.Errorf("%w: %s", ErrDamaged, cause)
 	}
-	r.rest = nil
+	r.next = len(r.all)
 }
 
+func (r *reader) left() int    { return len(r.all) - r.next }
+func (r *reader) rest() []byte { return r.all[r.next:] }
+
 func (r *reader) bytes(n int) []byte {
-	if n > len(r.rest) {
+	if n > r.left() {
 		r.fail("it ends too soon")
 		return make([]byte, n)
 	}
-	b := r.rest[:n]
-	r.rest = r.rest[n:]
-	return b
+	r.next += n
+	return r.all[r.next-n : r.next]
 }
 
 // text reads at most so many bytes, after their length.
-func (r *reader) text(most int) []byte { return r.bytes(int(r.upTo(int64(min(most, len(r.rest)))))) }
+func (r *reader) text(most int) []byte {
+	n := r.uvarint()
+	if n > uint64(min(most, r.left())) {
+		r.fail("a text is cut short, or too long")
+		return nil
+	}
+	r.next += int(n)
+	return r.all[r.next-int(n) : r.next]
+}
 
 func (r *reader) byte() byte    { return r.bytes(1)[0] }
 func (r *reader) word() uint64  { return binary.LittleEndian.Uint64(r.bytes(8)) }
@@ -81,12 +92,12 @@ func (r *reader) number() int64 { return r.upTo(math.MaxInt64) }
 func (r *reader) stamp() Stamp  { return Stamp(r.number()) }
 
 func (r *reader) uvarint() uint64 {
-	v, n := binary.Uvarint(r.rest)
+	v, n := binary.Uvarint(r.rest())
 	if n <= 0 {
 		r.fail("a number is cut short, or too long")
 		return 0
 	}
-	r.rest = r.rest[n:]
+	r.next += n
 	return v
 }
 

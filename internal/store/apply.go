@@ -27,8 +27,8 @@ func (sh *shard) apply(pt *part, c *Call, s *state.State, ch *charge, now state.
 		c.Verdict.Changed, err = changeCredit(c, s, now)
 		return err
 	}
-	if err := sh.open(pt, c, ch, now); err != nil {
-		return err
+	if !sh.open(pt, c, ch, now) {
+		return sh.store.refuse()
 	}
 	repeated, locked := len(ch.Attempts) > 0, rule.HoldsOf(s, c.Policy, now).LockedFor
 	if err := changeByHand(c, s, ch.Charge, now); err != nil {
@@ -45,8 +45,8 @@ func (sh *shard) admit(pt *part, c *Call, s *state.State, ch *charge, now state.
 	v, number := &c.Verdict, pt.Admissions+1
 	// A call that has an id only because it is Durable does without, rather than crowd out callers' ids.
 	if c.HasID() && (!c.More.Own || c.Repeated || sh.store.idsUsed(pt) < 2) {
-		if err := sh.open(pt, c, ch, now); err != nil {
-			return err
+		if !sh.open(pt, c, ch, now) {
+			return sh.store.refuse()
 		}
 		attempt := rule.NewAttempt(c.Ask.Name, mix(now.Writer, number))
 		ch.changed, err = rule.DecideOnce(s, c.Policy, ch.Charge, &c.Ask, number, attempt, now, v)

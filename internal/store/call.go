@@ -210,12 +210,17 @@ func CheckCreditID(id string) error {
 	return nil
 }
 
+// holdsSomething reports whether the call was granted anything that could be given back.
+func (c *Call) holdsSomething() bool {
+	a := &c.Verdict.Admission
+	return c.Op.Admits() && c.Verdict.Reason == rule.OK && (a.Cost != 0 || a.Slots)
+}
+
 // GiveBack gives the call that undoes what this one was granted, and reports whether there is
 // anything to undo.
 func (c *Call) GiveBack() (Call, bool) {
-	a := &c.Verdict.Admission
-	if !c.Op.Admits() || c.Verdict.Reason != rule.OK || a.Cost == 0 && !a.Slots {
+	if !c.holdsSomething() {
 		return Call{}, false
 	}
-	return Call{Op: OpGiveBack, Policy: c.Policy, Key: c.Key, Hash: c.Hash, Partition: c.Partition, More: &More{Admission: *a}, AtFallback: c.FellBack}, true
+	return Call{Op: OpGiveBack, Policy: c.Policy, Key: c.Key, Hash: c.Hash, Partition: c.Partition, More: &More{Admission: c.Verdict.Admission}, AtFallback: c.FellBack}, true
 }

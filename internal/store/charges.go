@@ -62,10 +62,10 @@ func (sh *shard) find(pt *part, id state.ID, ch *charge, now state.Now) bool {
 	return true
 }
 
-// open finds the record of a call's id, or begins one.
-func (sh *shard) open(pt *part, c *Call, ch *charge, now state.Now) error {
+// open finds the record of a call's id, or begins one, and reports false if there is no room for that.
+func (sh *shard) open(pt *part, c *Call, ch *charge, now state.Now) bool {
 	if sh.find(pt, c.More.ID, ch, now) && now.Wall-ch.Opened < int64(IDLife) {
-		return nil
+		return true
 	}
 	// A record that a Settle has kept past the life of its id gives way.
 	if ch.Clear(); c.More.Brief {
@@ -73,10 +73,8 @@ func (sh *shard) open(pt *part, c *Call, ch *charge, now state.Now) error {
 	} else {
 		ch.lasts = IDLife
 	}
-	if used := sh.store.idsUsed(pt); used > 4 || used == 4 && !c.More.Brief && c.Ask.Cost+c.More.Amount != 0 {
-		return sh.store.refuse()
-	}
-	return nil
+	used := sh.store.idsUsed(pt)
+	return used < 4 || used == 4 && (c.More.Brief || c.Ask.Cost+c.More.Amount == 0)
 }
 
 // findAdmission finds an admission's record: under its id while that is still its own, and otherwise

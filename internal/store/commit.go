@@ -210,9 +210,3 @@ func (s *Store) ExpireCommits(by time.Duration) {
 		s.end(c, ErrInDoubt)
 	}
 }
-
-// holdsSomething reports whether the call was granted anything that could be given back.
-func (c *Call) holdsSomething() bool {
-	a := &c.Verdict.Admission
-	return c.Op.Admits() && c.Verdict.Reason == rule.OK && (a.Cost != 0 || a.Slots)
-}

@@ -157,8 +157,8 @@ func (r *rig) askIDs(n, perSecond int, settle bool) int {
 func TestIDsLastTheirWholeLifeOrAreRefused(t *testing.T) {
 	t.Parallel()
 	p := newPair(t, Config{MaxKeys: 1000}, "1000000000/day")
-	if n := p.askIDs(2*minIDs, 20_000, false); n != minIDs {
-		t.Fatalf("%d ids were taken", n)
+	if n := p.askIDs(2*minIDs, 20_000, false); n != minIDs || p.Stats().Refusals != 1 {
+		t.Fatalf("%d ids were taken, and %d refused", n, p.Stats().Refusals)
 	}
 	p.send()
 	p.pass(IDLife - 1 - p.now.Mono)

@@ -66,14 +66,3 @@ func (sh *shard) mergeCopy(pt *part, records []byte, at time.Duration, now state
 		sh.store.evictions.Add(1)
 	}
 }
-
-// mergeUsual is Merge for the usual delta: a later version of a key's one cell. For any other it
-// reports false, and changes nothing.
-func (sh *shard) mergeUsual(e *entry, theirs *state.State) bool {
-	cell, sp := usual(theirs), &sh.all[e.shape]
-	if cell == nil || cell.Window != e.window || cell.Seq <= e.seq || !sp.is(sp.group, theirs.Counters[0].Limit, cell.Writer) {
-		return false
-	}
-	e.seq, e.units, e.at, e.extra = cell.Seq, cell.Units, cell.At, cell.Part+int64(cell.Keep)
-	return true
-}

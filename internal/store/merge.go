@@ -55,9 +55,7 @@ func (sh *shard) mergeKey(pt *part, r state.Record, at time.Duration, past int64
 		return state.ErrDamaged
 	}
 	e := pt.find(id.Secret)
-	if e != nil && !pt.leads && sh.mergeUsual(e, &sh.theirs) {
-		sh.noteUse(e)
-		sh.noteKey(pt, e, now)
+	if e != nil && sh.mergeUsual(pt, e, &sh.theirs, now) {
 		return nil
 	}
 	s := sh.load(e, sh.changing)

@@ -78,7 +78,7 @@ func (sh *shard) sweep(now state.Now, n int) (dropped int) {
 			pt = s.parts[sh.sweepPart]
 		}
 		// A key's line may yet date a charge from when the key still mattered.
-		if e := &pt.entries[sh.sweepAt]; sh.lineOf(pt, e) != nil || rule.Prune(sh.load(e, &sh.seen), now) {
+		if e := &pt.entries[sh.sweepAt]; sh.isOpen(e, now) || sh.lineOf(pt, e) != nil || rule.Prune(sh.load(e, &sh.seen), now) {
 			sh.sweepAt++
 		} else {
 			sh.remove(pt, e)

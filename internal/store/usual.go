@@ -25,7 +25,7 @@ func (sh *shard) admitUsual(pt *part, c *Call, id KeyID, now state.Now) bool {
 		return false
 	}
 	var ch charge
-	if c.HasID() && (sh.open(pt, c, &ch, now) != nil || len(ch.Attempts) > 0) {
+	if c.HasID() && (!sh.open(pt, c, &ch, now) || len(ch.Attempts) > 0) {
 		return false
 	}
 	e.units, e.seq = e.units+cost, pt.stamp(e.seq, now)
@@ -46,4 +46,25 @@ func (sh *shard) admitUsual(pt *part, c *Call, id KeyID, now state.Now) bool {
 		sh.keepCharge(pt, &ch, now)
 	}
 	return true
+}
+
+// mergeUsual is Merge for the usual record: a version of a key's one cell. For any other it reports false,
+// and changes nothing. One that the key has had is not passed on again, which halves the work of a start.
+func (sh *shard) mergeUsual(pt *part, e *entry, theirs *state.State, now state.Now) bool {
+	cell, sp := usual(theirs), &sh.all[e.shape]
+	if cell == nil || cell.Window != e.window || !sp.is(sp.group, theirs.Counters[0].Limit, cell.Writer) || pt.leads && len(sh.lines) > 0 {
+		return false
+	}
+	if cell.Seq > e.seq {
+		e.seq, e.units, e.at, e.extra = cell.Seq, cell.Units, cell.At, cell.Part+int64(cell.Keep)
+		sh.noteUse(e)
+		sh.noteKey(pt, e, now)
+	}
+	return true
+}
+
+// isOpen reports whether a key has only an open fixed window. It spares most of a sweep, which each new key makes.
+func (sh *shard) isOpen(e *entry, now state.Now) bool {
+	l := sh.all[e.shape].limit
+	return l != nil && l.Kind == spec.Fixed && e.units > 0 && e.at+l.Per > now.Mono
 }
