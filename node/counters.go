@@ -62,8 +62,8 @@ const (
 )
 
 type histogram struct {
-	counts [boundCount + 1]atomic.Int64
 	sum    atomic.Int64
+	counts [boundCount + 1]atomic.Int64
 }
 
 func (h *histogram) observe(d time.Duration) {

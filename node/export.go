@@ -20,7 +20,7 @@ const (
 	// Partitions are read, and merged, so many at a time, to share round trips and syncs.
 	dumpsAtOnce, importsAtOnce = 16, 128
 	// importBytes of records are gathered before they are sent.
-	importBytes = 16 << 20
+	importBytes = 6 << 20
 )
 
 // Export writes the state of every key in the cluster to w, as JSON Lines, while the cluster

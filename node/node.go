@@ -48,16 +48,19 @@ type Node struct {
 	leases    shortcut.Leases
 	refunds   refunds
 	events    *events
-	counters  counters
 
 	away     atomic.Int64 // directories that are waited for
 	closing  atomic.Bool  // new calls are refused
-	routing  atomic.Int64 // calls that may be using another member
 	ctx      context.Context
 	cancel   context.CancelFunc // stops everything
 	running  sync.WaitGroup
 	calling  sync.WaitGroup // those that make calls, and so may wait until the store closes
 	stopOnce sync.Once
+
+	_ [64]byte // keeps what every call changes off the cache lines that calls only read
+
+	routing  atomic.Int64 // calls that may be using another member
+	counters counters
 }
 
 type seal = backend.Seal

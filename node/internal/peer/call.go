@@ -132,12 +132,15 @@ func (l *Link) find(id uint64) *call {
 	return nil
 }
 
-// finish takes a call off the books, and wakes its caller.
+// finish takes a call off the books. Its caller has yet to be woken.
 func (l *Link) finish(c *call, err error) {
 	slot := slotOf(c.id)
-	l.pending[slot], l.free = nil, append(l.free, int32(slot))
-	if l.count(c, -1); c.done != nil {
-		c.err = err
+	l.pending[slot], l.free, c.err = nil, append(l.free, int32(slot)), err
+	l.count(c, -1)
+}
+
+func (c *call) wake() {
+	if c.done != nil {
 		c.done <- struct{}{}
 	}
 }
@@ -182,7 +185,7 @@ func (l *Link) giveUp(c *call) {
 	l.cancelWait(c)
 	l.orphan(c)
 	c.err = route.ErrNoAnswer
-	c.done <- struct{}{}
+	c.wake()
 }
 
 // cancelWait has a wait answered at once.
@@ -206,10 +209,21 @@ func (l *Link) EndWaits() (idle bool) {
 	return len(l.pending) == len(l.free)
 }
 
-func (l *Link) deliver(replies []byte) (err error) {
+// deliver wakes the callers only once it has let go of the lock, which their next calls need.
+func (l *Link) deliver(replies []byte) error {
 	if len(replies) == 0 {
 		return nil
 	}
+	err := l.takeReplies(replies)
+	for _, c := range l.answered {
+		c.wake()
+	}
+	clear(l.answered)
+	l.answered = l.answered[:0]
+	return err
+}
+
+func (l *Link) takeReplies(replies []byte) (err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for reply := new(wire.Item); len(replies) > 0; {
@@ -230,6 +244,7 @@ func (l *Link) deliver(replies []byte) (err error) {
 			}
 		}
 		l.finish(c, err)
+		l.answered = append(l.answered, c)
 	}
 	l.pace()
 	return nil
@@ -247,6 +262,7 @@ func (l *Link) failCalls(err error, ended bool) {
 		case ended:
 			l.t.recalls.lose(l, c)
 			l.finish(c, err)
+			c.wake()
 		case c.done != nil:
 			l.giveUp(c)
 		}

@@ -32,6 +32,8 @@ type Link struct {
 	calling
 	survey *survey // that awaits a report
 
+	// For the reader alone:
+	answered []*call
 	answering
 }
 
