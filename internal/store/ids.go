@@ -19,9 +19,10 @@ const (
 	generationBits = 5
 	offsetBits     = 32 - generationBits
 	idAlignment    = 4
+	chunkBytes     = 1 << 10
 )
 
-// idTable is a partition's charges, in memory with no pointers. They are appended to generations,
+// idTable is a partition's charges, in memory that the collector need not scan. They are appended to generations,
 // by the minute in which they end, and each generation expires whole. The zero value is empty.
 type idTable struct {
 	// index is probed linearly, and is never more than three quarters full. A place holds half of
@@ -32,15 +33,42 @@ type idTable struct {
 	bytes       int
 }
 
-// generation has each charge as its id, and then its encoding after that's length.
+// generation has each charge as its id, and then its encoding after that's length. It grows a chunk at a
+// time: to copy one slice into ever larger ones would touch three times the memory, and waste a fifth.
 type generation struct {
-	ends time.Duration
-	log  []byte
+	ends   time.Duration
+	bytes  int
+	chunks [][]byte // one that is longer than chunkBytes has one charge
+}
+
+// add gives the charge's offset, or reports false if that would be too great.
+func (g *generation) add(id state.ID, body []byte) (offset int, ok bool) {
+	size, last := len(id)+binary.MaxVarintLen32+len(body), len(g.chunks)-1
+	if last < 0 || len(g.chunks[last])+size > chunkBytes {
+		if last++; (last+1)*chunkBytes/idAlignment >= 1<<offsetBits {
+			return 0, false
+		}
+		// The first grows as it fills, since most stay small.
+		g.chunks = append(g.chunks, make([]byte, 0, min(last, 1)*chunkBytes))
+	}
+	chunk := g.chunks[last]
+	offset = last*chunkBytes + len(chunk)
+	chunk = append(binary.AppendUvarint(append(chunk, id[:]...), uint64(len(body))), body...)
+	chunk = append(chunk, make([]byte, -len(chunk)&(idAlignment-1))...)
+	g.bytes, g.chunks[last] = g.bytes+len(chunk)-len(g.chunks[last]), chunk
+	return offset, true
 }
 
 func (t *idTable) home(place uint64) int {
 	i, _ := bits.Mul32(uint32(place>>32), uint32(len(t.index)))
 	return int(i)
+}
+
+func (t *idTable) next(i int) int {
+	if i++; i == len(t.index) {
+		return 0
+	}
+	return i
 }
 
 func (t *idTable) generationOf(place uint64) *generation {
@@ -49,7 +77,8 @@ func (t *idTable) generationOf(place uint64) *generation {
 
 func (t *idTable) read(place uint64) (id state.ID, body []byte, ends time.Duration) {
 	g := t.generationOf(place)
-	at := g.log[(place&(1<<offsetBits-1)-1)*idAlignment:]
+	offset := (place&(1<<offsetBits-1) - 1) * idAlignment
+	at := g.chunks[offset/chunkBytes][offset%chunkBytes:]
 	size, n := binary.Uvarint(at[len(id):])
 	return state.ID(at), at[len(id)+n:][:size], g.ends
 }
@@ -57,7 +86,7 @@ func (t *idTable) read(place uint64) (id state.ID, body []byte, ends time.Durati
 // find gives the position in the index that has an id, or else a free one.
 func (t *idTable) find(seed maphash.Seed, id state.ID) (i int, hash uint64) {
 	hash = maphash.Comparable(seed, id) >> 32 << 32
-	for i = t.home(hash); t.index[i] != 0; i = (i + 1) % len(t.index) {
+	for i = t.home(hash); t.index[i] != 0; i = t.next(i) {
 		if t.index[i]>>32 == hash>>32 {
 			if theirs, _, _ := t.read(t.index[i]); theirs == id {
 				break
@@ -85,18 +114,16 @@ func (t *idTable) put(seed maphash.Seed, id state.ID, ends time.Duration, body [
 	}
 	n := t.generationFor(ends)
 	g := &t.generations[n]
-	if len(g.log)/idAlignment+1 >= 1<<offsetBits {
+	before := g.bytes
+	offset, ok := g.add(id, body)
+	if !ok {
 		return // only merging can take a partition this far past its bound
 	}
 	i, hash := t.find(seed, id)
 	if t.index[i] == 0 {
 		t.count++
 	}
-	before := len(g.log)
-	t.index[i] = hash | uint64(n)<<offsetBits | uint64(before/idAlignment+1)
-	g.log = append(binary.AppendUvarint(append(g.log, id[:]...), uint64(len(body))), body...)
-	g.log = append(g.log, make([]byte, -len(g.log)&(idAlignment-1))...)
-	t.bytes += len(g.log) - before
+	t.index[i], t.bytes = hash|uint64(n)<<offsetBits|uint64(offset/idAlignment+1), t.bytes+g.bytes-before
 }
 
 // generationFor numbers a generation that ends no sooner than an instant.
@@ -104,7 +131,7 @@ func (t *idTable) generationFor(ends time.Duration) int {
 	ends = spec.Plus(ends, generationSpan-1) / generationSpan * generationSpan
 	free := -1
 	for i := range t.generations {
-		if g := &t.generations[i]; g.log == nil {
+		if g := &t.generations[i]; g.bytes == 0 {
 			free = i
 		} else if g.ends == ends {
 			return i
@@ -127,10 +154,10 @@ func (t *idTable) reindex(size int) {
 	old := t.index
 	t.index, t.count = make([]uint64, size), 0
 	for _, place := range old {
-		if place != 0 && t.generationOf(place).log != nil {
+		if place != 0 && t.generationOf(place).bytes != 0 {
 			i := t.home(place)
 			for t.index[i] != 0 {
-				i = (i + 1) % size
+				i = t.next(i)
 			}
 			t.index[i] = place
 			t.count++
@@ -143,7 +170,7 @@ func (t *idTable) expire(by time.Duration) {
 	before := t.bytes
 	for i := range t.generations {
 		if g := &t.generations[i]; g.ends <= by {
-			t.bytes, g.log = t.bytes-len(g.log), nil
+			t.bytes, *g = t.bytes-g.bytes, generation{}
 		}
 	}
 	switch {

@@ -3,14 +3,26 @@ package main
 import (
 	"context"
 	"runtime"
+	"time"
 )
 
-// measureMemory gives what filling the keys added.
-func measureMemory(ctx context.Context, _ *runner, d *deployment) (figures, error) {
+// restFor is how long a backup takes to let go of the buffers in which it gathers deltas.
+const restFor = 3 * time.Second
+
+// measureMemory gives what filling the keys added, at once and then at rest. The buffers are of
+// a fixed size, so the second figure is the one that grows with the keys.
+func measureMemory(ctx context.Context, _ *runner, d *deployment) (_ figures, err error) {
 	if err := d.fill(ctx); err != nil {
 		return nil, err
 	}
-	return d.memoryFigures(), d.checkUsage(ctx)
+	busy := d.memoryFigures()[bytesPerKey]
+	time.Sleep(restFor)
+	if d.occupied, err = d.memory(ctx); err != nil {
+		return nil, err
+	}
+	f := d.memoryFigures()
+	f[bytesPerBusyKey] = busy
+	return f, d.checkUsage(ctx)
 }
 
 func (d *deployment) memoryFigures() figures {

@@ -206,7 +206,7 @@ func memoryRow() row {
 	return row{
 		name: "memory", title: "Memory for 100,000 keys of 18 bytes, with one limit",
 		entries: append(entries(busyCluster(), ringfenceNode, redisRueidisDelayed, gubernatorBatched), replicatedRedis(busyCluster())),
-		measure: measureMemory, freshRounds: 1, columns: []figure{bytesPerCopy, bytesPerKey},
+		measure: measureMemory, freshRounds: 1, columns: []figure{bytesPerCopy, bytesPerKey, bytesPerBusyKey},
 		targets: []target{
 			{bytesPerKey, ours, "", atMost, 188},
 			{bytesPerKey, ours, withReplica, reported, 0}, {bytesPerKey, ours, bestGubernator, reported, 0},
