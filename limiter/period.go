@@ -12,7 +12,7 @@ import (
 // Period is what a key used in one window of a Durable policy's longest Calendar limit: a line of its bill.
 type Period struct {
 	Key        string
-	Limit      Limit     // as it last was in that window
+	Limit      Limit     // of the window's last request, or a plan that SetLimits has set for ever since
 	Start, End time.Time // in the limit's zone
 	// Used is the sum of the other three. Included came from the quota and rollover that the key had at
 	// the time, or was used while the limit was Displaced. FromCredit came from credits and grants.

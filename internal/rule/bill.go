@@ -28,15 +28,25 @@ func billedMeter(s *state.State, p *spec.Policy, now state.Now) (*spec.Meter, st
 	}
 }
 
+// terms says whether a change to usage brings its limit and its thresholds to the bill.
+type terms bool
+
+const (
+	newTerms terms = false
+	// sameTerms is for a Settle, whose policy may be older than the bill, and from a ticket has no thresholds.
+	sameTerms terms = true
+)
+
 // readyBill comes before a change to the usage of a calendar limit, in the window that has an end, or with 0 in the
 // open one. It opens the bills that the change calls for, and reports whether the window is a period.
-func readyBill(s *state.State, p *spec.Policy, c *state.Counter, m *spec.Meter, end int64, now state.Now) (isPeriod bool) {
+func readyBill(s *state.State, p *spec.Policy, c *state.Counter, m *spec.Meter, end int64, t terms, now state.Now) (isPeriod bool) {
 	billed, role := billedMeter(s, p, now)
 	bills := billed != nil && (p.Durable || billed.Sells() || s.Account() != nil)
 	if isPeriod = bills && m == billed; bills && !isPeriod {
 		role = state.Superseded
 	}
-	opens := isPeriod && (m.Rollover > 0 || len(p.NotifyAt) > 0 || role == state.Displaced)
+	// Limits for a time are forgotten before their periods are, so only a bill can remember them.
+	opens := isPeriod && (m.Rollover > 0 || len(p.NotifyAt) > 0 || role == state.Displaced || s.Registers != nil && timedFor(s.Registers, now) > 0)
 	if s.Account() == nil && !opens && !termsChange(c, m, bills, isPeriod) {
 		return isPeriod
 	}
@@ -46,6 +56,8 @@ func readyBill(s *state.State, p *spec.Policy, c *state.Counter, m *spec.Meter, 
 	}
 	fixBills(s, now)
 	b := s.Account().Bill(&m.Limit, end)
+	// A limit that only goes on counting does not replace the one that the window was sold under.
+	stands := b != nil && (role != state.InForce || t == sameTerms && b.Role == role)
 	switch {
 	case b == nil && !isPeriod:
 		return false
@@ -55,8 +67,10 @@ func readyBill(s *state.State, p *spec.Policy, c *state.Counter, m *spec.Meter, 
 	case late:
 		return isPeriod // a window that has ended keeps its terms
 	}
-	if b.Limit, b.Role = &m.Limit, role; p.Durable {
-		b.NotifyAt = p.NotifyAt
+	if b.Role = role; !stands {
+		if b.Limit = &m.Limit; p.Durable {
+			b.NotifyAt = p.NotifyAt
+		}
 	}
 	revise(b, now)
 	return isPeriod
@@ -146,6 +160,17 @@ func changePlan(s *state.State, p *spec.Policy, now state.Now, change func(*stat
 	}
 	change(r)
 	beginRollover(s, p, fresh, now)
+}
+
+// adoptPlan puts an open window that has usage under the key's new plan, which may get no further call in it.
+func adoptPlan(s *state.State, p *spec.Policy, now state.Now) {
+	m, role := billedMeter(s, p, now)
+	if m == nil || role != state.InForce {
+		return
+	}
+	if c := s.Find(&m.Limit, false); totalOf(c, openEnd(s, m, now)).used > 0 {
+		readyBill(s, p, c, m, 0, newTerms, now)
+	}
 }
 
 // roomIn is the greatest cost that the open window of a billed limit admits now, and the part of its quota that has rolled over.

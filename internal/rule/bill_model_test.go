@@ -240,11 +240,8 @@ func TestBillsFollowANaiveModel(t *testing.T) {
 					t.Skip()
 				}
 				o, cost := rapid.SampledFrom(tickets).Draw(t, "ticket"), number("cost", 1, 30)
-				if k.settle(o.Admission, cost); cost > o.cost && o.month == b.open() {
-					charge(cost - o.cost)
-				} else {
-					b.use(o.month, cost-o.cost)
-				}
+				k.settle(o.Admission, cost)
+				b.use(o.month, cost-o.cost)
 				o.cost = cost
 			},
 			"add": func(t *rapid.T) {
@@ -283,8 +280,9 @@ func TestBillsFollowANaiveModel(t *testing.T) {
 				fresh := k.meter().Rollover == 0
 				if rapid.Bool().Draw(t, "cancelled") {
 					k.clearLimits()
-				} else {
-					k.setLimits(forever, plan())
+				} else if k.setLimits(forever, plan()); len(b.open().payers) > 0 {
+					b.open().limit = k.meter().Limit
+					b.redraw(b.open(), 0)
 				}
 				begin(fresh)
 			},

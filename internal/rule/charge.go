@@ -144,7 +144,7 @@ func Settle(s *state.State, p *spec.Policy, ch *state.Charge, a *state.Admission
 		return err
 	}
 	r := state.Receipt{Writer: now.Writer, Stamp: now.Stamp, Wall: a.Wall, Cost: owed}
-	post(s, p, meters, &r, 0, now)
+	post(s, p, meters, &r, 0, sameTerms, now)
 	if r.Backlog > 0 {
 		r.Wall = now.Wall // from which the bucket drains
 	}
@@ -333,7 +333,7 @@ func Charge(s *state.State, p *spec.Policy, ch *state.Charge, cost int64, now st
 		return err
 	}
 	r := state.Receipt{Writer: now.Writer, Stamp: now.Stamp, Wall: now.Wall, Cost: cost}
-	post(s, p, meters, &r, 0, now)
+	post(s, p, meters, &r, 0, newTerms, now)
 	ch.Part(&r, 0)
 	return nil
 }

@@ -335,3 +335,82 @@ func TestSetUsedDrawsAndReturnsTheDifference(t *testing.T) {
 	k.setUsed(120)
 	k.wantBooks("100+20+0 pack:20/50")
 }
+
+// wantLimit checks the limit of the oldest period.
+func (k *key) wantLimit(want string) {
+	k.t.Helper()
+	if got := k.statement().Periods[0].Limit.String(); got != want {
+		k.t.Fatalf("the period has the limit %q, want %q", got, want)
+	}
+}
+
+func TestUsageUnderATrialIsBilledByItAfterItIsForgotten(t *testing.T) {
+	k := customer(t, "0/month")
+	k.setLimits(forever, "100/month overage unlimited")
+	k.setLimits(14*day, "1000/month")
+	k.pass(500)
+	k.after(2 * february).matters()
+	k.wantBooks("500+0+0")
+	k.wantLimit("1000/month")
+}
+
+func TestAPeriodKeepsItsPlanWhenThePolicysLimitOnlyCounts(t *testing.T) {
+	for next, want := range map[string]string{"1000/year": "100+0+10 5+0+0", "1000/h": "105+0+10"} {
+		k := customer(t, "0/month")
+		k.setLimits(forever, "100/month overage 50")
+		k.pass(110)
+		k.setLimits(forever, next)
+		k.pass(5)
+		k.after(february).wantBooks(want)
+		k.wantLimit("100/month overage 50")
+	}
+}
+
+func TestASettleChangesNoTerms(t *testing.T) {
+	upgraded := customer(t, "100/month").buy("pack", 100)
+	a := upgraded.pass(10)
+	upgraded.tier("1000/month").pass(500)
+	upgraded.tier("100/month").settle(a, 30)
+	upgraded.after(february).wantBooks("530+0+0 pack:0/100")
+	upgraded.wantLimit("1000/month")
+
+	cancelled := customer(t, "0/month")
+	cancelled.setLimits(forever, "1000/month")
+	a = cancelled.pass(10)
+	cancelled.clearLimits()
+	cancelled.settle(a, 30)
+	cancelled.after(february).wantBooks("30+0+0")
+	cancelled.wantLimit("1000/month")
+}
+
+// A ticket has its policy's limits, but not its thresholds.
+func TestASettleFromATicketReachesAThreshold(t *testing.T) {
+	k := customer(t, "100/month").with(func(p *spec.PolicySpec) { p.NotifyAt = []int{80} })
+	a := k.pass(10)
+	k.tier("100/month").settle(a, 90)
+	if reached := NewThresholds(&k.state, k.now); len(reached) != 1 {
+		t.Errorf("reached %+v", reached)
+	}
+}
+
+func TestANewPlanAppliesThoughNothingMoreIsUsed(t *testing.T) {
+	for _, c := range []struct {
+		before, after, books string
+		rolledOver           int64
+	}{
+		{"100/month", "1000/month", "150+0+0", 0},
+		{"200/month", "1000/month rollover 9000", "150+0+0", 1850},
+		{"1000/month rollover 9000", "10/month rollover 9000", "150+0+0", 10},
+	} {
+		planned := customer(t, "0/month")
+		planned.setLimits(forever, c.before)
+		for _, k := range []*key{planned, customer(t, c.before)} {
+			k.charge(150)
+			k.setLimits(forever, c.after)
+			k.after(february + 31*day).wantBooks(c.books)
+			if k.wantLimit(c.after); k.usage().RolledOver != c.rolledOver {
+				t.Errorf("%+v: %+v", c, k.usage())
+			}
+		}
+	}
+}

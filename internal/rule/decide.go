@@ -149,7 +149,7 @@ func admit(s *state.State, p *spec.Policy, meters []*spec.Meter, ask *Ask, now s
 	}
 	if !ask.slotsOnly {
 		r.Cost = ask.Cost + v.Leased
-		v.Backdated = post(s, p, meters, r, ask.Late, now)
+		v.Backdated = post(s, p, meters, r, ask.Late, newTerms, now)
 	}
 	for _, m := range meters {
 		if m.Kind == spec.Concurrent {

@@ -86,6 +86,9 @@ func SetLimits(s *state.State, p, own *spec.Policy, d time.Duration, issued int6
 		ends := min(spec.Plus(now.Wall, int64(d)), math.MaxInt64-1)
 		r.Timed.Merge(state.Plan{Register: tombstone(stamp, max(d, minTombstone), now), Limits: own, Ends: ends})
 	})
+	if d == spec.Forever {
+		adoptPlan(s, p, now)
+	}
 }
 
 // ClearLimits returns the key to the limits of its policy.

@@ -33,7 +33,7 @@ func makeRoom(s *state.State, meters []*spec.Meter, now state.Now) error {
 // post charges a receipt's positive Cost, whether or not it fits, and notes in it where that went.
 // Slots stay as they are. A billed window is the one around the receipt's Wall, while that is kept.
 // It gives how long ago a bucket dated the charge.
-func post(s *state.State, p *spec.Policy, meters []*spec.Meter, r *state.Receipt, late time.Duration, now state.Now) (backdated time.Duration) {
+func post(s *state.State, p *spec.Policy, meters []*spec.Meter, r *state.Receipt, late time.Duration, t terms, now state.Now) (backdated time.Duration) {
 	for i, m := range meters {
 		if m.Kind == spec.Concurrent || m.IsBucket() && m.N == 0 {
 			continue
@@ -56,11 +56,11 @@ func post(s *state.State, p *spec.Policy, meters []*spec.Meter, r *state.Receipt
 			cell = chargeWindow(c, s.Find(&m.Limit, true), m, fresh, r.Cost, now)
 		case r.Wall != now.Wall && billsEnded(s, p, c, m, r.Wall, now):
 			_, end := m.Span(r.Wall)
-			isPeriod := readyBill(s, p, c, m, end, now)
+			isPeriod := readyBill(s, p, c, m, end, t, now)
 			cell = chargeEnded(c, end, fresh, r.Cost, now)
 			keepToBill(cell, m, isPeriod)
 		default:
-			isPeriod := readyBill(s, p, c, m, 0, now)
+			isPeriod := readyBill(s, p, c, m, 0, t, now)
 			if cell = chargeWindow(c, s.Find(&m.Limit, true), m, fresh, r.Cost, now); p.Durable || isPeriod {
 				keepToBill(cell, m, isPeriod)
 			}

@@ -106,7 +106,7 @@ func SetUsed(s *state.State, p *spec.Policy, l *spec.Limit, used, issued int64, 
 			cell.At = w.At
 		}
 	}
-	if isPeriod := m.Kind == spec.Calendar && readyBill(s, p, c, m, 0, now); isPeriod || m.Kind == spec.Calendar && p.Durable {
+	if isPeriod := m.Kind == spec.Calendar && readyBill(s, p, c, m, 0, newTerms, now); isPeriod || m.Kind == spec.Calendar && p.Durable {
 		keepToBill(&cell, m, isPeriod)
 	}
 	c.Set.Merge(tombstone(stamp, max(counterLasts(c, now), reach(&m.Limit), minUsageTombstone), now))
