@@ -33,7 +33,8 @@ type Policy struct {
 	// spend it with no network. It does not work with LeakyBucket or Concurrent.
 	Lease bool
 	// DryRun admits everything at once, and Reason says what would have happened.
-	// Usage is kept as usual. The locks that it earns hold only in a dry run, and OnLock is not called.
+	// Usage is kept as usual. The locks that it earns hold only in a dry run, OnLock is not called,
+	// and NotifyAt gives no notice.
 	DryRun bool
 	// Durable answers a charge only once the key's backup has it, if there is another member, and its
 	// primary's disk. It also keeps the previous window of each Calendar limit, and the Periods of the

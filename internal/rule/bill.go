@@ -68,7 +68,7 @@ func readyBill(s *state.State, p *spec.Policy, c *state.Counter, m *spec.Meter, 
 		return isPeriod // a window that has ended keeps its terms
 	}
 	if b.Role = role; !stands {
-		if b.Limit = &m.Limit; p.Durable {
+		if b.Limit = &m.Limit; p.Durable && !p.DryRun {
 			b.NotifyAt = p.NotifyAt
 		}
 	}
@@ -171,6 +171,11 @@ func adoptPlan(s *state.State, p *spec.Policy, now state.Now) {
 	if c := s.Find(&m.Limit, false); totalOf(c, openEnd(s, m, now)).used > 0 {
 		readyBill(s, p, c, m, 0, newTerms, now)
 	}
+}
+
+// isForSale reports whether a denial by a limit is one that the key may pay to end at any moment, through any member.
+func isForSale(s *state.State, p *spec.Policy, m *spec.Meter) bool {
+	return p.Durable && m.IsBilled && (m.N == 0 || m.Sells() || s.Account() != nil)
 }
 
 // roomIn is the greatest cost that the open window of a billed limit admits now, and the part of its quota that has rolled over.

@@ -414,3 +414,44 @@ func TestANewPlanAppliesThoughNothingMoreIsUsed(t *testing.T) {
 		}
 	}
 }
+
+func TestADryRunGivesNoNotice(t *testing.T) {
+	k := customer(t, "100/month rollover 1").with(func(p *spec.PolicySpec) { p.NotifyAt, p.DryRun = []int{80}, true })
+	k.pass(90)
+	if reached := NewThresholds(&k.state, k.now); len(reached) > 0 {
+		t.Errorf("a dry run reached %+v", reached)
+	}
+	k.with(func(p *spec.PolicySpec) { p.DryRun = false }).pass(1)
+	if reached := NewThresholds(&k.state, k.now); len(reached) != 1 {
+		t.Errorf("once it is enforced it reached %+v", reached)
+	}
+}
+
+func TestNoMemberRepeatsADenialThatAPaymentWouldEnd(t *testing.T) {
+	for _, k := range []*key{customer(t, "0/month"), customer(t, "9/month overage 1"), customer(t, "9/month").buy("pack", 1)} {
+		k.charge(10)
+		if v := k.decide(Ask{Cost: 1}); v.Reason == OK || v.RepeatsFor != 0 {
+			t.Errorf("%v: %+v", k.policy.Limits, v)
+		}
+	}
+	for _, k := range []*key{customer(t, "9/month"), customer(t, "9/h", "0/month overage 99"), newKey(t, "0/month")} {
+		k.charge(10)
+		if v := k.decide(Ask{Cost: 1}); v.RepeatsFor == 0 {
+			t.Errorf("%v: %+v", k.policy.Limits, v)
+		}
+	}
+}
+
+// A dump sends a key with all its bills in one frame.
+func TestABillStaysSmallWhileQuotaAndCreditPayInTurn(t *testing.T) {
+	id := strings.Repeat("x", spec.MaxNameBytes)
+	k := customer(t, "9999/day calendar").buy(id, 9999)
+	tiers := []*spec.Policy{k.policy, customer(t, "0/day calendar").policy}
+	for i := range 1000 {
+		k.policy = tiers[i%2]
+		k.pass(1)
+	}
+	if k.wantBooks("500+500+0 " + id + ":500/9999"); len(k.stored()) > 5<<10 {
+		t.Errorf("it takes %d bytes", len(k.stored()))
+	}
+}

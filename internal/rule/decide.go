@@ -92,7 +92,7 @@ func Decide(s *state.State, p *spec.Policy, ask *Ask, now state.Now, v *Verdict)
 			v.Imposed = offend(s, p, h.Offences, now)
 			v.RetryAfter, v.Changed = max(v.RetryAfter, v.Imposed), true
 		}
-	case !ask.Behind && v.Soonest == v.RetryAfter:
+	case !ask.Behind && v.Soonest == v.RetryAfter && !isForSale(s, p, meters[v.Meter]):
 		v.RepeatsFor = v.RetryAfter
 	}
 	if describe(s, meters, now, v); v.Own {

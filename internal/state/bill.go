@@ -13,6 +13,8 @@ import (
 const (
 	MaxBills = 1 << 14
 	MaxDraws = 2 * MaxCredits
+	// maxQuotaDraws is far less, because two tiers can make one with every other request.
+	maxQuotaDraws = 32
 )
 
 // PeriodKept is how long after its end a billed window's cells are kept: for three more windows, and for 35
@@ -129,9 +131,15 @@ func (b *Bill) Return(units int64, match func(Draw) bool) (returned int64) {
 	return returned
 }
 
-// Compact keeps a bill within MaxDraws, by giving up the order of its draws and the IDs of forgotten credits.
+// Compact keeps a bill within its bounds, by giving up the order of its draws and the IDs of forgotten credits.
 func (a *Account) Compact(b *Bill) {
-	if len(b.Draws) <= MaxDraws {
+	onQuota := 0
+	for _, d := range b.Draws {
+		if d.Source == FromQuota || d.Source == Elsewhere {
+			onQuota++
+		}
+	}
+	if len(b.Draws) <= MaxDraws && onQuota <= maxQuotaDraws {
 		return
 	}
 	draws := b.Draws
