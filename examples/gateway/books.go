@@ -114,9 +114,8 @@ func (b books) invoices(ctx context.Context) (all []invoice, err error) {
 		if err != nil {
 			return nil, err
 		}
-		// An answer can run past its estimate, and so past the overage that the customer agreed to.
-		agreed := min(p.Overage, p.Limit.MaxOverage())
-		all = append(all, invoice{p.Key, p.End, p.Included, p.FromCredit, p.Overage, agreed / tokensForACent})
+		// p.Limit is the month's last plan, which may allow less overage than was run up before it.
+		all = append(all, invoice{p.Key, p.End, p.Included, p.FromCredit, p.Overage, p.Overage / tokensForACent})
 	}
 	return all, nil
 }

@@ -113,7 +113,7 @@ func (u *customer) tally(invoices []invoice, now int) tally {
 
 	for month, bill := range bills[:now] {
 		if t.used[month] > 0 {
-			bill.Customer, bill.End, bill.Cents = u.name, u.end(month), min(bill.Overage, u.plan.overage)/tokensForACent
+			bill.Customer, bill.End, bill.Cents = u.name, u.end(month), bill.Overage/tokensForACent
 			t.invoices = append(t.invoices, bill)
 		}
 	}
