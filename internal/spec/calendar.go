@@ -86,13 +86,30 @@ func (l *Limit) isEven() bool {
 
 // Span gives the bounds, in Unix nanoseconds, of the window around wall.
 func (m *Meter) Span(wall int64) (start, end int64) {
-	latest := m.latest.Load()
-	if latest != nil && latest[0] <= wall && wall < latest[1] {
-		return latest[0], latest[1]
+	if start, end = unpackSpan(m.latest.Load()); start <= wall && wall < end {
+		return start, end
 	}
 	start, end = m.spanIn(m.zone, wall)
-	m.latest.Store(&[2]int64{start, end})
+	m.latest.Store(packSpan(start, end))
 	return start, end
+}
+
+// lengthBits hold 34 years in seconds, and leave room for any start from 1970.
+const lengthBits = 30
+
+// packSpan puts a window in one word, so that it is shared with no lock and no allocation. One that
+// does not fit exactly gives 0, which is empty.
+func packSpan(start, end int64) uint64 {
+	packed := uint64(start/1e9)<<lengthBits | uint64((end-start)/1e9)
+	if s, e := unpackSpan(packed); s != start || e != end {
+		return 0
+	}
+	return packed
+}
+
+func unpackSpan(packed uint64) (start, end int64) {
+	start = int64(packed>>lengthBits) * 1e9
+	return start, start + int64(packed&(1<<lengthBits-1))*1e9
 }
 
 // Span is [Meter.Span] for a limit that has been stored, and so looks its zone up.

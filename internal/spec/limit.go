@@ -105,8 +105,8 @@ type Meter struct {
 	Limit
 	zone     *time.Location
 	IsBilled bool // it is the Billed of its Policy
-	// latest is the start and end of the latest window that Span gave. Reckoning one takes longer than the rest of a rule.
-	latest atomic.Pointer[[2]int64]
+	// latest is the latest window that Span gave, packed. Reckoning one takes longer than the rest of a rule.
+	latest atomic.Uint64
 }
 
 // NewMeter checks a limit, and loads its zone.
