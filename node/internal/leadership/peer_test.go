@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ringfence/ringfence/internal/store"
 	"github.com/ringfence/ringfence/node/internal/leadership"
 )
 
@@ -156,5 +157,34 @@ func TestANewcomerCountsAsLostWhatMembersThatItNeverMetHad(t *testing.T) {
 		if lost := last.machine.Stats().Lost + newcomer.machine.Stats().Lost; lost != int64(partitions-before.Held-before.BackedUp) {
 			t.Errorf("seed %d: it had %+v, and the two count %d lost", seed, before, lost)
 		}
+	}
+}
+
+func TestACallFindsThePrimaryThatANewcomerHasYetToMeet(t *testing.T) {
+	tried := 0
+	for seed := range 20 {
+		w := newWorld(seed, scenario{}, noFlaw)
+		w.start()
+		w.grow(1)
+		w.runUntil("the cluster settled", w.settled)
+		via, primary, newcomer := w.members[0], w.members[1], w.start()
+		w.cut[way{newcomer, primary}], w.cut[way{primary, newcomer}] = true, true
+		w.learn(newcomer, via)
+		w.runFor(100 * time.Millisecond)
+		for _, k := range w.keys {
+			if via.machine.Directory().Preferred(k.partition) != newcomer.Name || !primary.machine.Directory().Leads(k.partition) {
+				continue
+			}
+			tried++
+			c, served := &call{via: via, Call: store.Call{Op: store.OpMerge, Policy: k.policy, Partition: k.partition, More: &store.More{}}}, false
+			w.route(c, func(_ *try, err error) { served = err == nil })
+			if w.runFor(200 * time.Millisecond); !served {
+				t.Errorf("seed %d: partition %d has found no primary", seed, k.partition)
+			}
+			break
+		}
+	}
+	if tried == 0 {
+		t.Error("no newcomer was preferred for a partition of the primary")
 	}
 }

@@ -100,6 +100,10 @@ func (s *Search) follow(hint string) (member string, ok bool) {
 	if s.standIn != "" {
 		return s.Start(), true
 	}
+	// A newcomer knows of no primary until it has met everybody, and our own poll may have found one.
+	if hint == "" && !s.Directory.Leads(s.Call.Partition) {
+		hint = s.Directory.Primary(s.Call.Partition)
+	}
 	if hint == "" || s.hops == len(s.tried) || slices.Contains(s.tried[:s.hops], hint) {
 		return "", false
 	}
