@@ -266,13 +266,16 @@ func (k *key) act(t *rapid.T, l spec.Limit, admitted *[]state.Admission) {
 }
 
 // shareErased evens out the one thing that the order of merges decides. If a cell has changed since a reset,
-// its earlier usage is erased only where the reset met the earlier version first.
+// its earlier usage is erased only where the reset met the earlier version first. Likewise in a calendar window
+// that had ended by the latest reset: an earlier one erased it only if that had not yet been overruled.
 func shareErased(a, b *key) {
 	for i := range a.state.Counters {
 		ours := &a.state.Counters[i]
 		theirs := b.state.Find(ours.Limit, ours.Grants)
 		for j := range min(len(ours.Cells), len(theirs.Cells)) {
-			if x, y := &ours.Cells[j], &theirs.Cells[j]; x.IsErased() || y.IsErased() {
+			x, y := &ours.Cells[j], &theirs.Cells[j]
+			ended := ours.Limit.Kind == spec.Calendar && int64(x.At) <= int64(a.state.ErasedThrough(ours))
+			if !ended && (x.IsErased() || y.IsErased()) {
 				continue
 			} else if x.Erased.Seq > y.Erased.Seq {
 				y.Erased = x.Erased
