@@ -68,12 +68,24 @@ func readyBill(s *state.State, p *spec.Policy, c *state.Counter, m *spec.Meter, 
 		return isPeriod // a window that has ended keeps its terms
 	}
 	if b.Role = role; !stands {
-		if b.Limit = &m.Limit; p.Durable && !p.DryRun {
+		if b.Limit, b.Then = &m.Limit, reversionOf(s, p, m, now); p.Durable && !p.DryRun {
 			b.NotifyAt = p.NotifyAt
 		}
 	}
 	revise(b, now)
 	return isPeriod
+}
+
+// reversionOf says what follows the billed limit, if that is in force only for a time.
+func reversionOf(s *state.State, p *spec.Policy, m *spec.Meter, now state.Now) (then state.Reversion) {
+	if s.Registers == nil || timedFor(s.Registers, now) == 0 {
+		return then
+	}
+	then.At = s.Registers.Timed.Ends
+	if under := LimitsOf(s, p, now).under.Billed; under != nil && under.SharesCounter(&m.Limit) {
+		then.N, then.Rollover = under.N, under.Rollover
+	}
+	return then
 }
 
 // termsChange reports whether a counter has periods and gets another limit, or has windows that are kept otherwise than the next will be.
@@ -144,7 +156,7 @@ func beginRollover(s *state.State, p *spec.Policy, fresh bool, now state.Now) {
 		fixBills(s, now)
 		isNew := s.Account().Bill(&m.Limit, end) == nil
 		b := s.OpenAccount().OpenBill(&m.Limit, end)
-		b.Limit, b.Role, b.Fresh = &m.Limit, role, b.Fresh || isNew && fresh
+		b.Limit, b.Then, b.Role, b.Fresh = &m.Limit, reversionOf(s, p, m, now), role, b.Fresh || isNew && fresh
 		revise(b, now)
 	}
 }
@@ -214,10 +226,14 @@ func waitBilled(s *state.State, m *spec.Meter, cost int64, now state.Now) (time.
 		if lacks <= rolled {
 			return time.Duration(start - now.Wall), true
 		}
-		if last == nil || last.Role != state.InForce || last.Limit.N == 0 || lacks > min(m.Rollover, last.Limit.Rollover) {
+		if last == nil || last.Role != state.InForce {
 			return 0, false
 		}
-		ahead := spec.Plus(spec.Times((lacks-rolled-1)/last.Limit.N+1, mean), mean/2)
+		l := termsAt(last, spec.Plus(start, int64(mean)))
+		if l.N == 0 || lacks > min(m.Rollover, l.Rollover) {
+			return 0, false
+		}
+		ahead := spec.Plus(spec.Times((lacks-rolled-1)/l.N+1, mean), mean/2)
 		if spec.Plus(time.Duration(start-now.Wall), ahead) > spec.MaxPeriod {
 			return 0, false
 		}

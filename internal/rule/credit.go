@@ -131,7 +131,7 @@ func pruneAccount(s *state.State, a *state.Account, now state.Now) (matters bool
 	if a.Close(now.Wall) {
 		// However long the key is idle, its last bill says what rolls over.
 		last := a.Bills[len(a.Bills)-1].End
-		a.Bills = slices.DeleteFunc(a.Bills, func(b state.Bill) bool { return b.IsClosed(now.Wall) && (b.End < last || b.Limit.Rollover == 0) })
+		a.Bills = slices.DeleteFunc(a.Bills, func(b state.Bill) bool { return b.IsClosed(now.Wall) && (b.End < last || !b.RollsOver()) })
 	}
 	a.Credits = slices.DeleteFunc(a.Credits, func(c state.Credit) bool {
 		ended := endOfCredit(&c, now)

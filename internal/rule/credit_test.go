@@ -217,6 +217,29 @@ func TestWhatACreditHasSpentOutlivesItsPeriods(t *testing.T) {
 	}
 }
 
+func TestRolloverGoesByThePlanOnceLimitsForATimeHaveEnded(t *testing.T) {
+	for _, c := range []struct {
+		boost        string
+		lasts, later time.Duration
+		want         int64
+	}{
+		{"1000/month", time.Hour, 35 * day, 19},
+		{"1000/month", time.Hour, 100 * day, 39},
+		{"1000/month", time.Hour, 2 * year, 239},
+		{"100/month rollover 1000", time.Hour, 100 * day, 39},
+		{"100/month rollover 1000", 70 * day, 100 * day, 219},
+	} {
+		k := customer(t, "0/month")
+		k.setLimits(forever, "10/month rollover 1000")
+		k.after(february).setLimits(c.lasts, c.boost)
+		k.pass(1)
+		k.after(c.later).matters()
+		if got := merged(k.stranger(2), k).usage().RolledOver; got != c.want {
+			t.Errorf("%+v: %d has rolled over", c, got)
+		}
+	}
+}
+
 func TestRolloverOutlastsAnyIdleTime(t *testing.T) {
 	for limit, windows := range map[string]int64{"10/month": 48, "10/3 months": 16, "10/year": 4, "10/day Europe/Paris": 4*365 + 1} {
 		k := customer(t, limit+" rollover 1000000")

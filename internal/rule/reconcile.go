@@ -98,7 +98,7 @@ func Rebill(s *state.State, now state.Now) {
 }
 
 func rollsOver(a *state.Account) bool {
-	return slices.ContainsFunc(a.Bills, func(b state.Bill) bool { return b.Limit.Rollover > 0 })
+	return slices.ContainsFunc(a.Bills, func(b state.Bill) bool { return b.RollsOver() })
 }
 
 // openBills gives a draft to each period that has no bill, and reports whether there was one.
@@ -172,11 +172,33 @@ func billBefore(a *state.Account, l *spec.Limit, end int64) *state.Bill {
 
 // carriedTo is what a bill, which may be nil, and the idle windows after it leave to the one that has an end.
 func carriedTo(last *state.Bill, end int64) int64 {
-	if last == nil || last.Limit.Rollover == 0 || last.Role != state.InForce {
+	if last == nil || !last.RollsOver() || last.Role != state.InForce {
 		return 0
 	}
-	idle := spec.Times(max(windowsBetween(last.Limit, last.End, end)-1, 0), time.Duration(last.Limit.N))
-	return min(spec.Plus(max(quotaLeft(last, last.Limit), 0), int64(idle)), last.Limit.Rollover)
+	first, later := termsAt(last, last.End), termsAt(last, spec.Unlimited)
+	carried := min(max(quotaLeft(last, &first), 0), first.Rollover)
+	accrue := func(l *spec.Limit, windows int64) {
+		if windows > 0 {
+			carried = min(spec.Plus(carried, int64(spec.Times(windows, time.Duration(l.N)))), l.Rollover)
+		}
+	}
+	idle, before := windowsBetween(last.Limit, last.End, end)-1, int64(0)
+	if last.Then.At > last.End {
+		reverted, _ := last.Limit.Span(min(last.Then.At, end))
+		before = min(windowsBetween(last.Limit, last.End, reverted), idle)
+	}
+	accrue(&first, before)
+	accrue(&later, idle-before)
+	return carried
+}
+
+// termsAt gives a bill's limit as it stands when a window ends, by which time another may have returned.
+func termsAt(b *state.Bill, end int64) spec.Limit {
+	l := *b.Limit
+	if b.Then.At != 0 && b.Then.At < end {
+		l.N, l.Rollover = b.Then.N, b.Then.Rollover
+	}
+	return l
 }
 
 // windowsBetween counts the windows from one end to another. No end is half a window from where the mean length puts it.

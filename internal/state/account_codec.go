@@ -73,7 +73,10 @@ func (b *Bill) append(buf []byte) []byte {
 			buf = appendText(buf, d.Credit)
 		}
 	}
-	return buf
+	if b.Then.At == 0 {
+		return buf
+	}
+	return appendNumber(appendNumber(appendNumber(buf, b.Then.At), b.Then.N), b.Then.Rollover)
 }
 
 func (d *Decoder) readBill(r *reader, s *State) {
@@ -90,6 +93,9 @@ func (d *Decoder) readBill(r *reader, s *State) {
 			draw.Credit = string(r.text(spec.MaxNameBytes))
 		}
 		b.Draw(draw)
+	}
+	if r.left() > 0 {
+		b.Then = Reversion{r.number(), r.number(), r.number()}
 	}
 	switch {
 	case r.err != nil:

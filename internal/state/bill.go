@@ -57,10 +57,20 @@ type Bill struct {
 
 	Carried int64 // what the windows before it have left to roll over
 	Fresh   bool  // it begins a plan, and takes nothing over
+	Then    Reversion
 
 	NotifyAt []int // which is shared, and never changed
 	Notified int   // the greatest of them that has been told
 }
+
+// Reversion is the quota and the rollover that return when a limit that was set for a time ends.
+type Reversion struct {
+	At          int64 // a wall time, or 0 if the limit lasts
+	N, Rollover int64
+}
+
+// RollsOver reports whether the bill can leave anything to later windows.
+func (b *Bill) RollsOver() bool { return b.Limit.Rollover > 0 || b.Then.Rollover > 0 }
 
 // Role says what a bill's limit is to its key. The numbers are stored.
 type Role uint8
@@ -214,6 +224,7 @@ func compareBills(a, b *Bill) int {
 		cmp.Compare(a.Limit.N, b.Limit.N), cmp.Compare(a.Limit.Rollover, b.Limit.Rollover), cmp.Compare(a.Limit.Overage, b.Limit.Overage),
 		cmp.Compare(a.Limit.From, b.Limit.From), slices.Compare(a.NotifyAt, b.NotifyAt), cmp.Compare(a.Role, b.Role),
 		cmp.Compare(flag(a.Fresh, 1), flag(b.Fresh, 1)), cmp.Compare(a.Carried, b.Carried), slices.CompareFunc(a.Draws, b.Draws, compareDraws),
+		cmp.Compare(a.Then.At, b.Then.At), cmp.Compare(a.Then.N, b.Then.N), cmp.Compare(a.Then.Rollover, b.Then.Rollover),
 	)
 }
 

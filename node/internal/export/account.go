@@ -24,15 +24,22 @@ type credit struct {
 
 // bill is a state.Bill.
 type bill struct {
-	Limit    Limit  `json:"limit"`
-	Ends     Time   `json:"ends"`
-	Version  ID     `json:"version"`
-	Role     string `json:"role,omitempty"`
-	Draws    []draw `json:"draws,omitempty"`
-	Carried  int64  `json:"carried,omitzero"`
-	Fresh    bool   `json:"fresh,omitzero"`
-	NotifyAt []int  `json:"notify_at,omitempty"`
-	Notified int    `json:"notified,omitzero"`
+	Limit    Limit     `json:"limit"`
+	Ends     Time      `json:"ends"`
+	Version  ID        `json:"version"`
+	Role     string    `json:"role,omitempty"`
+	Draws    []draw    `json:"draws,omitempty"`
+	Carried  int64     `json:"carried,omitzero"`
+	Fresh    bool      `json:"fresh,omitzero"`
+	NotifyAt []int     `json:"notify_at,omitempty"`
+	Notified int       `json:"notified,omitzero"`
+	Then     reversion `json:"then,omitzero"`
+}
+
+type reversion struct {
+	At       Time  `json:"at"`
+	N        int64 `json:"quota"`
+	Rollover int64 `json:"rollover"`
 }
 
 type draw struct {
@@ -68,7 +75,8 @@ func (v *view) showAccount(a *state.Account) {
 		v.Credits = append(v.Credits, credit{c.ID, c.Amount, Time(c.Expires), Time(c.Added), Time(c.Voided), Time(c.Drawn), c.Closed, Time(c.Through), ID(c.Version)})
 	}
 	for _, b := range a.Bills {
-		shown := bill{Limit{Limit: *b.Limit}, Time(b.End), ID(b.Version), roles()[b.Role], nil, b.Carried, b.Fresh, b.NotifyAt, b.Notified}
+		then := reversion{Time(b.Then.At), b.Then.N, b.Then.Rollover}
+		shown := bill{Limit{Limit: *b.Limit}, Time(b.End), ID(b.Version), roles()[b.Role], nil, b.Carried, b.Fresh, b.NotifyAt, b.Notified, then}
 		for _, d := range b.Draws {
 			shown.Draws = append(shown.Draws, draw{sources()[d.Source], d.Credit, d.Units})
 		}
@@ -120,12 +128,13 @@ func (v *view) readAccount(s *state.State, f *File) error {
 
 func (v *bill) addTo(a *state.Account) error {
 	role := slices.Index(roles(), v.Role)
-	if role < 0 || v.Limit.Kind != spec.Calendar || v.Ends == 0 || min(int64(v.Version), v.Carried) < 0 || len(v.Draws) > state.MaxDraws {
+	if role < 0 || v.Limit.Kind != spec.Calendar || v.Ends == 0 || min(int64(v.Version), v.Carried, v.Then.N, v.Then.Rollover) < 0 || len(v.Draws) > state.MaxDraws {
 		return fmt.Errorf("it needs a calendar limit, ends, no negative figure, up to %d draws, and no role but %q", state.MaxDraws, roles()[1:])
 	}
 	b := state.Bill{
 		Limit: &v.Limit.Limit, End: int64(v.Ends), Version: int64(v.Version), Role: state.Role(role),
 		Carried: v.Carried, Fresh: v.Fresh, NotifyAt: v.NotifyAt, Notified: v.Notified,
+		Then: state.Reversion{At: int64(v.Then.At), N: v.Then.N, Rollover: v.Then.Rollover},
 	}
 	for _, d := range v.Draws {
 		source := slices.Index(sources(), d.From)
