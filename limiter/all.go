@@ -14,7 +14,7 @@ import (
 const maxChecks = 16
 
 // AllowAll admits a request only if up to 16 checks all do, wherever their keys are held.
-// On a node that takes two round trips, however many checks there are.
+// On a node that takes two round trips, however many checks there are, or three if only some have a penalty.
 // It looks before it charges, so a check that is already exhausted or locked takes nothing
 // from the others. If one runs out in the moment between, the others are given back.
 // If a Durable one cannot be, the error is [ErrUnavailable], and a repeat with Once finds its charge.
@@ -45,7 +45,7 @@ func AllowAll(ctx context.Context, checks ...Check) (d Decision, err error) {
 	for taken := 0; taken < len(steps); {
 		next := steps[taken : taken+1]
 		if together && !next[0].doubtful {
-			next = steps[taken:]
+			next = leadingAlike(steps[taken:])
 		}
 		err, taken = each(ctx, next, together, (*step).take), taken+len(next)
 		denier := len(steps)
@@ -65,6 +65,16 @@ func AllowAll(ctx context.Context, checks ...Check) (d Decision, err error) {
 		return d, nil
 	}
 	return summarize(decisions), nil
+}
+
+// leadingAlike gives the first steps that all have a penalty, or all have none. To charge both kinds at once would
+// fill a penalized key with charges that are about to be given back, and others would offend by them.
+func leadingAlike(steps []step) []step {
+	n := 1
+	for n < len(steps) && steps[n].penalizes() == steps[0].penalizes() {
+		n++
+	}
+	return steps[:n]
 }
 
 // sharesRoundTrips reports whether the steps gain by being made at once, and cannot race each other.
