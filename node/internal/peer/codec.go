@@ -5,6 +5,7 @@ import (
 
 	"google.golang.org/grpc/mem"
 
+	"github.com/ringfence/ringfence/node/internal/wire"
 	"github.com/ringfence/ringfence/node/internal/wire/pb"
 )
 
@@ -53,7 +54,7 @@ func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
 	if err := f.UnmarshalVT(b.ReadOnlyData()); err != nil {
 		return err
 	}
-	if n := len(f.Cancels) + len(f.Acks) + len(f.Recalls); n > maxFrameItems {
+	if n := wire.CountItems(f.Calls) + wire.CountItems(f.Replies) + len(f.Cancels) + len(f.Acks) + len(f.Recalls); n > maxFrameItems {
 		return fmt.Errorf("a frame of %d items is over the limit of %d", n, maxFrameItems)
 	}
 	return nil

@@ -34,6 +34,16 @@ func (m *Item) Next(items []byte) (rest []byte, err error) {
 	return rest[fields+message:], nil
 }
 
+// CountItems counts up to the first that is cut short.
+func CountItems(items []byte) (n int) {
+	var m Item
+	for len(items) > 0 {
+		items, _ = m.Next(items)
+		n++
+	}
+	return n
+}
+
 // beginItem gives where the item's fields start, for endItem.
 func beginItem(items []byte, id uint64, code, flags byte) ([]byte, int) {
 	return appendWord(appendWord(items, id), uint64(code)|uint64(flags)<<8), len(items) + itemHeadBytes
