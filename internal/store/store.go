@@ -63,7 +63,9 @@ type Store struct {
 
 	listingOwed sync.Mutex // taken outside the shards' locks
 
-	spareCommits, spareOutcomes sync.Pool // spare a Durable decision most of its allocations
+	// These spare a Durable decision most of its allocations. The runtime holds on to a pool, and
+	// would to the whole store if that were a field of it.
+	spareCommits, spareOutcomes *sync.Pool
 
 	wallOffset atomic.Int64 // from the monotonic clock to the wall clock
 	vouched    atomic.Int64 // the instant up to which it may decide as a primary
@@ -146,7 +148,8 @@ func New(cfg Config) *Store {
 	cfg.Partitions = cmp.Or(cfg.Partitions, partition.Count)
 	s := &Store{cfg: cfg, start: time.Now(), seed: maphash.MakeSeed(), parts: make([]*part, cfg.Partitions)}
 	s.outbox = &Reader{store: s, track: toPrimary, wake: cfg.OnOwed}
-	s.spareCommits.New, s.spareOutcomes.New = func() any { return new(commit) }, func() any { return newOutcome() }
+	s.spareCommits = &sync.Pool{New: func() any { return new(commit) }}
+	s.spareOutcomes = &sync.Pool{New: func() any { return newOutcome() }}
 	s.wallOffset.Store(s.start.UnixNano())
 	s.Vouch(spec.Forever)
 	wanted := min(max(cfg.MaxKeys/keysPerShard, 1), maxShards)
