@@ -139,7 +139,8 @@ func (sh *shard) repair(pt *part, now state.Now) {
 		}
 		e, keyID := sh.keyOf(pt, id)
 		s := sh.load(e, sh.changing)
-		now.Stamp = pt.stamp(s.Clock, now)
+		// A repair only completes what the key has seen, so a reset that has yet to arrive must erase it too.
+		now.Stamp = state.StampAfter(s.Clock, 0)
 		ch.outlastSlots(s)
 		if rule.Repair(s, nil, ch.Charge, now); e != nil {
 			s.Clock = max(s.Clock, now.Stamp)
