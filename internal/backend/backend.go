@@ -27,6 +27,8 @@ type Binding struct {
 	Node  Decider
 	// Forgetful means that the node has no disk, and that its host has not said that it needs none.
 	Forgetful bool
+	// Tracer, if there is one, is told of each decision.
+	Tracer Tracer
 }
 
 // TicketKeys gives the keys that a backend accepts on tickets. The first signs. It is a
