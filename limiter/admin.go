@@ -26,6 +26,10 @@ type Status struct {
 	Periods      []Period      // that have ended and are still kept, oldest first
 	Current      *Period       // the billed window that is open, or nil while nothing is used in it
 
+	Tenants     []Tenant // the 20 that have had most of late, most first
+	TenantCount int      // all that have asked of late
+	Contended   bool     // its tenants want more than it has, and are held to their shares
+
 	Degraded bool // the key has started from zero in the last 5 minutes, and its state may yet come back
 }
 
@@ -49,7 +53,7 @@ func (l *Limiter) status(key string, from *store.Status) Status {
 		LockedFor: from.LockedFor, LockedByHand: from.LockedByHand, PausedFor: from.PausedFor,
 		Offences: from.Offences, Waiting: from.Waiting,
 	}
-	if from.Own != nil {
+	if st.setShares(&from.Shares); from.Own != nil {
 		st.OwnLimits, st.OwnLimitsFor = true, from.Own.For
 	}
 	limits := from.Own.Or(l.policy.Limits)

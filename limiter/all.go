@@ -176,6 +176,7 @@ func (s *step) probe(ctx context.Context) (err error) {
 	l, c, d := s.limiter, &s.call, s.decision
 	*c = store.Call{Op: store.OpAllow, Ask: rule.Ask{NoOffence: true}, Probe: max(s.cost, 1)}
 	c.Address(l.policy, s.key)
+	s.nameTenant(c)
 	if err = l.call(ctx, c); err != nil {
 		return err
 	}

@@ -17,6 +17,9 @@ type Check struct {
 	cost        int64
 	id          string
 	once, brief bool
+	tenant      string
+	weight      int
+	shared      bool
 }
 
 // Check describes a call of AllowN, without making it.
@@ -43,6 +46,17 @@ func (c Check) Briefly(id string) Check {
 	return c
 }
 
+// For makes the check on behalf of a tenant, of any number. While a key is contended, its tenants
+// share it by weight, counted in settled cost, in Allow and in Wait. What one leaves unused goes to
+// the others. Classes divide first, then tenants in each.
+//
+// A tenant is any 1 to 256 bytes, and has the weight that it last gave. Calls with no tenant share
+// such a key as one more, of weight 1. Shares start afresh when the key moves to another member.
+func (c Check) For(tenant string, weight int) Check {
+	c.tenant, c.weight, c.shared = tenant, weight, true
+	return c
+}
+
 // Allow is [AllowAll] of this check alone.
 func (c Check) Allow(ctx context.Context) (Decision, error) { return AllowAll(ctx, c) }
 
@@ -56,6 +70,8 @@ func (c *Check) checkNames() error {
 		return spec.Invalid("id", "it is empty")
 	case len(c.id) > spec.MaxKeyBytes:
 		return spec.Invalid("id", "%d bytes is over the limit of %d", len(c.id), spec.MaxKeyBytes)
+	case c.shared:
+		return cmp.Or(spec.CheckKey(c.key), spec.CheckTenant(c.tenant, c.weight))
 	}
 	return spec.CheckKey(c.key)
 }
@@ -64,6 +80,17 @@ func (c *Check) checkNames() error {
 func (c *Check) aim(call *store.Call, op store.Op) {
 	c.limiter.aim(call, op, c.key, c.cost)
 	c.identify(call)
+	c.nameTenant(call)
+}
+
+func (c *Check) nameTenant(call *store.Call) {
+	if !c.shared {
+		return
+	}
+	if call.More == nil {
+		call.More = &store.More{}
+	}
+	call.More.Tenant, call.More.Weight = c.tenant, c.weight
 }
 
 // identify gives a call that has been addressed the check's id, if it has one.
@@ -77,13 +104,13 @@ func (c *Check) identify(call *store.Call) {
 	call.More.ID, call.More.Brief, call.Ask.Name = call.NewID(c.id), c.brief, rand.Uint64()
 }
 
-// spareArguments spares a call with an id an allocation.
+// spareArguments spares a call with an id or a tenant an allocation.
 var spareArguments = sync.Pool{New: func() any { return new(store.More) }}
 
 // decide makes a check that stands alone. As a step, its Decision would be allocated.
 func (c *Check) decide(ctx context.Context, d *Decision) error {
 	var call store.Call
-	if c.once {
+	if c.once || c.shared {
 		call.More = spareArguments.Get().(*store.More)
 		*call.More = store.More{}
 		defer spareArguments.Put(call.More)

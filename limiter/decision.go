@@ -89,6 +89,7 @@ func (l *Limiter) describe(d *Decision, c *store.Call) {
 	}
 	if d.Allowed {
 		d.charge.limiter, d.charge.key, d.charge.fellBack, d.charge.admission = l, c.Key, c.FellBack, v.Admission
+		d.charge.tenant = c.Tenant()
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 type charge struct {
 	limiter   *Limiter // nil unless it was admitted
 	key       string
+	tenant    string
 	admission state.Admission // has no Writer if nothing counted it
 	fellBack  bool
 }
@@ -91,7 +92,7 @@ func (c *charge) correct(ctx context.Context, op store.Op, cost int64) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	call := store.Call{Op: op, AtFallback: c.fellBack, More: &store.More{Admission: c.admission, Amount: cost, Issued: time.Now().UnixNano()}}
+	call := store.Call{Op: op, AtFallback: c.fellBack, More: &store.More{Admission: c.admission, Tenant: c.tenant, Amount: cost, Issued: time.Now().UnixNano()}}
 	call.Address(c.limiter.policy, c.key)
 	call.Identify(rand.Uint64())
 	return c.limiter.call(ctx, &call)

@@ -32,10 +32,11 @@ type ticketCharge struct {
 	Durable     bool
 	FellBack    bool
 	Admission   []byte // as package state encodes it
+	Tenant      []byte `asn1:"optional"`
 }
 
 // Ticket gives an admission as URL-safe text, which [Resume] turns back into one on any
-// member. It is signed, but not encrypted: its reader can see the policy and the key.
+// member. It is signed, but not encrypted: its reader can see the policy, the key and the tenant.
 //
 // It is "" for a denial, for an AllowAll of nothing, and for one whose checks are on
 // backends that would refuse each other's tickets.
@@ -61,6 +62,9 @@ func (d Decision) Ticket() string {
 func (c *charge) written() ticketCharge {
 	p := c.limiter.policy
 	t := ticketCharge{Policy: []byte(p.Name), Key: []byte(c.key), Durable: p.Durable, FellBack: c.fellBack, Admission: c.admission.Append(nil)}
+	if c.tenant != "" {
+		t.Tenant = []byte(c.tenant)
+	}
 	for _, l := range p.Limits {
 		t.Limits = append(t.Limits, []byte(l.String()))
 	}
@@ -126,7 +130,7 @@ func (t *ticketCharge) resume(b Backend) (d Decision, err error) {
 		return d, err
 	}
 	d = Decision{Allowed: true, Degraded: t.FellBack, Policy: p.Name, limits: &l.policy.Limits}
-	d.charge = charge{limiter: l, key: string(t.Key), fellBack: t.FellBack}
+	d.charge = charge{limiter: l, key: string(t.Key), tenant: string(t.Tenant), fellBack: t.FellBack}
 	if err := d.charge.admission.Read(t.Admission); err != nil {
 		return d, err
 	}

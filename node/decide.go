@@ -72,7 +72,8 @@ func countDecision(counter *atomic.Int64, c *store.Call) {
 func (d *decider) allowAnywhere(ctx context.Context, c *store.Call) error {
 	q := shortcut.Question{Call: c, ID: d.store.KeyID(c), Policy: d.policy, At: d.now()}
 	// A call with its caller's id may have been admitted already, which only the primary knows.
-	plain := c.More == nil || c.More.Own
+	// Only the primary knows a tenant's share, too.
+	plain := c.More == nil || c.More.Own && c.More.Tenant == ""
 	if plain && d.policy.Lease && d.leases.Spend(&q) {
 		countDecision(&d.counters.leased, c)
 		return nil

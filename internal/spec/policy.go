@@ -137,6 +137,19 @@ func (p *Policy) CheckClass(class string) error {
 	return nil
 }
 
+// CheckTenant refuses a tenant that cannot share a key.
+func CheckTenant(name string, weight int) error {
+	switch {
+	case name == "":
+		return Invalid("tenant", "it is empty")
+	case len(name) > MaxNameBytes:
+		return Invalid("tenant", "%d bytes is over the limit of %d", len(name), MaxNameBytes)
+	case weight < 1 || weight > maxWeight:
+		return Invalid("weight", "%d must be from 1 to %d", weight, maxWeight)
+	}
+	return nil
+}
+
 // CheckName refuses a policy's name that could not be shown in a log or a metric.
 func CheckName(name string) error {
 	switch {

@@ -105,6 +105,9 @@ type More struct {
 	Issued int64    // the wall time at which the caller made the call
 	Dating Dating
 
+	Tenant string // on whose behalf an admission is asked for, or was made
+	Weight int    // of the Tenant, when it asks
+
 	Admission state.Admission // that is corrected
 	AllTries  bool            // OpGiveBack: its caller wants none of the tries of its call, answered or not
 	Limits    *spec.Policy    // OpSetLimits' limits; the one limit of OpTop, OpSetUsed and OpGrant
@@ -149,6 +152,14 @@ func (c *Call) Address(p *spec.Policy, key string) {
 // HasID reports whether the call carries an id.
 func (c *Call) HasID() bool { return c.More != nil && c.More.ID != state.ID{} }
 
+// Tenant names the tenant on whose behalf the call is made, or is "".
+func (c *Call) Tenant() string {
+	if c.More == nil {
+		return ""
+	}
+	return c.More.Tenant
+}
+
 // NewID hashes a caller's id for the call's key and kind. Members must agree on it, so it never changes.
 func (c *Call) NewID(id string) state.ID {
 	kind := c.Op
@@ -189,6 +200,8 @@ func (c *Call) Check() error {
 		return spec.Invalid("call", "it lacks its arguments")
 	case oneLimit && (m.Limits == nil || len(m.Limits.Limits) != 1) || c.Op == OpSetLimits && m.Limits == nil:
 		return spec.Invalid("call", "it lacks its limits")
+	case c.Tenant() != "" && c.Op.Admits():
+		return cmp.Or(spec.CheckTenant(m.Tenant, m.Weight), spec.CheckKey(c.Key))
 	case c.Op.OnPartition() && c.Key == "":
 		return nil
 	case c.Op.OnCredit():
@@ -222,5 +235,5 @@ func (c *Call) GiveBack() (Call, bool) {
 	if !c.holdsSomething() {
 		return Call{}, false
 	}
-	return Call{Op: OpGiveBack, Policy: c.Policy, Key: c.Key, Hash: c.Hash, Partition: c.Partition, More: &More{Admission: c.Verdict.Admission}, AtFallback: c.FellBack}, true
+	return Call{Op: OpGiveBack, Policy: c.Policy, Key: c.Key, Hash: c.Hash, Partition: c.Partition, More: &More{Admission: c.Verdict.Admission, Tenant: c.Tenant()}, AtFallback: c.FellBack}, true
 }

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/share"
 	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/internal/state"
 )
@@ -58,6 +59,7 @@ type Status struct {
 	LockedFor, PausedFor time.Duration
 	LockedByHand         bool
 	Offences, Waiting    int
+	Shares               share.Status
 
 	rule.Statement
 }
@@ -80,6 +82,9 @@ func (st *Status) Bytes() int {
 	}
 	for i := range st.Periods {
 		n += recordBytes + len(st.Periods[i].Limit.Zone)
+	}
+	for _, t := range st.Shares.Tenants {
+		n += recordBytes + len(t.Name)
 	}
 	if st.Current != nil {
 		n += recordBytes + len(st.Current.Limit.Zone)

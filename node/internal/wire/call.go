@@ -39,7 +39,7 @@ type CallWriter struct {
 // Append adds a call to some.
 func (w *CallWriter) Append(calls []byte, id uint64, p *Policy, c *store.Call) []byte {
 	var arguments []byte
-	if unsent := w.use(p); unsent != nil || c.Op != store.OpAllow || c.Ask.Lease != 0 {
+	if unsent := w.use(p); unsent != nil || c.Op != store.OpAllow || c.Ask.Lease != 0 || c.Tenant() != "" {
 		arguments = marshal(writeArguments(c, unsent))
 	}
 	flags := flag(c.Repeated, isRepeated) | flag(c.Ask.NoOffence, isNoOffence)
@@ -81,7 +81,7 @@ func writeArguments(c *store.Call, policy []byte) *pb.Arguments {
 	}
 	m.Issued, m.AsIssued, m.Amount, m.AllTries = more.Issued, more.Dating == store.AsIssued, more.Amount, more.AllTries
 	m.After, m.Records, m.Whole, m.Credit, m.Until = []byte(more.After), more.Records, more.Whole, []byte(more.Credit), more.Until
-	if c.Op.Corrects() {
+	if m.Tenant, m.Weight = []byte(more.Tenant), uint32(more.Weight); c.Op.Corrects() {
 		m.Admission = more.Admission.Append(nil)
 	}
 	if more.Limits != nil {
@@ -94,7 +94,7 @@ func writeArguments(c *store.Call, policy []byte) *pb.Arguments {
 func CallBytes(p *Policy, c *store.Call) int {
 	n := len(p.Encoded) + len(c.Key) + len(c.Class)
 	if c.More != nil {
-		n += len(c.More.Records) + len(c.More.After) + len(c.More.Credit)
+		n += len(c.More.Records) + len(c.More.After) + len(c.More.Credit) + len(c.More.Tenant)
 		if c.More.Limits != nil {
 			n += (&store.OwnLimits{Limits: c.More.Limits.Limits}).Bytes()
 		}
@@ -169,7 +169,7 @@ func (r *CallReader) readArguments(message []byte, n int, c *store.Call) (err er
 	}
 	more.Issued, more.Amount, more.AllTries = max(m.Issued, 0), m.Amount, m.AllTries
 	more.After, more.Records, more.Whole, more.Credit, more.Until = view(m.After), m.Records, m.Whole, view(m.Credit), m.Until
-	if m.AsIssued {
+	if more.Tenant, more.Weight = string(m.Tenant), int(m.Weight); m.AsIssued {
 		more.Dating = store.AsIssued
 	}
 	if m.Limits != nil {

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -108,6 +109,7 @@ func writeStatus(m *pb.KeyStatus, st *store.Status) {
 		m.Used, m.Remaining, m.Window, m.ResetAfter = u.Used, u.Remaining, int64(u.Window), int64(u.ResetAfter)
 		m.Granted, m.RolledOver, m.Previous, m.Displaced = u.Granted, u.RolledOver, u.Previous, u.Displaced
 	})
+	writeShares(m, &st.Shares)
 	writeStatement(m, &st.Statement)
 }
 
@@ -132,5 +134,5 @@ func readStatus(m *pb.KeyStatus, p *spec.Policy, st *store.Status) (err error) {
 	if err != nil {
 		return err
 	}
-	return readStatement(m, &st.Statement)
+	return cmp.Or(readShares(m, &st.Shares), readStatement(m, &st.Statement))
 }

@@ -36,6 +36,8 @@ const (
 	Frame_RESPONSE Frame_Kind = 2 // a LeadershipResponse
 	Frame_BATCH    Frame_Kind = 3 // deltas for a backup, laid out as wire/batch.go says
 	Frame_REPORT   Frame_Kind = 4 // the sender's node.Report, as a gob
+	Frame_QUESTION Frame_Kind = 5 // for one member, laid out as package peer says
+	Frame_ANSWER   Frame_Kind = 6 // likewise
 )
 
 // Enum value maps for Frame_Kind.
@@ -46,6 +48,8 @@ var (
 		2: "RESPONSE",
 		3: "BATCH",
 		4: "REPORT",
+		5: "QUESTION",
+		6: "ANSWER",
 	}
 	Frame_Kind_value = map[string]int32{
 		"NONE":     0,
@@ -53,6 +57,8 @@ var (
 		"RESPONSE": 2,
 		"BATCH":    3,
 		"REPORT":   4,
+		"QUESTION": 5,
+		"ANSWER":   6,
 	}
 )
 
@@ -575,6 +581,8 @@ type Arguments struct {
 	Class         []byte                 `protobuf:"bytes,14,opt,name=class,proto3" json:"class,omitempty"`
 	Duration      int64                  `protobuf:"varint,15,opt,name=duration,proto3" json:"duration,omitempty"`
 	Partition     uint32                 `protobuf:"varint,16,opt,name=partition,proto3" json:"partition,omitempty"`
+	Tenant        []byte                 `protobuf:"bytes,17,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Weight        uint32                 `protobuf:"varint,18,opt,name=weight,proto3" json:"weight,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -717,6 +725,20 @@ func (x *Arguments) GetDuration() int64 {
 func (x *Arguments) GetPartition() uint32 {
 	if x != nil {
 		return x.Partition
+	}
+	return 0
+}
+
+func (x *Arguments) GetTenant() []byte {
+	if x != nil {
+		return x.Tenant
+	}
+	return nil
+}
+
+func (x *Arguments) GetWeight() uint32 {
+	if x != nil {
+		return x.Weight
 	}
 	return 0
 }
@@ -928,6 +950,9 @@ type KeyStatus struct {
 	Credits       []*Credit              `protobuf:"bytes,10,rep,name=credits,proto3" json:"credits,omitempty"`
 	Periods       []*Period              `protobuf:"bytes,11,rep,name=periods,proto3" json:"periods,omitempty"`
 	Current       *Period                `protobuf:"bytes,12,opt,name=current,proto3" json:"current,omitempty"`
+	Tenants       []*Tenant              `protobuf:"bytes,13,rep,name=tenants,proto3" json:"tenants,omitempty"`
+	TenantCount   uint32                 `protobuf:"varint,14,opt,name=tenant_count,json=tenantCount,proto3" json:"tenant_count,omitempty"`
+	Contended     bool                   `protobuf:"varint,15,opt,name=contended,proto3" json:"contended,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1046,6 +1071,103 @@ func (x *KeyStatus) GetCurrent() *Period {
 	return nil
 }
 
+func (x *KeyStatus) GetTenants() []*Tenant {
+	if x != nil {
+		return x.Tenants
+	}
+	return nil
+}
+
+func (x *KeyStatus) GetTenantCount() uint32 {
+	if x != nil {
+		return x.TenantCount
+	}
+	return 0
+}
+
+func (x *KeyStatus) GetContended() bool {
+	if x != nil {
+		return x.Contended
+	}
+	return false
+}
+
+type Tenant struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          []byte                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Weight        uint32                 `protobuf:"varint,2,opt,name=weight,proto3" json:"weight,omitempty"`
+	Share         float64                `protobuf:"fixed64,3,opt,name=share,proto3" json:"share,omitempty"`
+	Waiting       uint32                 `protobuf:"varint,4,opt,name=waiting,proto3" json:"waiting,omitempty"`
+	Slots         int64                  `protobuf:"varint,5,opt,name=slots,proto3" json:"slots,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Tenant) Reset() {
+	*x = Tenant{}
+	mi := &file_ringfence_peer_v2_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Tenant) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Tenant) ProtoMessage() {}
+
+func (x *Tenant) ProtoReflect() protoreflect.Message {
+	mi := &file_ringfence_peer_v2_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Tenant.ProtoReflect.Descriptor instead.
+func (*Tenant) Descriptor() ([]byte, []int) {
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Tenant) GetName() []byte {
+	if x != nil {
+		return x.Name
+	}
+	return nil
+}
+
+func (x *Tenant) GetWeight() uint32 {
+	if x != nil {
+		return x.Weight
+	}
+	return 0
+}
+
+func (x *Tenant) GetShare() float64 {
+	if x != nil {
+		return x.Share
+	}
+	return 0
+}
+
+func (x *Tenant) GetWaiting() uint32 {
+	if x != nil {
+		return x.Waiting
+	}
+	return 0
+}
+
+func (x *Tenant) GetSlots() int64 {
+	if x != nil {
+		return x.Slots
+	}
+	return 0
+}
+
 // Credit and Period mirror those of package rule. Their times are Unix times.
 type Credit struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1061,7 +1183,7 @@ type Credit struct {
 
 func (x *Credit) Reset() {
 	*x = Credit{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[9]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1073,7 +1195,7 @@ func (x *Credit) String() string {
 func (*Credit) ProtoMessage() {}
 
 func (x *Credit) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[9]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1086,7 +1208,7 @@ func (x *Credit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credit.ProtoReflect.Descriptor instead.
 func (*Credit) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{9}
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Credit) GetId() []byte {
@@ -1145,7 +1267,7 @@ type Period struct {
 
 func (x *Period) Reset() {
 	*x = Period{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[10]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1157,7 +1279,7 @@ func (x *Period) String() string {
 func (*Period) ProtoMessage() {}
 
 func (x *Period) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[10]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1170,7 +1292,7 @@ func (x *Period) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Period.ProtoReflect.Descriptor instead.
 func (*Period) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{10}
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Period) GetLimit() *Limit {
@@ -1231,7 +1353,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[11]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1243,7 +1365,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[11]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1256,7 +1378,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{11}
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Usage) GetUsed() int64 {
@@ -1337,7 +1459,7 @@ type Policy struct {
 
 func (x *Policy) Reset() {
 	*x = Policy{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[12]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1349,7 +1471,7 @@ func (x *Policy) String() string {
 func (*Policy) ProtoMessage() {}
 
 func (x *Policy) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[12]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1362,7 +1484,7 @@ func (x *Policy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Policy.ProtoReflect.Descriptor instead.
 func (*Policy) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{12}
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Policy) GetName() []byte {
@@ -1481,7 +1603,7 @@ type Limit struct {
 
 func (x *Limit) Reset() {
 	*x = Limit{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[13]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1493,7 +1615,7 @@ func (x *Limit) String() string {
 func (*Limit) ProtoMessage() {}
 
 func (x *Limit) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[13]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1506,7 +1628,7 @@ func (x *Limit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limit.ProtoReflect.Descriptor instead.
 func (*Limit) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{13}
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Limit) GetKind() uint32 {
@@ -1589,7 +1711,7 @@ type Class struct {
 
 func (x *Class) Reset() {
 	*x = Class{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[14]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1601,7 +1723,7 @@ func (x *Class) String() string {
 func (*Class) ProtoMessage() {}
 
 func (x *Class) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[14]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1614,7 +1736,7 @@ func (x *Class) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Class.ProtoReflect.Descriptor instead.
 func (*Class) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{14}
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Class) GetName() []byte {
@@ -1645,7 +1767,7 @@ type LeadershipRequest struct {
 
 func (x *LeadershipRequest) Reset() {
 	*x = LeadershipRequest{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[15]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1657,7 +1779,7 @@ func (x *LeadershipRequest) String() string {
 func (*LeadershipRequest) ProtoMessage() {}
 
 func (x *LeadershipRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[15]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1670,7 +1792,7 @@ func (x *LeadershipRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeadershipRequest.ProtoReflect.Descriptor instead.
 func (*LeadershipRequest) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{15}
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *LeadershipRequest) GetSeq() uint64 {
@@ -1732,7 +1854,7 @@ type LeadershipResponse struct {
 
 func (x *LeadershipResponse) Reset() {
 	*x = LeadershipResponse{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[16]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1744,7 +1866,7 @@ func (x *LeadershipResponse) String() string {
 func (*LeadershipResponse) ProtoMessage() {}
 
 func (x *LeadershipResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[16]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1757,7 +1879,7 @@ func (x *LeadershipResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeadershipResponse.ProtoReflect.Descriptor instead.
 func (*LeadershipResponse) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{16}
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *LeadershipResponse) GetSeq() uint64 {
@@ -1837,7 +1959,7 @@ type Directories struct {
 
 func (x *Directories) Reset() {
 	*x = Directories{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[17]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1849,7 +1971,7 @@ func (x *Directories) String() string {
 func (*Directories) ProtoMessage() {}
 
 func (x *Directories) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[17]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1862,7 +1984,7 @@ func (x *Directories) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Directories.ProtoReflect.Descriptor instead.
 func (*Directories) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{17}
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Directories) GetOwn() uint64 {
@@ -1920,7 +2042,7 @@ type HandOff struct {
 
 func (x *HandOff) Reset() {
 	*x = HandOff{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[18]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1932,7 +2054,7 @@ func (x *HandOff) String() string {
 func (*HandOff) ProtoMessage() {}
 
 func (x *HandOff) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[18]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1945,7 +2067,7 @@ func (x *HandOff) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandOff.ProtoReflect.Descriptor instead.
 func (*HandOff) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{18}
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *HandOff) GetPartition() uint32 {
@@ -1997,7 +2119,7 @@ type Lineage struct {
 
 func (x *Lineage) Reset() {
 	*x = Lineage{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[19]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2009,7 +2131,7 @@ func (x *Lineage) String() string {
 func (*Lineage) ProtoMessage() {}
 
 func (x *Lineage) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[19]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2022,7 +2144,7 @@ func (x *Lineage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lineage.ProtoReflect.Descriptor instead.
 func (*Lineage) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{19}
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Lineage) GetWriter() uint64 {
@@ -2081,7 +2203,7 @@ type Report struct {
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[20]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2093,7 +2215,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[20]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2106,7 +2228,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{20}
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Report) GetPartition() uint32 {
@@ -2155,7 +2277,7 @@ var File_ringfence_peer_v2_proto protoreflect.FileDescriptor
 
 const file_ringfence_peer_v2_proto_rawDesc = "" +
 	"\n" +
-	"\x17ringfence_peer_v2.proto\x12\x11ringfence.peer.v2\"\xd7\x03\n" +
+	"\x17ringfence_peer_v2.proto\x12\x11ringfence.peer.v2\"\xf1\x03\n" +
 	"\x05Frame\x12.\n" +
 	"\x05hello\x18\x01 \x01(\v2\x18.ringfence.peer.v2.HelloR\x05hello\x12\x14\n" +
 	"\x05calls\x18\x02 \x01(\fR\x05calls\x12\x18\n" +
@@ -2168,14 +2290,17 @@ const file_ringfence_peer_v2_proto_rawDesc = "" +
 	"\areading\x18\t \x01(\bR\areading\x12\x16\n" +
 	"\x06survey\x18\n" +
 	" \x01(\bR\x06survey\x123\n" +
-	"\arecalls\x18\v \x03(\v2\x19.ringfence.peer.v2.RecallR\arecalls\"B\n" +
+	"\arecalls\x18\v \x03(\v2\x19.ringfence.peer.v2.RecallR\arecalls\"\\\n" +
 	"\x04Kind\x12\b\n" +
 	"\x04NONE\x10\x00\x12\v\n" +
 	"\aREQUEST\x10\x01\x12\f\n" +
 	"\bRESPONSE\x10\x02\x12\t\n" +
 	"\x05BATCH\x10\x03\x12\n" +
 	"\n" +
-	"\x06REPORT\x10\x04\"D\n" +
+	"\x06REPORT\x10\x04\x12\f\n" +
+	"\bQUESTION\x10\x05\x12\n" +
+	"\n" +
+	"\x06ANSWER\x10\x06\"D\n" +
 	"\x06Recall\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x16\n" +
 	"\x06stream\x18\x02 \x01(\x06R\x06stream\x12\x12\n" +
@@ -2194,7 +2319,7 @@ const file_ringfence_peer_v2_proto_rawDesc = "" +
 	"\x06Member\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04addr\x18\x02 \x01(\tR\x04addr\x12\x1b\n" +
-	"\tpeer_addr\x18\x03 \x01(\tR\bpeerAddr\"\xb8\x03\n" +
+	"\tpeer_addr\x18\x03 \x01(\tR\bpeerAddr\"\xe8\x03\n" +
 	"\tArguments\x12\x16\n" +
 	"\x06policy\x18\x01 \x01(\fR\x06policy\x12\x14\n" +
 	"\x05lease\x18\x02 \x01(\x03R\x05lease\x12\x16\n" +
@@ -2212,7 +2337,9 @@ const file_ringfence_peer_v2_proto_rawDesc = "" +
 	"\x05until\x18\r \x01(\x03R\x05until\x12\x14\n" +
 	"\x05class\x18\x0e \x01(\fR\x05class\x12\x1a\n" +
 	"\bduration\x18\x0f \x01(\x03R\bduration\x12\x1c\n" +
-	"\tpartition\x18\x10 \x01(\rR\tpartition\"\x99\x05\n" +
+	"\tpartition\x18\x10 \x01(\rR\tpartition\x12\x16\n" +
+	"\x06tenant\x18\x11 \x01(\fR\x06tenant\x12\x16\n" +
+	"\x06weight\x18\x12 \x01(\rR\x06weight\"\x99\x05\n" +
 	"\x06Detail\x12\x18\n" +
 	"\agranted\x18\x01 \x01(\x03R\agranted\x12\x16\n" +
 	"\x06leased\x18\x02 \x01(\x03R\x06leased\x12\x1d\n" +
@@ -2249,7 +2376,7 @@ const file_ringfence_peer_v2_proto_rawDesc = "" +
 	"\tOVERTAKEN\x10\r\"P\n" +
 	"\x06Limits\x120\n" +
 	"\x06limits\x18\x01 \x03(\v2\x18.ringfence.peer.v2.LimitR\x06limits\x12\x14\n" +
-	"\x05lasts\x18\x02 \x01(\x03R\x05lasts\"\xc7\x03\n" +
+	"\x05lasts\x18\x02 \x01(\x03R\x05lasts\"\xbd\x04\n" +
 	"\tKeyStatus\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12\x12\n" +
 	"\x04rank\x18\x02 \x01(\x03R\x04rank\x12.\n" +
@@ -2265,7 +2392,16 @@ const file_ringfence_peer_v2_proto_rawDesc = "" +
 	"\acredits\x18\n" +
 	" \x03(\v2\x19.ringfence.peer.v2.CreditR\acredits\x123\n" +
 	"\aperiods\x18\v \x03(\v2\x19.ringfence.peer.v2.PeriodR\aperiods\x123\n" +
-	"\acurrent\x18\f \x01(\v2\x19.ringfence.peer.v2.PeriodR\acurrent\"\x8e\x01\n" +
+	"\acurrent\x18\f \x01(\v2\x19.ringfence.peer.v2.PeriodR\acurrent\x123\n" +
+	"\atenants\x18\r \x03(\v2\x19.ringfence.peer.v2.TenantR\atenants\x12!\n" +
+	"\ftenant_count\x18\x0e \x01(\rR\vtenantCount\x12\x1c\n" +
+	"\tcontended\x18\x0f \x01(\bR\tcontended\"z\n" +
+	"\x06Tenant\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\fR\x04name\x12\x16\n" +
+	"\x06weight\x18\x02 \x01(\rR\x06weight\x12\x14\n" +
+	"\x05share\x18\x03 \x01(\x01R\x05share\x12\x18\n" +
+	"\awaiting\x18\x04 \x01(\rR\awaiting\x12\x14\n" +
+	"\x05slots\x18\x05 \x01(\x03R\x05slots\"\x8e\x01\n" +
 	"\x06Credit\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12\x16\n" +
 	"\x06amount\x18\x02 \x01(\x03R\x06amount\x12\x14\n" +
@@ -2389,7 +2525,7 @@ func file_ringfence_peer_v2_proto_rawDescGZIP() []byte {
 }
 
 var file_ringfence_peer_v2_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_ringfence_peer_v2_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_ringfence_peer_v2_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_ringfence_peer_v2_proto_goTypes = []any{
 	(Frame_Kind)(0),            // 0: ringfence.peer.v2.Frame.Kind
 	(Detail_Failure)(0),        // 1: ringfence.peer.v2.Detail.Failure
@@ -2402,55 +2538,57 @@ var file_ringfence_peer_v2_proto_goTypes = []any{
 	(*Detail)(nil),             // 8: ringfence.peer.v2.Detail
 	(*Limits)(nil),             // 9: ringfence.peer.v2.Limits
 	(*KeyStatus)(nil),          // 10: ringfence.peer.v2.KeyStatus
-	(*Credit)(nil),             // 11: ringfence.peer.v2.Credit
-	(*Period)(nil),             // 12: ringfence.peer.v2.Period
-	(*Usage)(nil),              // 13: ringfence.peer.v2.Usage
-	(*Policy)(nil),             // 14: ringfence.peer.v2.Policy
-	(*Limit)(nil),              // 15: ringfence.peer.v2.Limit
-	(*Class)(nil),              // 16: ringfence.peer.v2.Class
-	(*LeadershipRequest)(nil),  // 17: ringfence.peer.v2.LeadershipRequest
-	(*LeadershipResponse)(nil), // 18: ringfence.peer.v2.LeadershipResponse
-	(*Directories)(nil),        // 19: ringfence.peer.v2.Directories
-	(*HandOff)(nil),            // 20: ringfence.peer.v2.HandOff
-	(*Lineage)(nil),            // 21: ringfence.peer.v2.Lineage
-	(*Report)(nil),             // 22: ringfence.peer.v2.Report
+	(*Tenant)(nil),             // 11: ringfence.peer.v2.Tenant
+	(*Credit)(nil),             // 12: ringfence.peer.v2.Credit
+	(*Period)(nil),             // 13: ringfence.peer.v2.Period
+	(*Usage)(nil),              // 14: ringfence.peer.v2.Usage
+	(*Policy)(nil),             // 15: ringfence.peer.v2.Policy
+	(*Limit)(nil),              // 16: ringfence.peer.v2.Limit
+	(*Class)(nil),              // 17: ringfence.peer.v2.Class
+	(*LeadershipRequest)(nil),  // 18: ringfence.peer.v2.LeadershipRequest
+	(*LeadershipResponse)(nil), // 19: ringfence.peer.v2.LeadershipResponse
+	(*Directories)(nil),        // 20: ringfence.peer.v2.Directories
+	(*HandOff)(nil),            // 21: ringfence.peer.v2.HandOff
+	(*Lineage)(nil),            // 22: ringfence.peer.v2.Lineage
+	(*Report)(nil),             // 23: ringfence.peer.v2.Report
 }
 var file_ringfence_peer_v2_proto_depIdxs = []int32{
 	5,  // 0: ringfence.peer.v2.Frame.hello:type_name -> ringfence.peer.v2.Hello
 	0,  // 1: ringfence.peer.v2.Frame.message_kind:type_name -> ringfence.peer.v2.Frame.Kind
 	4,  // 2: ringfence.peer.v2.Frame.acks:type_name -> ringfence.peer.v2.Ack
 	3,  // 3: ringfence.peer.v2.Frame.recalls:type_name -> ringfence.peer.v2.Recall
-	22, // 4: ringfence.peer.v2.Ack.refused:type_name -> ringfence.peer.v2.Report
+	23, // 4: ringfence.peer.v2.Ack.refused:type_name -> ringfence.peer.v2.Report
 	6,  // 5: ringfence.peer.v2.Hello.from:type_name -> ringfence.peer.v2.Member
 	9,  // 6: ringfence.peer.v2.Arguments.limits:type_name -> ringfence.peer.v2.Limits
 	9,  // 7: ringfence.peer.v2.Detail.own:type_name -> ringfence.peer.v2.Limits
 	10, // 8: ringfence.peer.v2.Detail.status:type_name -> ringfence.peer.v2.KeyStatus
 	10, // 9: ringfence.peer.v2.Detail.keys:type_name -> ringfence.peer.v2.KeyStatus
 	1,  // 10: ringfence.peer.v2.Detail.failure:type_name -> ringfence.peer.v2.Detail.Failure
-	15, // 11: ringfence.peer.v2.Limits.limits:type_name -> ringfence.peer.v2.Limit
-	13, // 12: ringfence.peer.v2.KeyStatus.usage:type_name -> ringfence.peer.v2.Usage
+	16, // 11: ringfence.peer.v2.Limits.limits:type_name -> ringfence.peer.v2.Limit
+	14, // 12: ringfence.peer.v2.KeyStatus.usage:type_name -> ringfence.peer.v2.Usage
 	9,  // 13: ringfence.peer.v2.KeyStatus.own:type_name -> ringfence.peer.v2.Limits
-	11, // 14: ringfence.peer.v2.KeyStatus.credits:type_name -> ringfence.peer.v2.Credit
-	12, // 15: ringfence.peer.v2.KeyStatus.periods:type_name -> ringfence.peer.v2.Period
-	12, // 16: ringfence.peer.v2.KeyStatus.current:type_name -> ringfence.peer.v2.Period
-	15, // 17: ringfence.peer.v2.Period.limit:type_name -> ringfence.peer.v2.Limit
-	15, // 18: ringfence.peer.v2.Policy.limits:type_name -> ringfence.peer.v2.Limit
-	16, // 19: ringfence.peer.v2.Policy.classes:type_name -> ringfence.peer.v2.Class
-	19, // 20: ringfence.peer.v2.LeadershipRequest.directories:type_name -> ringfence.peer.v2.Directories
-	20, // 21: ringfence.peer.v2.LeadershipRequest.hand_offs:type_name -> ringfence.peer.v2.HandOff
-	19, // 22: ringfence.peer.v2.LeadershipResponse.directories:type_name -> ringfence.peer.v2.Directories
-	22, // 23: ringfence.peer.v2.LeadershipResponse.reports:type_name -> ringfence.peer.v2.Report
-	6,  // 24: ringfence.peer.v2.LeadershipResponse.members:type_name -> ringfence.peer.v2.Member
-	21, // 25: ringfence.peer.v2.HandOff.lineage:type_name -> ringfence.peer.v2.Lineage
-	2,  // 26: ringfence.peer.v2.Peer.Exchange:input_type -> ringfence.peer.v2.Frame
-	2,  // 27: ringfence.peer.v2.Peer.Relay:input_type -> ringfence.peer.v2.Frame
-	2,  // 28: ringfence.peer.v2.Peer.Exchange:output_type -> ringfence.peer.v2.Frame
-	2,  // 29: ringfence.peer.v2.Peer.Relay:output_type -> ringfence.peer.v2.Frame
-	28, // [28:30] is the sub-list for method output_type
-	26, // [26:28] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	12, // 14: ringfence.peer.v2.KeyStatus.credits:type_name -> ringfence.peer.v2.Credit
+	13, // 15: ringfence.peer.v2.KeyStatus.periods:type_name -> ringfence.peer.v2.Period
+	13, // 16: ringfence.peer.v2.KeyStatus.current:type_name -> ringfence.peer.v2.Period
+	11, // 17: ringfence.peer.v2.KeyStatus.tenants:type_name -> ringfence.peer.v2.Tenant
+	16, // 18: ringfence.peer.v2.Period.limit:type_name -> ringfence.peer.v2.Limit
+	16, // 19: ringfence.peer.v2.Policy.limits:type_name -> ringfence.peer.v2.Limit
+	17, // 20: ringfence.peer.v2.Policy.classes:type_name -> ringfence.peer.v2.Class
+	20, // 21: ringfence.peer.v2.LeadershipRequest.directories:type_name -> ringfence.peer.v2.Directories
+	21, // 22: ringfence.peer.v2.LeadershipRequest.hand_offs:type_name -> ringfence.peer.v2.HandOff
+	20, // 23: ringfence.peer.v2.LeadershipResponse.directories:type_name -> ringfence.peer.v2.Directories
+	23, // 24: ringfence.peer.v2.LeadershipResponse.reports:type_name -> ringfence.peer.v2.Report
+	6,  // 25: ringfence.peer.v2.LeadershipResponse.members:type_name -> ringfence.peer.v2.Member
+	22, // 26: ringfence.peer.v2.HandOff.lineage:type_name -> ringfence.peer.v2.Lineage
+	2,  // 27: ringfence.peer.v2.Peer.Exchange:input_type -> ringfence.peer.v2.Frame
+	2,  // 28: ringfence.peer.v2.Peer.Relay:input_type -> ringfence.peer.v2.Frame
+	2,  // 29: ringfence.peer.v2.Peer.Exchange:output_type -> ringfence.peer.v2.Frame
+	2,  // 30: ringfence.peer.v2.Peer.Relay:output_type -> ringfence.peer.v2.Frame
+	29, // [29:31] is the sub-list for method output_type
+	27, // [27:29] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_ringfence_peer_v2_proto_init() }
@@ -2464,7 +2602,7 @@ func file_ringfence_peer_v2_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ringfence_peer_v2_proto_rawDesc), len(file_ringfence_peer_v2_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   21,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
