@@ -10,6 +10,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/ringfence/ringfence/test/internal/rig"
 )
 
 const (
@@ -20,9 +22,9 @@ const (
 
 // exported gives the series of a daemon that has made a decision.
 func exported(t *testing.T) map[string]float64 {
-	d := serve(t, 1, configFile(t, meteredConfig))[0]
-	call(t, d.http+"/v1/check", `{"policy":"api","key":"k"}`)
-	return d.scrape()
+	d := rig.Serve(t, 1, rig.ConfigFile(t, meteredConfig))[0]
+	rig.Call(t, d.HTTP+"/v1/check", `{"policy":"api","key":"k"}`)
+	return d.Scrape()
 }
 
 func dashboardQueries(t *testing.T) (queries []string) {
@@ -32,7 +34,7 @@ func dashboardQueries(t *testing.T) (queries []string) {
 			Targets     []struct{ Expr string }
 		}
 	}
-	check(t, json.Unmarshal([]byte(read(t, dashboardFile)), &dashboard))
+	rig.Check(t, json.Unmarshal([]byte(rig.Read(t, dashboardFile)), &dashboard))
 	for _, panel := range dashboard.Panels {
 		if panel.Type != "row" && len(panel.Targets) == 0 {
 			t.Errorf("the panel %q has no query", panel.Title)
@@ -41,7 +43,7 @@ func dashboardQueries(t *testing.T) (queries []string) {
 			queries = append(queries, target.Expr)
 		}
 	}
-	if len(queries) != strings.Count(read(t, dashboardFile), `"expr"`) || len(queries) == 0 {
+	if len(queries) != strings.Count(rig.Read(t, dashboardFile), `"expr"`) || len(queries) == 0 {
 		t.Fatalf("found only the queries %q", queries)
 	}
 	return queries
@@ -53,7 +55,7 @@ func TestAlertsAndTheDashboardNameOnlyOurMetrics(t *testing.T) {
 		name, _, _ := strings.Cut(series, "{")
 		names[name] = true
 	}
-	for _, text := range append(dashboardQueries(t), read(t, dashboardFile), read(t, alertsFile)) {
+	for _, text := range append(dashboardQueries(t), rig.Read(t, dashboardFile), rig.Read(t, alertsFile)) {
 		named := regexp.MustCompile(`ringfence_\w+`).FindAllString(text, -1)
 		if len(named) == 0 {
 			t.Errorf("%s names none of our metrics", text)
@@ -67,15 +69,15 @@ func TestAlertsAndTheDashboardNameOnlyOurMetrics(t *testing.T) {
 }
 
 func TestEveryAlertHasATestAndALineInTheManual(t *testing.T) {
-	for _, m := range regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(read(t, alertsFile), -1) {
-		wantText(t, read(t, alertTestsFile), "- alertname: "+m[1]+"\n")
-		wantText(t, read(t, root+"/docs/monitoring.md"), "`"+m[1]+"`")
+	for _, m := range regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(rig.Read(t, alertsFile), -1) {
+		rig.WantText(t, rig.Read(t, alertTestsFile), "- alertname: "+m[1]+"\n")
+		rig.WantText(t, rig.Read(t, root+"/docs/monitoring.md"), "`"+m[1]+"`")
 	}
 }
 
 // Prometheus's own engine runs each query on a real daemon's series, which also catches a wrong label or bad syntax.
 func TestEveryQueryOfTheDashboardFindsSeries(t *testing.T) {
-	promtool := program(t, "promtool")
+	promtool := rig.Program(t, "promtool")
 	rules := "tests:\n- interval: 1m\n  input_series:\n"
 	for series := range exported(t) {
 		name, labels, _ := strings.Cut(strings.TrimSuffix(series, "}"), "{")
@@ -86,7 +88,7 @@ func TestEveryQueryOfTheDashboardFindsSeries(t *testing.T) {
 	for _, query := range dashboardQueries(t) {
 		rules += fmt.Sprintf("  - {expr: %q, eval_time: 5m, exp_samples: []}\n", "absent("+variables.Replace(query)+")")
 	}
-	if out, err := exec.Command(promtool, "test", "rules", write(t, filepath.Join(t.TempDir(), "test.yaml"), rules)).CombinedOutput(); err != nil {
+	if out, err := exec.Command(promtool, "test", "rules", rig.Write(t, filepath.Join(t.TempDir(), "test.yaml"), rules)).CombinedOutput(); err != nil {
 		t.Errorf("%v\n%s", err, out)
 	}
 }

@@ -7,10 +7,12 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+
+	"github.com/ringfence/ringfence/test/internal/rig"
 )
 
 func TestForwardAuthsTiersAndDryRuns(t *testing.T) {
-	d := serve(t, 1, configFile(t, `
+	d := rig.Serve(t, 1, rig.ConfigFile(t, `
 trusted_proxies: [127.0.0.1]
 policies:
   api:
@@ -24,20 +26,20 @@ policies:
 		for client, want := range map[string]string{
 			"2001:db8:7::15": "500", "2001:db8:7::16": "2", "2001:db8:8::ff07": "500", "2001:db8:8::1": "2", "2001:db8:9::1": "500",
 		} {
-			if got := call(t, d.http+"/v1/auth/api", "", "X-Forwarded-For: "+client).header.Get("X-RateLimit-Limit"); got != want {
+			if got := rig.Call(t, d.HTTP+"/v1/auth/api", "", "X-Forwarded-For: "+client).Header.Get("X-RateLimit-Limit"); got != want {
 				t.Errorf("%s has a limit of %q, want %s", client, got, want)
 			}
 		}
-		if strings.Contains(d.log(), "keys:") {
-			t.Errorf("the keys got a warning:\n%s", d.log())
+		if strings.Contains(d.Log(), "keys:") {
+			t.Errorf("the keys got a warning:\n%s", d.Log())
 		}
 	})
 
 	t.Run("tells nothing of a dry run", func(t *testing.T) {
 		for _, key := range []string{"k", "k", ""} {
-			r := call(t, d.http+"/v1/auth/trial?header=X-Api-Key", "", "X-Api-Key: "+key)
-			if r.status != http.StatusOK || strings.Contains(fmt.Sprint(r.header), "Ratelimit") {
-				t.Errorf("the key %q got %d and %v", key, r.status, r.header)
+			r := rig.Call(t, d.HTTP+"/v1/auth/trial?header=X-Api-Key", "", "X-Api-Key: "+key)
+			if r.Status != http.StatusOK || strings.Contains(fmt.Sprint(r.Header), "Ratelimit") {
+				t.Errorf("the key %q got %d and %v", key, r.Status, r.Header)
 			}
 		}
 	})

@@ -8,45 +8,32 @@ import (
 	"net/http/httptest"
 	"os/exec"
 	"regexp"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
 
 	"github.com/ringfence/ringfence/internal/poll"
+	"github.com/ringfence/ringfence/test/internal/rig"
 )
-
-// scrape gives each series' value, by its name and labels.
-func (d daemon) scrape() map[string]float64 {
-	series := map[string]float64{}
-	for line := range strings.Lines(call(d.t, d.admin+"/metrics", "").body) {
-		if space := strings.LastIndex(line, " "); !strings.HasPrefix(line, "#") {
-			value, err := strconv.ParseFloat(strings.TrimSpace(line[space:]), 64)
-			check(d.t, err)
-			series[line[:space]] = value
-		}
-	}
-	return series
-}
 
 const meteredConfig = `policies: {api: {limits: [1/h]}, "odd \"name\"\n": {limits: []}}`
 
 func TestSeriesDoNotGrowWithKeysOrNames(t *testing.T) {
-	d := serve(t, 1, configFile(t, meteredConfig))[0]
+	d := rig.Serve(t, 1, rig.ConfigFile(t, meteredConfig))[0]
 	traffic := func(i int) {
 		for range 2 {
-			call(t, d.http+"/v1/check", fmt.Sprintf(`{"policy":"api","key":"k%d"}`, i))
+			rig.Call(t, d.HTTP+"/v1/check", fmt.Sprintf(`{"policy":"api","key":"k%d"}`, i))
 		}
-		call(t, d.http+"/v1/check", fmt.Sprintf(`{"policy":"p%d","key":"k"}`, i))
-		call(t, fmt.Sprint(d.http, "/v1/auth/p", i), "")
-		call(t, d.admin+"/v1/lock", fmt.Sprintf(`{"policy":"p%d","key":"k","duration":"1m"}`, i))
+		rig.Call(t, d.HTTP+"/v1/check", fmt.Sprintf(`{"policy":"p%d","key":"k"}`, i))
+		rig.Call(t, fmt.Sprint(d.HTTP, "/v1/auth/p", i), "")
+		rig.Call(t, d.Admin+"/v1/lock", fmt.Sprintf(`{"policy":"p%d","key":"k","duration":"1m"}`, i))
 	}
 	traffic(0)
-	before := d.scrape()
+	before := d.Scrape()
 	for i := range 299 {
 		traffic(i + 1)
 	}
-	after := d.scrape()
+	after := d.Scrape()
 	for series := range after {
 		if _, old := before[series]; !old {
 			t.Errorf("%s is new", series)
@@ -69,10 +56,10 @@ func TestSeriesDoNotGrowWithKeysOrNames(t *testing.T) {
 }
 
 func TestPromtool(t *testing.T) {
-	promtool := program(t, "promtool")
-	d := serve(t, 1, configFile(t, meteredConfig))[0]
-	d.run("check", "api", "k")
-	metrics := call(t, d.admin+"/metrics", "").body
+	promtool := rig.Program(t, "promtool")
+	d := rig.Serve(t, 1, rig.ConfigFile(t, meteredConfig))[0]
+	d.Run("check", "api", "k")
+	metrics := rig.Call(t, d.Admin+"/metrics", "").Body
 	for _, args := range [][]string{{"check", "metrics"}, {"check", "rules", alertsFile}, {"test", "rules", alertTestsFile}} {
 		cmd := exec.Command(promtool, args...)
 		cmd.Stdin = strings.NewReader(metrics)
@@ -90,16 +77,16 @@ func TestTheManualNamesTheMetrics(t *testing.T) {
 		}
 	}))
 	t.Cleanup(receiver.Close)
-	secret := write(t, t.TempDir()+"/secret", "whsec_"+strings.Repeat("abcd", 8))
-	d := serve(t, 1, configFile(t, fmt.Sprintf("webhook: {url: %q, secret_file: %q}\n%s", receiver.URL, secret, meteredConfig)))[0]
-	d.run("check", "api", "k")
-	d.run("lock", "api", "k", "1h")
-	poll.Until(t, "the event is delivered", func() bool { return d.scrape()[`ringfence_webhook_delivered_total{kind="lock"}`] == 1 })
-	metrics, manual := call(t, d.admin+"/metrics", "").body, read(t, root+"/docs/monitoring.md")
+	secret := rig.Write(t, t.TempDir()+"/secret", "whsec_"+strings.Repeat("abcd", 8))
+	d := rig.Serve(t, 1, rig.ConfigFile(t, fmt.Sprintf("webhook: {url: %q, secret_file: %q}\n%s", receiver.URL, secret, meteredConfig)))[0]
+	d.Run("check", "api", "k")
+	d.Run("lock", "api", "k", "1h")
+	poll.Until(t, "the event is delivered", func() bool { return d.Scrape()[`ringfence_webhook_delivered_total{kind="lock"}`] == 1 })
+	metrics, manual := rig.Call(t, d.Admin+"/metrics", "").Body, rig.Read(t, root+"/docs/monitoring.md")
 	for _, name := range regexp.MustCompile(`ringfence_\w+`).FindAllString(manual, -1) {
-		wantText(t, metrics, "# TYPE "+name+" ")
+		rig.WantText(t, metrics, "# TYPE "+name+" ")
 	}
 	for _, m := range regexp.MustCompile(`# TYPE (ringfence_\w+)`).FindAllStringSubmatch(metrics, -1) {
-		wantText(t, manual, "`"+m[1]+"`")
+		rig.WantText(t, manual, "`"+m[1]+"`")
 	}
 }

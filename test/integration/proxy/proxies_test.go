@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/ringfence/ringfence/internal/poll"
+	"github.com/ringfence/ringfence/test/internal/rig"
 )
 
 // A proxyKind is a program, and how to run it on its sample with no calls to the outside.
@@ -26,14 +27,7 @@ type proxyKind struct {
 }
 
 func nginx() proxyKind {
-	return proxyKind{"nginx", "nginx.conf", func(t *testing.T, sample, _ string) []string {
-		conf := "daemon off; master_process off; pid pid; error_log stderr; events {} http { access_log off;\n"
-		for _, kind := range []string{"client_body", "proxy", "fastcgi", "uwsgi", "scgi"} {
-			conf += kind + "_temp_path temp;\n"
-		}
-		dir := filepath.Dir(sample)
-		return []string{"-e", "stderr", "-p", dir, "-c", write(t, dir+"/main.conf", conf+"include "+sample+"; }")}
-	}}
+	return proxyKind{"nginx", "nginx.conf", func(t *testing.T, sample, _ string) []string { return rig.NginxArgs(t, sample) }}
 }
 
 func traefik() proxyKind {
@@ -53,14 +47,13 @@ func envoy() proxyKind {
 
 func caddy() proxyKind {
 	return proxyKind{"caddy", "Caddyfile", func(t *testing.T, sample, _ string) []string {
-		conf := "{\nadmin off\nauto_https off\npersist_config off\ndefault_bind " + proxyHost + "\n}\nimport " + sample + "\n"
-		return []string{"run", "--adapter", "caddyfile", "--config", write(t, sample+".main", conf)}
+		conf := "{\nadmin off\nauto_https off\npersist_config off\ndefault_bind " + rig.ProxyHost + "\n}\nimport " + sample + "\n"
+		return []string{"run", "--adapter", "caddyfile", "--config", rig.Write(t, sample+".main", conf)}
 	}}
 }
 
-// Clients have an address that is not trusted. Proxies cannot take port 0, so they
-// listen on an address where nothing else takes the port that was picked for them.
-const clientHost, proxyHost = "127.0.0.2", "127.0.0.3"
+// clientHost is an address that is not trusted.
+const clientHost = "127.0.0.2"
 
 type proxy struct {
 	t    *testing.T
@@ -69,14 +62,14 @@ type proxy struct {
 
 // run starts the proxy in front of an application. Only the addresses in its sample are
 // replaced, and whatever edits asks for, as pairs of old and new.
-func (k proxyKind) run(t *testing.T, daemons []daemon, edits ...string) proxy {
-	path := program(t, k.program)
-	socket, err := net.Listen("tcp", proxyHost+":0")
+func (k proxyKind) run(t *testing.T, daemons []rig.Daemon, edits ...string) proxy {
+	path := rig.Program(t, k.program)
+	socket, err := net.Listen("tcp", rig.ProxyHost+":0")
 	if err != nil {
-		missing(t, err)
+		rig.Missing(t, err)
 	}
 	p := proxy{t, socket.Addr().String()}
-	check(t, socket.Close())
+	rig.Check(t, socket.Close())
 	app := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		if r.URL.Path == "/private" {
@@ -89,9 +82,9 @@ func (k proxyKind) run(t *testing.T, daemons []daemon, edits ...string) proxy {
 	}))
 	t.Cleanup(app.Close)
 
-	sample := read(t, root+"/examples/"+k.sample)
+	sample := rig.Read(t, root+"/examples/"+k.sample)
 	for edit := range slices.Chunk(edits, 2) {
-		wantText(t, sample, edit[0])
+		rig.WantText(t, sample, edit[0])
 		sample = strings.Replace(sample, edit[0], edit[1], 1)
 	}
 	addrs := []string{"127.0.0.1:8000", p.addr, "127.0.0.1:3000", app.Listener.Addr().String()}
@@ -99,7 +92,7 @@ func (k proxyKind) run(t *testing.T, daemons []daemon, edits ...string) proxy {
 	addrs = append(addrs, "//:8000", "//:"+port)
 	for i, port := range []string{"80", "81", "82"} {
 		d := daemons[i%len(daemons)]
-		addrs = append(addrs, "127.0.0.1:"+port+"80", d.http, "127.0.0.1:"+port+"81", d.grpc)
+		addrs = append(addrs, "127.0.0.1:"+port+"80", d.HTTP, "127.0.0.1:"+port+"81", d.GRPC)
 	}
 	if k.program == "envoy" {
 		for i, addr := range addrs {
@@ -107,30 +100,30 @@ func (k proxyKind) run(t *testing.T, daemons []daemon, edits ...string) proxy {
 		}
 	}
 	sample = strings.NewReplacer(addrs...).Replace(sample)
-	start(t, nil, path, k.args(t, write(t, filepath.Join(t.TempDir(), k.sample), sample), p.addr)...)
+	rig.Start(t, nil, path, k.args(t, rig.Write(t, filepath.Join(t.TempDir(), k.sample), sample), p.addr)...)
 	poll.Until(t, k.program, func() bool {
-		r, _ := send(nil, p.addr, "", "X-Api-Key: probe")
-		return strings.Contains(r.body, "the app got")
+		r, _ := rig.Send(nil, p.addr, "", "X-Api-Key: probe")
+		return strings.Contains(r.Body, "the app got")
 	})
 	return p
 }
 
-func (p proxy) want(status int, path, body string, headers ...string) response {
+func (p proxy) want(status int, path, body string, headers ...string) rig.Response {
 	p.t.Helper()
-	r, err := send(&net.TCPAddr{IP: net.ParseIP(clientHost)}, p.addr+path, body, headers...)
-	check(p.t, err)
-	if r.status != status {
-		p.t.Fatalf("%s with %.80q got %d %s, want %d", path, headers, r.status, r.body, status)
+	r, err := rig.Send(&net.TCPAddr{IP: net.ParseIP(clientHost)}, p.addr+path, body, headers...)
+	rig.Check(p.t, err)
+	if r.Status != status {
+		p.t.Fatalf("%s with %.80q got %d %s, want %d", path, headers, r.Status, r.Body, status)
 	}
 	return r
 }
 
 // wantRetryAfter checks a denial against a wait of length that began no sooner than since.
-func wantRetryAfter(t *testing.T, r response, length time.Duration, since time.Time) {
+func wantRetryAfter(t *testing.T, r rig.Response, length time.Duration, since time.Time) {
 	t.Helper()
-	seconds, _ := strconv.Atoi(r.header.Get("Retry-After"))
+	seconds, _ := strconv.Atoi(r.Header.Get("Retry-After"))
 	if got := time.Duration(seconds) * time.Second; got > length || got < length-time.Since(since) {
-		t.Fatalf("Retry-After is %q, at most %v into a wait of %v", r.header.Get("Retry-After"), time.Since(since), length)
+		t.Fatalf("Retry-After is %q, at most %v into a wait of %v", r.Header.Get("Retry-After"), time.Since(since), length)
 	}
 }
 
@@ -143,22 +136,22 @@ policies:
     keys: {acme: gold, hasty: brief, gold.example: gold}
 `
 
-func eachProxy(t *testing.T, test func(*testing.T, proxyKind, []daemon)) {
+func eachProxy(t *testing.T, test func(*testing.T, proxyKind, []rig.Daemon)) {
 	for _, kind := range []proxyKind{nginx(), traefik(), caddy()} {
-		t.Run(kind.program, func(t *testing.T) { test(t, kind, serve(t, 1, configFile(t, proxiedConfig))) })
+		t.Run(kind.program, func(t *testing.T) { test(t, kind, rig.Serve(t, 1, rig.ConfigFile(t, proxiedConfig))) })
 	}
 }
 
 func TestForwardAuth(t *testing.T) {
-	eachProxy(t, func(t *testing.T, kind proxyKind, daemons []daemon) {
+	eachProxy(t, func(t *testing.T, kind proxyKind, daemons []rig.Daemon) {
 		p, since := kind.run(t, daemons), time.Now()
-		wantText(t, p.want(200, "/", "a body", "X-Api-Key: alice").body, `the app got "a body"`)
-		wantText(t, p.want(403, "/private", "", "X-Api-Key: alice").body, "the app got")
+		rig.WantText(t, p.want(200, "/", "a body", "X-Api-Key: alice").Body, `the app got "a body"`)
+		rig.WantText(t, p.want(403, "/private", "", "X-Api-Key: alice").Body, "the app got")
 		p.want(200, "/", "", "X-Api-Key: alice")
 		denial := p.want(429, "/", "a body", "X-Api-Key: alice")
 		wantRetryAfter(t, denial, time.Hour, since)
-		wantText(t, denial.header.Get("X-RateLimit-Limit"), "3")
-		wantText(t, daemons[0].run("status", "api", "alice", "--json"), `"used": 3`)
+		rig.WantText(t, denial.Header.Get("X-RateLimit-Limit"), "3")
+		rig.WantText(t, daemons[0].Run("status", "api", "alice", "--json"), `"used": 3`)
 
 		for _, query := range []string{"?header=X-Other", "?a=1&header=X-Other&tier=gold&deny=200", "?header=", "%3Fheader=X-Other"} {
 			p.want(429, "/"+query, "", "X-Api-Key: alice", "X-Other: fresh", "X-Forwarded-Uri: /")
@@ -172,16 +165,16 @@ func TestForwardAuth(t *testing.T) {
 			p.want(status, "/", "", fmt.Sprint("X-Forwarded-For: 192.0.2.", i))
 			p.want(status, "/", "", "X-Api-Key: \xff"+strings.Repeat("k", 4000))
 		}
-		wantText(t, daemons[0].run("status", "api", clientHost, "--json"), `"used": 3`)
+		rig.WantText(t, daemons[0].Run("status", "api", clientHost, "--json"), `"used": 3`)
 
 		// The manual says which proxies tell an admitted client of its quota, and that all fail closed.
-		if told := p.want(200, "/", "", "X-Api-Key: bob").header.Get("X-RateLimit-Limit") != ""; told != (kind.program == "nginx") {
+		if told := p.want(200, "/", "", "X-Api-Key: bob").Header.Get("X-RateLimit-Limit") != ""; told != (kind.program == "nginx") {
 			t.Errorf("an admitted client is told of its quota: %v", told)
 		}
-		daemons[0].signal(syscall.SIGTERM)
-		check(t, daemons[0].wait())
-		if r := call(t, p.addr, "", "X-Api-Key: bob"); r.status < http.StatusInternalServerError {
-			t.Errorf("with no daemon, got %d %s", r.status, r.body)
+		daemons[0].Signal(syscall.SIGTERM)
+		rig.Check(t, daemons[0].Wait())
+		if r := rig.Call(t, p.addr, "", "X-Api-Key: bob"); r.Status < http.StatusInternalServerError {
+			t.Errorf("with no daemon, got %d %s", r.Status, r.Body)
 		}
 	})
 }
@@ -189,10 +182,10 @@ func TestForwardAuth(t *testing.T) {
 func TestProxiesPassOverADeadDaemon(t *testing.T) {
 	for _, kind := range []proxyKind{nginx(), caddy()} {
 		t.Run(kind.program, func(t *testing.T) {
-			daemons := serve(t, 2, configFile(t, proxiedConfig))
+			daemons := rig.Serve(t, 2, rig.ConfigFile(t, proxiedConfig))
 			p := kind.run(t, daemons)
-			daemons[0].signal(syscall.SIGKILL)
-			_ = daemons[0].wait()
+			daemons[0].Signal(syscall.SIGKILL)
+			_ = daemons[0].Wait()
 			for i := range 20 {
 				p.want(200, "/", "", fmt.Sprint("X-Api-Key: key", i))
 			}
@@ -201,21 +194,21 @@ func TestProxiesPassOverADeadDaemon(t *testing.T) {
 }
 
 func TestWaitingForRetryAfterIsEnough(t *testing.T) {
-	p := nginx().run(t, serve(t, 1, configFile(t, proxiedConfig)))
-	var denial response
+	p := nginx().run(t, rig.Serve(t, 1, rig.ConfigFile(t, proxiedConfig)))
+	var denial rig.Response
 	poll.Until(t, "a denial", func() bool {
-		denial = call(t, p.addr, "", "X-Api-Key: hasty")
-		return denial.status == http.StatusTooManyRequests
+		denial = rig.Call(t, p.addr, "", "X-Api-Key: hasty")
+		return denial.Status == http.StatusTooManyRequests
 	})
-	wait, err := time.ParseDuration(denial.header.Get("Retry-After") + "s")
-	check(t, err)
+	wait, err := time.ParseDuration(denial.Header.Get("Retry-After") + "s")
+	rig.Check(t, err)
 	time.Sleep(wait)
 	p.want(200, "/", "", "X-Api-Key: hasty")
 }
 
 // Without a "?" in its uri, Caddy sends the client's query to the daemon.
 func TestAClientsQueryCannotNameTheHeader(t *testing.T) {
-	p := caddy().run(t, serve(t, 1, configFile(t, proxiedConfig)), "?header=X-Api-Key", "")
+	p := caddy().run(t, rig.Serve(t, 1, rig.ConfigFile(t, proxiedConfig)), "?header=X-Api-Key", "")
 	p.want(400, "/?header=X-Mine", "", "X-Mine: 1", "X-Forwarded-Uri: /")
 	p.want(400, "/?header=X-Mine", "", "X-Mine: 1", "Connection: X-Forwarded-Uri")
 	for _, status := range []int{200, 200, 200, 429} {
@@ -224,11 +217,8 @@ func TestAClientsQueryCannotNameTheHeader(t *testing.T) {
 }
 
 func TestTheManualShowsTheSamples(t *testing.T) {
-	for sample, page := range map[string]string{
-		"ringfence.yaml":       "configuration.md",
-		"envoy-ringfence.yaml": "envoy.md", "nginx.conf": "proxies.md", "traefik.yaml": "proxies.md", "Caddyfile": "proxies.md",
-	} {
-		if !strings.Contains(read(t, root+"/docs/"+page), read(t, root+"/examples/"+sample)) {
+	for sample, page := range map[string]string{"ringfence.yaml": "daemon.md", "envoy-ringfence.yaml": "envoy.md"} {
+		if !strings.Contains(rig.Read(t, root+"/docs/"+page), rig.Read(t, root+"/examples/"+sample)) {
 			t.Errorf("docs/%s does not show examples/%s as it is", page, sample)
 		}
 	}

@@ -10,13 +10,15 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/ringfence/ringfence/test/internal/rig"
 )
 
 // These tests put the samples in sites as people really run them.
 
-func (d daemon) wantUsed(t *testing.T, policy, key string, n int) {
+func wantUsed(t *testing.T, d rig.Daemon, policy, key string, n int) {
 	t.Helper()
-	wantText(t, d.run("status", policy, key, "--json"), fmt.Sprintf(`"used": %d,`, n))
+	rig.WantText(t, d.Run("status", policy, key, "--json"), fmt.Sprintf(`"used": %d,`, n))
 }
 
 // wantFreePreflights needs a quota of 3 for the client's address.
@@ -25,9 +27,9 @@ func (p proxy) wantFreePreflights() {
 	const origin, asked = "Origin: https://app.example", "Access-Control-Request-Method: PUT"
 	options := func(status int, headers ...string) {
 		p.t.Helper()
-		r, err := sendAs(http.MethodOptions, &net.TCPAddr{IP: net.ParseIP(clientHost)}, p.addr, "", headers...)
-		if err != nil || r.status != status {
-			p.t.Fatalf("OPTIONS with %q got %d, %v; want %d", headers, r.status, err, status)
+		r, err := rig.SendAs(http.MethodOptions, &net.TCPAddr{IP: net.ParseIP(clientHost)}, p.addr, "", headers...)
+		if err != nil || r.Status != status {
+			p.t.Fatalf("OPTIONS with %q got %d, %v; want %d", headers, r.Status, err, status)
 		}
 	}
 	for range 5 {
@@ -42,11 +44,11 @@ func (p proxy) wantFreePreflights() {
 }
 
 func TestPreflightsAreNotCharged(t *testing.T) {
-	eachProxy(t, func(t *testing.T, kind proxyKind, daemons []daemon) { kind.run(t, daemons).wantFreePreflights() })
+	eachProxy(t, func(t *testing.T, kind proxyKind, daemons []rig.Daemon) { kind.run(t, daemons).wantFreePreflights() })
 }
 
 func TestTheHostAsTheKey(t *testing.T) {
-	eachProxy(t, func(t *testing.T, kind proxyKind, daemons []daemon) {
+	eachProxy(t, func(t *testing.T, kind proxyKind, daemons []rig.Daemon) {
 		edits := []string{"header=X-Api-Key", "header=Host"}
 		if kind.program == "caddy" {
 			edits = append(edits, "http://127.0.0.1:8000 {", "http://:8000 {")
@@ -56,8 +58,8 @@ func TestTheHostAsTheKey(t *testing.T) {
 			p.want(status, "/", "", "Host: shop.example", fmt.Sprint("X-Forwarded-Host: forged", i))
 			p.want(200, "/", "", "Host: Gold.example:8000")
 		}
-		daemons[0].wantUsed(t, "api", "shop.example", 3)
-		daemons[0].wantUsed(t, "api", "gold.example", 4)
+		wantUsed(t, daemons[0], "api", "shop.example", 3)
+		wantUsed(t, daemons[0], "api", "gold.example", 4)
 	})
 }
 
@@ -74,7 +76,7 @@ func (p proxy) wantClientsApart() {
 // documented gives edits back, once it has found each in a page of the manual.
 func documented(t *testing.T, page string, edits ...string) []string {
 	t.Helper()
-	wantText(t, read(t, root+"/docs/"+page), edits...)
+	rig.WantText(t, rig.Read(t, root+"/docs/"+page), edits...)
 	return edits
 }
 
@@ -94,24 +96,24 @@ func TestBehindALoadBalancer(t *testing.T) {
 		{caddy(), "X-Forwarded-For {remote_host}", `X-Forwarded-For "{header.X-Forwarded-For}, {remote_host}"`},
 	} {
 		t.Run(variant.program, func(t *testing.T) {
-			daemons := serve(t, 1, configFile(t, config))
+			daemons := rig.Serve(t, 1, rig.ConfigFile(t, config))
 			p := variant.run(t, daemons, documented(t, "proxies.md", variant.old, variant.new)...)
 			p.wantClientsApart()
 
 			// A client that goes round the load balancer is not believed.
 			const stranger = "127.0.0.4"
-			_, err := send(&net.TCPAddr{IP: net.ParseIP(stranger)}, p.addr, "", "X-Forwarded-For: 203.0.113.9")
-			check(t, err)
-			daemons[0].wantUsed(t, "api", stranger, 1)
+			_, err := rig.Send(&net.TCPAddr{IP: net.ParseIP(stranger)}, p.addr, "", "X-Forwarded-For: 203.0.113.9")
+			rig.Check(t, err)
+			wantUsed(t, daemons[0], "api", stranger, 1)
 		})
 	}
 }
 
 func TestAProxyThatSendsOnlyForwarded(t *testing.T) {
-	daemons := serve(t, 1, configFile(t, proxiedConfig+"proxy_header: Forwarded\n"))
+	daemons := rig.Serve(t, 1, rig.ConfigFile(t, proxiedConfig+"proxy_header: Forwarded\n"))
 	p := nginx().run(t, daemons, "X-Forwarded-For $remote_addr", `Forwarded "for=$remote_addr"`)
 	p.want(200, "/", "", "X-Forwarded-For: 192.0.2.1")
-	daemons[0].wantUsed(t, "api", clientHost, 1)
+	wantUsed(t, daemons[0], "api", clientHost, 1)
 }
 
 func TestProxiesPassOverAFrozenDaemon(t *testing.T) {
@@ -119,13 +121,13 @@ func TestProxiesPassOverAFrozenDaemon(t *testing.T) {
 		t.Run(kind.program, func(t *testing.T) {
 			t.Parallel()
 			// They are no cluster, so that only the proxy's own timeout is waited for.
-			path := configFile(t, proxiedConfig)
-			daemons := slices.Concat(serve(t, 1, path), serve(t, 1, path))
+			path := rig.ConfigFile(t, proxiedConfig)
+			daemons := slices.Concat(rig.Serve(t, 1, path), rig.Serve(t, 1, path))
 			p := kind.run(t, daemons)
-			daemons[1].signal(syscall.SIGSTOP)
+			daemons[1].Signal(syscall.SIGSTOP)
 			for i := range 20 {
 				p.want(200, "/", "a body", fmt.Sprint("X-Api-Key: key", i))
-				daemons[0].wantUsed(t, "api", fmt.Sprint("key", i), 1)
+				wantUsed(t, daemons[0], "api", fmt.Sprint("key", i), 1)
 			}
 		})
 	}
@@ -138,7 +140,7 @@ func TestNginxCachesNoAdmission(t *testing.T) {
 		"by the sample's word": {"location / {", "proxy_ignore_headers Cache-Control; location / {"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			p := nginx().run(t, serve(t, 1, configFile(t, proxiedConfig)), append(edits, cache...)...)
+			p := nginx().run(t, rig.Serve(t, 1, rig.ConfigFile(t, proxiedConfig)), append(edits, cache...)...)
 			for _, status := range []int{200, 200, 200, 429, 429} {
 				p.want(status, "/", "", "X-Api-Key: alice")
 			}
@@ -147,20 +149,20 @@ func TestNginxCachesNoAdmission(t *testing.T) {
 }
 
 func TestNginxPassesTheUploadsThatTheSiteAllows(t *testing.T) {
-	p := nginx().run(t, serve(t, 1, configFile(t, proxiedConfig)), "location / {", "location / { client_max_body_size 3m;")
+	p := nginx().run(t, rig.Serve(t, 1, rig.ConfigFile(t, proxiedConfig)), "location / {", "location / { client_max_body_size 3m;")
 	upload := strings.Repeat("x", 2<<20)
-	if r := p.want(200, "/", upload, "X-Api-Key: alice"); !strings.Contains(r.body, upload) {
-		t.Errorf("the answer has %d bytes", len(r.body))
+	if r := p.want(200, "/", upload, "X-Api-Key: alice"); !strings.Contains(r.Body, upload) {
+		t.Errorf("the answer has %d bytes", len(r.Body))
 	}
 }
 
 func TestNginxChargesAnInternalRedirectOnce(t *testing.T) {
-	daemons := serve(t, 1, configFile(t, proxiedConfig))
+	daemons := rig.Serve(t, 1, rig.ConfigFile(t, proxiedConfig))
 	site := t.TempDir()
-	write(t, site+"/index.html", "the app got")
+	rig.Write(t, site+"/index.html", "the app got")
 	p := nginx().run(t, daemons, "proxy_pass http://127.0.0.1:3000;", "root "+site+"; try_files $uri $uri/ /index.html;")
 	for i, path := range []string{"/missing", "/", "/index.html"} {
-		if got := p.want(200, path, "", "X-Api-Key: alice").header.Get("X-RateLimit-Remaining"); got != fmt.Sprint(2-i) {
+		if got := p.want(200, path, "", "X-Api-Key: alice").Header.Get("X-RateLimit-Remaining"); got != fmt.Sprint(2-i) {
 			t.Fatalf("%q remain after %s", got, path)
 		}
 	}
@@ -182,7 +184,7 @@ func TestForwardAuthWithACheckToken(t *testing.T) {
 		}},
 	} {
 		t.Run(variant.program, func(t *testing.T) {
-			daemons := serve(t, 1, configFile(t, proxiedConfig), "RINGFENCE_CHECK_TOKEN="+token)
+			daemons := rig.Serve(t, 1, rig.ConfigFile(t, proxiedConfig), "RINGFENCE_CHECK_TOKEN="+token)
 			p := variant.run(t, daemons, variant.edits...)
 			for _, status := range []int{200, 200, 200, 429} {
 				p.want(status, "/", "", "X-Api-Key: alice", "Authorization: Bearer the-clients-own")

@@ -1,6 +1,6 @@
 //go:build unix
 
-package proxy_test
+package browser_test
 
 import (
 	"fmt"
@@ -11,30 +11,32 @@ import (
 	"time"
 
 	"github.com/chromedp/chromedp"
+
+	"github.com/ringfence/ringfence/test/internal/rig"
 )
 
 // TestScreenshot makes the manual's picture, of three daemons under load:
 //
-//	RINGFENCE_SCREENSHOT=$PWD/docs/status.png go test ./test/integration/proxy -run Screenshot
+//	RINGFENCE_TEST_LONG=1 RINGFENCE_SCREENSHOT=$PWD/docs/status.png go test -C test/browser -run Screenshot
 func TestScreenshot(t *testing.T) {
 	path := os.Getenv("RINGFENCE_SCREENSHOT")
 	if path == "" {
 		t.Skip("RINGFENCE_SCREENSHOT names no file")
 	}
-	daemons := serve(t, 3, configFile(t, `policies:
+	daemons := rig.Serve(t, 3, rig.ConfigFile(t, `policies:
   api: {limits: [10/s burst 20, 100000/month], penalty: {lock: 10s, factor: 4, max: 1h}}
   login: {limits: [5/min sliding], penalty: {lock: 15m, grace: 2}}
   search: {limits: [2/s], dry_run: true}
 `))
 	d := daemons[0]
-	d.run("lock", "api", "203.0.113.7", "forever")
-	d.run("lock", "api", "leaked-key-4f9c", "7d")
-	d.run("lock", "api", "trial-abuse-112", "12h")
-	p := startBrowser(t).open(t, d.admin+"/")
+	d.Run("lock", "api", "203.0.113.7", "forever")
+	d.Run("lock", "api", "leaked-key-4f9c", "7d")
+	d.Run("lock", "api", "trial-abuse-112", "12h")
+	p := startBrowser(t).open(t, d.Admin+"/")
 	sent := 0
 	hit := func(policy, key string) {
 		sent++
-		call(t, daemons[sent%3].http+"/v1/check", fmt.Sprintf(`{"policy":%q,"key":%q}`, policy, key))
+		rig.Call(t, daemons[sent%3].HTTP+"/v1/check", fmt.Sprintf(`{"policy":%q,"key":%q}`, policy, key))
 	}
 	regulars := strings.Fields("acme-corp globex initech hooli umbrella stark-labs wayne-io")
 	for tick, ticks := 0, time.Tick(100*time.Millisecond); tick < 640; tick++ {
@@ -73,13 +75,13 @@ func TestScreenshot(t *testing.T) {
 func (p tab) snapshot(name string) {
 	if dir := os.Getenv("RINGFENCE_SNAPSHOTS"); dir != "" {
 		picture, err := chromedp.Run(p.ctx, chromedp.CaptureScreenshot())
-		check(p.t, err)
-		check(p.t, os.WriteFile(filepath.Join(dir, name+".png"), picture, 0o644))
+		rig.Check(p.t, err)
+		rig.Check(p.t, os.WriteFile(filepath.Join(dir, name+".png"), picture, 0o644))
 	}
 }
 
 func (p tab) photograph(path string) {
 	picture, err := chromedp.Run(p.ctx, chromedp.FullScreenshot(100))
-	check(p.t, err)
-	check(p.t, os.WriteFile(path, picture, 0o644))
+	rig.Check(p.t, err)
+	rig.Check(p.t, os.WriteFile(path, picture, 0o644))
 }

@@ -1,6 +1,6 @@
 //go:build unix
 
-package proxy_test
+package browser_test
 
 import (
 	"fmt"
@@ -9,12 +9,13 @@ import (
 	"time"
 
 	"github.com/ringfence/ringfence/limiter"
+	"github.com/ringfence/ringfence/test/internal/rig"
 )
 
 func lostCredit(t *testing.T, b browser) {
 	s := startService(t)
 	sold, err := limiter.New(s.node, limiter.Policy{Name: "sold", Limits: []limiter.Limit{limiter.Calendar(0, limiter.Year, nil)}, Durable: true})
-	check(t, err)
+	rig.Check(t, err)
 	s.show(sold)
 	wantCredits := func(n int) []limiter.Credit {
 		t.Helper()
@@ -77,22 +78,22 @@ func lostCredit(t *testing.T, b browser) {
 
 func customersBill(t *testing.T, b browser) {
 	d := serveStored(t, t.TempDir(), "policies: {sold: {limits: [1000/year overage 500], durable: true, notify_at: [80, 100]}}")
-	p := b.openProxied(t, d.admin+"/").signIn(adminToken)
+	p := b.openProxied(t, d.Admin+"/").signIn(adminToken)
 	p.shows("#policies", "notifies at 80%, 100%")
 	p.want("!" + element("#notified") + ".checkVisibility()")
 
 	var key string
 	for lead, turn := 3*time.Second, (time.Time{}); time.Now().After(turn); lead *= 2 {
 		key, turn = fmt.Sprint("acme-", lead), time.Now().Add(lead).UTC().Truncate(time.Second)
-		d.run("limits", "sold", key, "1000/week calendar from "+turn.Format(time.DateTime)+" rollover 2000 overage unlimited")
-		d.run("charge", "sold", key, "400")
+		d.Run("limits", "sold", key, "1000/week calendar from "+turn.Format(time.DateTime)+" rollover 2000 overage unlimited")
+		d.Run("charge", "sold", key, "400")
 	}
 	p.paste("#key", key)
 	p.shows("[data-id=periods]", "400\t400\t0\t0")
 	wantSources := func(parts ...string) { p.shows("[data-id=sources]", strings.Join(parts, "\n")) }
-	d.run("credit", "sold", key, "300", "--id", "pay_16")
-	d.run("check", "sold", key, "--cost", "1950")
-	d.run("credit", "sold", key, "50000", "--id", "pay_17", "--expires", "2100-01-31")
+	d.Run("credit", "sold", key, "300", "--id", "pay_16")
+	d.Run("check", "sold", key, "--cost", "1950")
+	d.Run("credit", "sold", key, "50000", "--id", "pay_17", "--expires", "2100-01-31")
 	wantSources("Quota", "1,600 of 1,600", "Rolled over", "600", "Credit", "300 spent, 50,000 left", "Overage", "50, with no cap", "May still use", "any amount")
 	p.shows("#notices", "80%")
 	p.want(showing(verdict("sold"), "Passes") + ` && !/9,?223,?372|999,?999/.test(document.body.innerText)`)
@@ -104,7 +105,7 @@ func customersBill(t *testing.T, b browser) {
 	p.snapshot("bill-on-a-phone")
 	p.dress(1280, "light")
 
-	d.run("check", "sold", "globex", "--cost", "1500")
+	d.Run("check", "sold", "globex", "--cost", "1500")
 	p.paste("#key", "globex")
 	wantSources("Overage", "500 of 500", "May still use", "0")
 	p.shows(under("sold"), "Refused until")

@@ -1,6 +1,6 @@
 //go:build unix
 
-package proxy_test
+package browser_test
 
 import (
 	"crypto/ecdsa"
@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/ringfence/ringfence/internal/poll"
+	"github.com/ringfence/ringfence/test/internal/rig"
 )
 
 // siteName is the one name that the browser resolves, to proxyHost.
@@ -25,37 +26,37 @@ const siteName = "ops.example"
 // siteCertificate makes a certificate for siteName. It gives a file that has it with its key, and the key's pin.
 func siteCertificate(t *testing.T) (path, pin string) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	check(t, err)
+	rig.Check(t, err)
 	template := &x509.Certificate{DNSNames: []string{siteName}, NotAfter: time.Now().Add(time.Hour)}
 	certificate, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	check(t, err)
+	rig.Check(t, err)
 	private, err := x509.MarshalPKCS8PrivateKey(key)
-	check(t, err)
+	rig.Check(t, err)
 	public, err := x509.MarshalPKIXPublicKey(key.Public())
-	check(t, err)
+	rig.Check(t, err)
 	text := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})) +
 		string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}))
 	digest := sha256.Sum256(public)
-	return write(t, filepath.Join(t.TempDir(), "site.pem"), text), base64.StdEncoding.EncodeToString(digest[:])
+	return rig.Write(t, filepath.Join(t.TempDir(), "site.pem"), text), base64.StdEncoding.EncodeToString(digest[:])
 }
 
 // openProxied shows a page through nginx, with TLS and under a path of nginx's own.
 func (b browser) openProxied(t *testing.T, page string) tab {
-	path := program(t, "nginx")
-	socket, err := net.Listen("tcp", proxyHost+":0")
+	path := rig.Program(t, "nginx")
+	socket, err := net.Listen("tcp", rig.ProxyHost+":0")
 	if err != nil {
-		missing(t, err)
+		rig.Missing(t, err)
 	}
 	addr := socket.Addr().(*net.TCPAddr)
-	check(t, socket.Close())
-	site := write(t, filepath.Join(t.TempDir(), "site.conf"), fmt.Sprintf(`server {
+	rig.Check(t, socket.Close())
+	site := rig.Write(t, filepath.Join(t.TempDir(), "site.conf"), fmt.Sprintf(`server {
 		listen %s ssl; ssl_certificate %[2]s; ssl_certificate_key %[2]s;
 		location /limits/ {
 			proxy_pass http://%s;
 			proxy_set_header Host $host; proxy_set_header X-Forwarded-For $remote_addr; proxy_set_header X-Forwarded-Proto https;
 		}
 	}`, addr, b.certificate, page))
-	start(t, nil, path, nginx().args(t, site, "")...)
+	rig.Start(t, nil, path, rig.NginxArgs(t, site)...)
 	poll.Until(t, "nginx listens", func() bool {
 		conn, err := net.Dial("tcp", addr.String())
 		return err == nil && conn.Close() == nil

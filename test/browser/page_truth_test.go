@@ -1,6 +1,6 @@
 //go:build unix
 
-package proxy_test
+package browser_test
 
 import (
 	"fmt"
@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 	"github.com/ringfence/ringfence/internal/poll"
 	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/node/admin"
+	"github.com/ringfence/ringfence/test/internal/rig"
 )
 
 // TestThePageTellsTheTruth has an operator reach the page through nginx, with TLS.
@@ -88,7 +90,7 @@ func (p tab) paste(selector, text string) {
 	p.until(element(selector) + "?.checkVisibility()")
 	p.run(fmt.Sprintf("%[1]s.focus(); %[1]s.select()", element(selector)))
 	_, err := chromedp.Call(p.ctx, input.InsertText, input.InsertTextParams{Text: text})
-	check(p.t, err)
+	rig.Check(p.t, err)
 }
 
 func (p tab) typePolicy(menu, name string) {
@@ -154,7 +156,7 @@ func lostGrant(t *testing.T, b browser) {
 func endPause(t *testing.T, b browser) {
 	s, p := operate(t, b)
 	s.use(s.api, "ann", 2)
-	check(t, s.api.Pause(t.Context(), "ann", time.Hour))
+	rig.Check(t, s.api.Pause(t.Context(), "ann", time.Hour))
 	p.click("#changes .link")
 	p.shows(under("api"), "Paused for")
 	p.act("api", "unpause")
@@ -167,7 +169,7 @@ func endPause(t *testing.T, b browser) {
 }
 
 func withoutAToken(t *testing.T, b browser) {
-	p := b.openProxied(t, serve(t, 1, configFile(t, pageConfig))[0].admin+"/")
+	p := b.openProxied(t, rig.Serve(t, 1, rig.ConfigFile(t, pageConfig))[0].Admin+"/")
 	p.shows("#stale", "Without a token")
 	p.want(element("#main") + ".hidden")
 
@@ -187,7 +189,7 @@ func withoutAToken(t *testing.T, b browser) {
 
 func changeAndFlood(t *testing.T, b browser) {
 	s, p := operate(t, b)
-	check(t, s.api.Lock(t.Context(), "by-hand", time.Hour))
+	rig.Check(t, s.api.Lock(t.Context(), "by-hand", time.Hour))
 	for i := range 600 {
 		s.use(s.api, customer(i), 6)
 	}
@@ -196,7 +198,7 @@ func changeAndFlood(t *testing.T, b browser) {
 	p.want(showing("#changes", "Locked by-hand") + "&&" + inSight("#changes .link"))
 
 	for i := range 600 {
-		check(t, s.login.Pause(t.Context(), customer(i), time.Second))
+		rig.Check(t, s.login.Pause(t.Context(), customer(i), time.Second))
 	}
 	p.shows("#changes", "Paused "+customer(599))
 	p.want(showing("#changes", "Locked by-hand"))
@@ -250,7 +252,7 @@ func followLink(t *testing.T, b browser) {
 
 func editTimedLimits(t *testing.T, b browser) {
 	s, p := operate(t, b)
-	check(t, s.api.SetLimits(t.Context(), "ann", []limiter.Limit{limiter.FixedWindow(50, time.Hour)}, 24*time.Hour))
+	rig.Check(t, s.api.SetLimits(t.Context(), "ann", []limiter.Limit{limiter.FixedWindow(50, time.Hour)}, 24*time.Hour))
 	p.paste("#key", "ann")
 	p.shows(under("api"), "Its own limits end in")
 	p.act("api", "limits")
@@ -265,7 +267,7 @@ func editTimedLimits(t *testing.T, b browser) {
 
 func lockNotAsAsked(t *testing.T, b browser) {
 	s, p := operate(t, b)
-	check(t, s.api.Lock(t.Context(), "eve", limiter.Forever))
+	rig.Check(t, s.api.Lock(t.Context(), "eve", limiter.Forever))
 	p.paste("#key", "eve")
 	p.act("api", "lock")
 	p.paste("[name=duration]", "5 min")
@@ -315,7 +317,7 @@ func totalOfLocks(t *testing.T, b browser) {
 	s, p := operate(t, b)
 	p.shows("#locks-total", "0 in all")
 	p.choose("#locks-policy", "api")
-	check(t, s.login.Lock(t.Context(), "ann", time.Hour))
+	rig.Check(t, s.login.Lock(t.Context(), "ann", time.Hour))
 	p.shows("#locks-total", "1 in all, 0 matching")
 
 	// A burst has more locks than a member keeps events, and than one answer lists.
@@ -338,11 +340,12 @@ func totalOfLocks(t *testing.T, b browser) {
 	const policies = "policies: {theirs: {limits: [1/h]}}"
 	dir := t.TempDir()
 	d := serveStored(t, dir, policies)
-	d.run("lock", "theirs", "ann", "1h")
-	d.run("lock", "theirs", "bob", "1h")
-	d.stop()
+	d.Run("lock", "theirs", "ann", "1h")
+	d.Run("lock", "theirs", "bob", "1h")
+	d.Signal(syscall.SIGTERM)
+	rig.Check(t, d.Wait())
 	d = serveStored(t, dir, policies)
-	p = b.openProxied(t, startService(t, d.gossip).page).signIn(readToken)
+	p = b.openProxied(t, startService(t, d.Gossip).page).signIn(readToken)
 	p.shows("#locks-total", "2 in all")
 	p.want(showing("#locks", "theirs") + "&&" + showing("#changes", "None"))
 }
@@ -374,15 +377,15 @@ func otherScripts(t *testing.T, b browser) {
 }
 
 func pickedTier(t *testing.T, b browser) {
-	d := serve(t, 1, configFile(t, `policies:
+	d := rig.Serve(t, 1, rig.ConfigFile(t, `policies:
   api: {limits: [2/h], tiers: {gold: {limits: [100/h, 5000/month]}, small: {limits: [1/h]}}, keys: {listed: small}}
   login: {limits: [3/h]}
 `), "RINGFENCE_ADMIN_TOKEN="+adminToken)[0]
 	for range 3 {
-		wantText(t, call(t, d.http+"/v1/check", `{"policy":"api","key":"ann","tier":"gold"}`).body, `"allowed":true`)
+		rig.WantText(t, rig.Call(t, d.HTTP+"/v1/check", `{"policy":"api","key":"ann","tier":"gold"}`).Body, `"allowed":true`)
 	}
-	call(t, d.http+"/v1/check", `{"policy":"api","key":"listed"}`)
-	p := b.openProxied(t, d.admin+"/").signIn(adminToken)
+	rig.Call(t, d.HTTP+"/v1/check", `{"policy":"api","key":"listed"}`)
+	p := b.openProxied(t, d.Admin+"/").signIn(adminToken)
 	p.paste("#key", "ann")
 	p.shows(verdict("api"), "Depends on its tier")
 	p.want("!" + showing("#result", "Refused"))
@@ -395,7 +398,7 @@ func pickedTier(t *testing.T, b browser) {
 	p.until(element("#top tbody") + `.innerText.match(/^ann\s+3$/)`)
 
 	// A lock holds in every tier, and the config gives some keys theirs.
-	d.run("lock", "api", "ann", "1h")
+	d.Run("lock", "api", "ann", "1h")
 	p.shows(verdict("api"), "Refused")
 	p.act("api", "unlock")
 	p.confirm("ann")
@@ -412,8 +415,8 @@ func untilWhen(t *testing.T, b browser) {
 		"1/h": `Refused until [^.]*\d\.`, "1/h burst 1": `Refused until .* at the latest\.`, "1/h sliding": "at the latest", "0/h": "Waiting will not help",
 	} {
 		limit, err := limiter.ParseLimit(text)
-		check(t, err)
-		check(t, s.login.SetLimits(t.Context(), text, []limiter.Limit{limit}, limiter.Forever))
+		rig.Check(t, err)
+		rig.Check(t, s.login.SetLimits(t.Context(), text, []limiter.Limit{limit}, limiter.Forever))
 		s.use(s.login, text, 1)
 		p.paste("#key", text)
 		p.shows("#result", "Nothing is left of "+text)
@@ -439,7 +442,7 @@ func (p tab) tap(selector string) {
 		{Type: "touchStart", TouchPoints: []*input.TouchPoint{{X: at.X, Y: at.Y}}}, {Type: "touchEnd", TouchPoints: []*input.TouchPoint{}},
 	} {
 		_, err := chromedp.Call(p.ctx, input.DispatchTouchEvent, touch)
-		check(p.t, err)
+		rig.Check(p.t, err)
 	}
 }
 

@@ -1,6 +1,6 @@
 //go:build unix
 
-package proxy_test
+package browser_test
 
 import (
 	"fmt"
@@ -11,7 +11,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
@@ -19,6 +18,7 @@ import (
 	"github.com/ringfence/ringfence/limiter/httplimit"
 	"github.com/ringfence/ringfence/node"
 	"github.com/ringfence/ringfence/node/admin"
+	"github.com/ringfence/ringfence/test/internal/rig"
 )
 
 const (
@@ -47,7 +47,7 @@ type service struct {
 
 func startService(t *testing.T, join ...string) *service {
 	n, err := node.Start(t.Context(), node.Config{Join: join, MemoryOnly: true, PeerTimeout: 3 * time.Second, Logger: slog.New(slog.DiscardHandler)})
-	check(t, err)
+	rig.Check(t, err)
 	t.Cleanup(func() { n.Close() })
 	s := &service{t: t, node: n}
 	s.api = s.limiter(limiter.Policy{Name: "api", Penalty: limiter.Penalty{Lock: time.Hour}}, 5)
@@ -79,28 +79,22 @@ func (s *service) show(limiters ...*limiter.Limiter) {
 func (s *service) limiter(p limiter.Policy, quota int64) *limiter.Limiter {
 	p.Limits = []limiter.Limit{limiter.FixedWindow(quota, time.Hour)}
 	l, err := limiter.New(s.node, p)
-	check(s.t, err)
+	rig.Check(s.t, err)
 	return l
 }
 
 // serveStored starts a daemon that keeps its state under dir.
-func serveStored(t *testing.T, dir, policies string, join ...string) daemon {
+func serveStored(t *testing.T, dir, policies string, join ...string) rig.Daemon {
 	config := fmt.Sprintf("cluster:\n  peer_timeout: 3s\n  state_dir: %q\n  join: [%s]\n%s", dir+"/state", strings.Join(join, ", "), policies)
-	return serve(t, 1, write(t, dir+"/ringfence.yaml", config), "RINGFENCE_ADMIN_TOKEN="+adminToken)[0]
-}
-
-// stop ends a daemon in the normal way.
-func (d daemon) stop() {
-	d.signal(syscall.SIGTERM)
-	check(d.t, d.wait())
+	return rig.Serve(t, 1, rig.Write(t, dir+"/ringfence.yaml", config), "RINGFENCE_ADMIN_TOKEN="+adminToken)[0]
 }
 
 // startReplica runs the service in a process of its own, so that it can be killed.
-func startReplica(t *testing.T, join string) (p *process, gossip string) {
+func startReplica(t *testing.T, join string) (p *rig.Process, gossip string) {
 	self, err := os.Executable()
-	check(t, err)
-	p = start(t, []string{replicaJoins + "=" + join}, self, "-test.run=^TestReplica$")
-	return p, p.await(`replica (\S+)\n`)[1]
+	rig.Check(t, err)
+	p = rig.Start(t, []string{replicaJoins + "=" + join}, self, "-test.run=^TestReplica$")
+	return p, p.Await(`replica (\S+)\n`)[1]
 }
 
 const replicaJoins = "RINGFENCE_TEST_REPLICA_JOINS"
@@ -120,7 +114,7 @@ func TestReplica(t *testing.T) {
 func (s *service) lock(keys ...string) {
 	s.t.Helper()
 	for _, key := range keys {
-		check(s.t, s.api.Lock(s.t.Context(), key, time.Hour))
+		rig.Check(s.t, s.api.Lock(s.t.Context(), key, time.Hour))
 	}
 }
 
@@ -128,14 +122,14 @@ func (s *service) use(l *limiter.Limiter, key string, times int) {
 	s.t.Helper()
 	for range times {
 		_, err := l.Allow(s.t.Context(), key)
-		check(s.t, err)
+		rig.Check(s.t, err)
 	}
 }
 
 func (s *service) status(key string) limiter.Status {
 	s.t.Helper()
 	st, err := s.api.Status(s.t.Context(), key)
-	check(s.t, err)
+	rig.Check(s.t, err)
 	return st
 }
 

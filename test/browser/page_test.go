@@ -1,6 +1,6 @@
 //go:build unix
 
-package proxy_test
+package browser_test
 
 import (
 	"flag"
@@ -17,6 +17,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/ringfence/ringfence/internal/poll"
+	"github.com/ringfence/ringfence/test/internal/rig"
 )
 
 var pageTimed = flag.Bool("page.timed", false, "hold the status page to its promises in seconds, which takes a quiet machine")
@@ -81,8 +82,8 @@ func helpCustomer(t *testing.T, p tab, key string, request func() int) {
 }
 
 // seeKilled counts refreshes, which come each second, since a busy machine stretches seconds.
-func seeKilled(t *testing.T, p tab, victim *process, addr, state string) {
-	victim.signal(syscall.SIGKILL)
+func seeKilled(t *testing.T, p tab, victim *rig.Process, addr, state string) {
+	victim.Signal(syscall.SIGKILL)
 	killed, before := time.Now(), value[int](p, answers("cluster"))
 	p.until(fmt.Sprint(showing("#state", state), "||", answers("cluster"), ">", before+3))
 	took := time.Since(killed)
@@ -95,43 +96,43 @@ func seeKilled(t *testing.T, p tab, victim *process, addr, state string) {
 }
 
 func operateDaemons(t *testing.T, b browser) {
-	config := configFile(t, pageConfig)
-	daemons := serve(t, 3, config, "RINGFENCE_ADMIN_TOKEN="+adminToken, "RINGFENCE_SECRETS=hunter2-cluster-secret")
+	config := rig.ConfigFile(t, pageConfig)
+	daemons := rig.Serve(t, 3, config, "RINGFENCE_ADMIN_TOKEN="+adminToken, "RINGFENCE_SECRETS=hunter2-cluster-secret")
 	d := daemons[0]
 	inParallel(t, 2000, func(i int) error {
 		if i == 1234 {
 			return nil
 		}
-		_, err := send(nil, d.admin+"/v1/lock", fmt.Sprintf(`{"policy":"api","key":%q,"duration":"1h"}`, customer(i)), "Authorization: Bearer "+adminToken)
+		_, err := rig.Send(nil, d.Admin+"/v1/lock", fmt.Sprintf(`{"policy":"api","key":%q,"duration":"1h"}`, customer(i)), "Authorization: Bearer "+adminToken)
 		return err
 	})
-	p := b.open(t, d.admin+"/").signIn(adminToken)
+	p := b.open(t, d.Admin+"/").signIn(adminToken)
 	p.shows("#state", "Healthy")
 	p.shows("#backed-up", "100%")
-	seeKilled(t, p, daemons[2].process, daemons[2].gossip, "1 of 3 members missing")
+	seeKilled(t, p, daemons[2].Process, daemons[2].Gossip, "1 of 3 members missing")
 	p.shows("#backed-up", "100%")
 	helpCustomer(t, p, customer(1234), func() int {
-		return call(t, d.http+"/v1/check", fmt.Sprintf(`{"policy":"api","key":%q}`, customer(1234))).status
+		return rig.Call(t, d.HTTP+"/v1/check", fmt.Sprintf(`{"policy":"api","key":%q}`, customer(1234))).Status
 	})
 
 	// The loss outlasts gossip's memory of the dead, and goes only when it is mended.
-	seeKilled(t, p, daemons[1].process, daemons[1].gossip, "2 of 3 members missing")
+	seeKilled(t, p, daemons[1].Process, daemons[1].Gossip, "2 of 3 members missing")
 	p.shows("#findings", "4,096 partitions with no backup")
 	p.refreshes("cluster", 20)
 	p.want(showing("#state", "2 of 3 members missing"))
 	p.want(showing("#findings", "4,096 partitions with no backup"))
 	for _, dead := range daemons[1:] {
 		// It takes only the two ports that it had: the one after its gossip's may be anybody's.
-		port := dead.await(`msg=serving gossip=\S+ peer=\S+:(\d+) `)[1]
-		again := write(t, filepath.Join(t.TempDir(), "again.yaml"), "cluster: {peer_timeout: 3s, peer_port: "+port+"}\n"+pageConfig)
-		start(t, d.env, binary, "serve", "--config", again, "--bind", dead.gossip, "--state-dir=off", "--join", d.gossip, "--http=off", "--admin=off", "--grpc=off")
+		port := dead.Await(`msg=serving gossip=\S+ peer=\S+:(\d+) `)[1]
+		again := rig.Write(t, filepath.Join(t.TempDir(), "again.yaml"), "cluster: {peer_timeout: 3s, peer_port: "+port+"}\n"+pageConfig)
+		rig.Start(t, d.Env, rig.Binary(t), "serve", "--config", again, "--bind", dead.Gossip, "--state-dir=off", "--join", d.Gossip, "--http=off", "--admin=off", "--grpc=off")
 	}
 	p.shows("#backed-up", "100%")
 	p.until("!" + showing("#findings", "missing") + "&& !" + showing("#findings", "no backup"))
 
-	metrics := call(t, d.admin+"/metrics", "", "Authorization: Bearer "+adminToken).body
-	wantText(t, metrics, "ringfence_members")
-	if all := value[string](p, "location.href + document.documentElement.outerHTML") + metrics + d.log(); strings.Contains(all, "hunter2") {
+	metrics := rig.Call(t, d.Admin+"/metrics", "", "Authorization: Bearer "+adminToken).Body
+	rig.WantText(t, metrics, "ringfence_members")
+	if all := value[string](p, "location.href + document.documentElement.outerHTML") + metrics + d.Log(); strings.Contains(all, "hunter2") {
 		t.Errorf("a secret is in the page, the metrics or the log:\n%s", all)
 	}
 }
@@ -151,35 +152,37 @@ func operateService(t *testing.T, b browser) {
 	p.shows("#state", "Healthy")
 	seeKilled(t, p, victim, addr, "1 of 3 members missing")
 	p.shows("#backed-up", "100%")
-	helpCustomer(t, p, customer(1234), func() int { return call(t, s.host+"/work", "", "X-Api-Key: "+customer(1234)).status })
+	helpCustomer(t, p, customer(1234), func() int { return rig.Call(t, s.host+"/work", "", "X-Api-Key: "+customer(1234)).Status })
 }
 
 func frozenServer(t *testing.T, b browser) {
-	d := serve(t, 1, configFile(t, pageConfig))[0]
-	p := b.open(t, d.admin+"/")
+	d := rig.Serve(t, 1, rig.ConfigFile(t, pageConfig))[0]
+	p := b.open(t, d.Admin+"/")
 	const lines = `document.querySelectorAll("#plot polyline.good").length`
 	// The page's own timers measure the 5 s, and they keep their order on a busy machine.
 	const staleIn5s = `new Promise((done) => setTimeout(() => done(document.querySelector("#state").innerText), 5000))`
 	p.until(lines + " > 0")
 	before := value[int](p, lines)
 
-	d.signal(syscall.SIGSTOP)
-	wantText(t, value[string](p, staleIn5s), "Stale")
+	d.Signal(syscall.SIGSTOP)
+	rig.WantText(t, value[string](p, staleIn5s), "Stale")
 	p.want(`/These figures are \d+s old/.test(` + element("#stale") + `.innerText)`)
-	d.signal(syscall.SIGCONT)
+	d.Signal(syscall.SIGCONT)
 	p.shows("#state", "Healthy")
 	p.until(fmt.Sprint(lines, ">", before))
 	p.want(element("#stale") + ".hidden")
 
-	d.signal(syscall.SIGKILL)
-	wantText(t, value[string](p, staleIn5s), "Stale")
+	d.Signal(syscall.SIGKILL)
+	rig.WantText(t, value[string](p, staleIn5s), "Stale")
 	p.want(showing("#stale", "This member does not answer") + "&& !/fetch/i.test(document.body.innerText)")
 }
 
 func refusedConfig(t *testing.T, b browser) {
-	config := configFile(t, pageConfig)
-	p := b.open(t, serve(t, 1, config)[0].admin+"/")
-	save := func(text string) { check(t, os.Rename(write(t, config+".new", patientCluster+text), config)) }
+	config := rig.ConfigFile(t, pageConfig)
+	p := b.open(t, rig.Serve(t, 1, config)[0].Admin+"/")
+	save := func(text string) {
+		rig.Check(t, os.Rename(rig.Write(t, config+".new", rig.PatientCluster+text), config))
+	}
 	p.shows("#state", "Healthy")
 	save("policies: {api: {limits: [5/fortnight]}}")
 	p.shows("#state", "The config was refused")
@@ -205,7 +208,7 @@ func pageTokens(t *testing.T, b browser) {
 	p.want(actions + " === 0")
 
 	_, err := chromedp.RunResponse(p.ctx, chromedp.Evaluate[chromedp.Void](element("#sign-out")+".click()"))
-	check(t, err)
+	rig.Check(t, err)
 	p.signIn(adminToken)
 	p.click("#locks .link")
 	p.until(actions + " > 1")
@@ -213,7 +216,7 @@ func pageTokens(t *testing.T, b browser) {
 
 // anotherSite tries a daemon on loopback, the one case in which a change needs no token.
 func anotherSite(t *testing.T, b browser) {
-	d := serve(t, 1, configFile(t, pageConfig))[0]
+	d := rig.Serve(t, 1, rig.ConfigFile(t, pageConfig))[0]
 	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<!doctype html><body>") }))
 	t.Cleanup(site.Close)
 	p := b.open(t, site.Listener.Addr().String()+"/")
@@ -231,25 +234,25 @@ func anotherSite(t *testing.T, b browser) {
 		await loaded(frame);
 		performance.clearResourceTimings();
 		return simple.type;
-	})(%q, %q)`, "http://"+d.admin, lock))
-	wantText(t, arrived, "opaque")
-	wantText(t, d.run("locks", "api"), "No key")
+	})(%q, %q)`, "http://"+d.Admin, lock))
+	rig.WantText(t, arrived, "opaque")
+	rig.WantText(t, d.Run("locks", "api"), "No key")
 
 	// The same request does lock from elsewhere, and no site may frame the page to steal a click.
-	wantText(t, call(t, d.admin+"/v1/lock", lock).body, "locked_for")
-	wantText(t, call(t, d.admin+"/", "").header.Get("Content-Security-Policy"), "frame-ancestors 'none'")
+	rig.WantText(t, rig.Call(t, d.Admin+"/v1/lock", lock).Body, "locked_for")
+	rig.WantText(t, rig.Call(t, d.Admin+"/", "").Header.Get("Content-Security-Policy"), "frame-ancestors 'none'")
 }
 
 func wholeCluster(t *testing.T, b browser) {
-	d := serve(t, 1, configFile(t, "policies: {theirs: {limits: [1/h]}}"))[0]
-	s, other, third := startService(t, d.gossip), startService(t, d.gossip), startService(t, d.gossip)
+	d := rig.Serve(t, 1, rig.ConfigFile(t, "policies: {theirs: {limits: [1/h]}}"))[0]
+	s, other, third := startService(t, d.Gossip), startService(t, d.Gossip), startService(t, d.Gossip)
 	poll.Equal(t, "the members", func() int { return min(len(s.node.Members()), len(other.node.Members()), len(third.node.Members())) }, 4)
 	other.use(other.login, "eve", 10)
 	other.use(other.trial, "eve", 101)
 	third.use(third.api, "heavy", 4)
 	third.use(third.api, "light", 1)
-	call(t, d.http+"/v1/check", `{"policy":"theirs","key":"eve"}`)
-	d.run("lock", "theirs", "eve", "7d90m")
+	rig.Call(t, d.HTTP+"/v1/check", `{"policy":"theirs","key":"eve"}`)
+	d.Run("lock", "theirs", "eve", "7d90m")
 
 	p := b.open(t, s.page).signIn(readToken)
 	p.until(element("#policies tbody tr") + `?.innerText.match(/^login.*\s7$/s)`)

@@ -1,6 +1,10 @@
 //go:build unix
 
-package proxy_test
+// Package browser_test uses the status page in Chromium. It is a module of its own, so that
+// no user inherits the browser's driver. go test does not notice a change to the daemon from here:
+//
+//	RINGFENCE_TEST_LONG=1 go test -C test/browser -count=1
+package browser_test
 
 import (
 	"context"
@@ -13,7 +17,11 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/ringfence/ringfence/internal/poll"
+	"github.com/ringfence/ringfence/internal/testmode"
+	"github.com/ringfence/ringfence/test/internal/rig"
 )
+
+func TestMain(m *testing.M) { rig.Main(m) }
 
 // browser is a Chromium that can resolve no name but siteName. It is costly to start, so tests share one.
 type browser struct {
@@ -22,16 +30,17 @@ type browser struct {
 }
 
 func startBrowser(t *testing.T) browser {
+	testmode.Long(t)
 	certificate, pin := siteCertificate(t)
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(program(t, "chromium")),
+		chromedp.ExecPath(rig.Program(t, "chromium")),
 		chromedp.DisableGPU,
 		chromedp.StartTimeout(poll.Patience),
 		chromedp.WSURLReadTimeout(poll.Patience),
 		chromedp.Flag("disable-quic", true),
 		chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("no-proxy-server", true),
-		chromedp.Flag("host-resolver-rules", "MAP "+siteName+" "+proxyHost+", MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
+		chromedp.Flag("host-resolver-rules", "MAP "+siteName+" "+rig.ProxyHost+", MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
 		chromedp.Flag("ignore-certificate-errors-spki-list", pin),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0),
 	)
@@ -39,7 +48,7 @@ func startBrowser(t *testing.T) browser {
 	t.Cleanup(cancel)
 	ctx, cancel = chromedp.NewContext(ctx)
 	t.Cleanup(cancel)
-	check(t, chromedp.Do(ctx))
+	rig.Check(t, chromedp.Do(ctx))
 	return browser{ctx, certificate}
 }
 
@@ -59,7 +68,7 @@ func (b browser) visit(t *testing.T, url string) tab {
 	p := tab{t, ctx}
 	p.do(chromedp.EmulateViewport(1280, 900))
 	_, err := chromedp.Call(ctx, emulation.SetFocusEmulationEnabled, emulation.SetFocusEmulationEnabledParams{Enabled: true})
-	check(t, err)
+	rig.Check(t, err)
 	p.do(chromedp.Navigate(url))
 	p.run(`performance.setResourceTimingBufferSize(1e6);
 		window.faults = [];
@@ -77,13 +86,13 @@ func (b browser) visit(t *testing.T, url string) tab {
 
 func (p tab) do(steps ...chromedp.Action[chromedp.Void]) {
 	p.t.Helper()
-	check(p.t, chromedp.Do(p.ctx, steps...))
+	rig.Check(p.t, chromedp.Do(p.ctx, steps...))
 }
 
 func value[T any](p tab, script string) T {
 	p.t.Helper()
 	v, err := chromedp.Run(p.ctx, chromedp.Evaluate[T](script, chromedp.EvalAwaitPromise))
-	check(p.t, err)
+	rig.Check(p.t, err)
 	return v
 }
 
@@ -200,5 +209,5 @@ func (p tab) dress(width int64, scheme string) {
 	_, err := chromedp.Call(p.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
 		Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}},
 	})
-	check(p.t, err)
+	rig.Check(p.t, err)
 }

@@ -1,6 +1,6 @@
 //go:build unix
 
-package proxy_test
+package browser_test
 
 import (
 	"fmt"
@@ -12,6 +12,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/ringfence/ringfence/limiter"
+	"github.com/ringfence/ringfence/test/internal/rig"
 )
 
 func unlockButton(key string) string {
@@ -49,7 +50,7 @@ func changingList(t *testing.T, b browser) {
 	at := p.aim(unlockButton("bob"))
 
 	s.lock("al", "amy")
-	check(t, s.api.Unlock(t.Context(), "ann"))
+	rig.Check(t, s.api.Unlock(t.Context(), "ann"))
 	p.shows("#locks-total", "4 in all")
 	p.want(showing("#locks .ended", "ann"))
 	p.clickAt(at, 1)
@@ -251,11 +252,11 @@ func legible(t *testing.T, b browser) {
 	victim, addr := startReplica(t, s.node.Addr())
 	p := b.open(t, s.page).signIn(adminToken)
 	p.shows("#members", addr)
-	victim.signal(syscall.SIGKILL)
+	victim.Signal(syscall.SIGKILL)
 	p.shows("#findings", "no backup")
 	s.use(s.api, long, 7)
 	s.use(s.trial, long, 7)
-	check(t, s.api.Lock(t.Context(), "203.0.113.7", limiter.Forever))
+	rig.Check(t, s.api.Lock(t.Context(), "203.0.113.7", limiter.Forever))
 	p.click("#locks-refresh")
 	p.click("#top-refresh")
 	p.enter("#key", long)
