@@ -7,6 +7,7 @@ import (
 	"github.com/ringfence/ringfence/cmd/node/internal/config"
 	"github.com/ringfence/ringfence/cmd/node/internal/convert"
 	"github.com/ringfence/ringfence/internal/notation"
+	"github.com/ringfence/ringfence/internal/yamlfile"
 )
 
 type convertCommand struct {
@@ -21,7 +22,7 @@ type convertEnvoyCommand struct {
 func (c convertEnvoyCommand) Run(in invocation) error {
 	var files []*config.RatelimitFile
 	for _, path := range c.Files {
-		data, _, err := config.Read(path)
+		data, _, err := yamlfile.Read(path)
 		if err != nil {
 			return err
 		}

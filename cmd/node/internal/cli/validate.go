@@ -9,6 +9,7 @@ import (
 
 	"github.com/ringfence/ringfence/cmd/node/internal/config"
 	"github.com/ringfence/ringfence/internal/notation"
+	"github.com/ringfence/ringfence/internal/policyset"
 	"github.com/ringfence/ringfence/limiter"
 )
 
@@ -101,7 +102,7 @@ func showPolicy(t *table, p limiter.Policy, indent string) {
 		t.row(indent+"max_waiting", strconv.Itoa(p.MaxWaiting))
 	}
 	if p.Fallback != limiter.FallbackLocal {
-		t.row(indent+"fallback", nameOf(config.Fallbacks(), p.Fallback))
+		t.row(indent+"fallback", nameOf(policyset.Fallbacks(), p.Fallback))
 	}
 	if p.Lease {
 		t.row(indent+"lease", "true")

@@ -55,15 +55,3 @@ func isHost(s string) bool {
 	mistypedIP := strings.Trim(s, digits) == ""
 	return !mistypedIP && len(s) <= maxHostBytes && strings.Trim(strings.ToLower(s), digits+letters) == ""
 }
-
-func network(s string) (netip.Prefix, error) {
-	if ip, err := netip.ParseAddr(s); err == nil {
-		ip = ip.Unmap()
-		return netip.PrefixFrom(ip, ip.BitLen()), nil
-	}
-	prefix, err := netip.ParsePrefix(s)
-	if err != nil {
-		return prefix, fmt.Errorf("%.64q is not an IP address or a network such as 10.0.0.0/8", s)
-	}
-	return prefix.Masked(), nil
-}

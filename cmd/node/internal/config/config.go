@@ -1,19 +1,19 @@
 // Package config reads the daemon's YAML file and its secrets. Every fault in the
-// file is an [Error], with a line, a column and a cause.
+// file is a [yamlfile.Error], with a line, a column and a cause.
 package config
 
 import (
 	"fmt"
-	"io"
 	"io/fs"
 	"net/netip"
-	"os"
 	"slices"
 	"time"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/ringfence/ringfence/internal/policyset"
+	"github.com/ringfence/ringfence/internal/yamlfile"
 	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/limiter/httplimit"
 )
@@ -57,12 +57,11 @@ type Cluster struct {
 
 // Rules is the settings that a reload changes.
 type Rules struct {
-	Policies       []Policy // in the file's order
+	policyset.Rules
 	Envoy          []EnvoyRule
 	TrustedProxies []netip.Prefix
 	ProxyHeader    string // "": X-Forwarded-For
 	Headers        httplimit.HeaderStyle
-	Warnings       []Warning // in the file's order
 }
 
 // Default is what the daemon runs with when it has no file.
@@ -74,59 +73,30 @@ func Default() *Config {
 			GRPC:    "127.0.0.1:8081",
 			Admin:   DefaultAdmin,
 		},
-		Rules: Rules{Policies: []Policy{{Policy: limiter.Policy{
+		Rules: Rules{Rules: policyset.Rules{Policies: []policyset.Policy{{Policy: limiter.Policy{
 			Name:   "default",
 			Limits: []limiter.Limit{limiter.FixedWindow(100, time.Minute)},
-		}}}},
+		}}}}},
 	}
-}
-
-// Error is a fault at one place in a file. It never quotes the line, which may hold a secret.
-type Error struct {
-	File         string
-	Line, Column int
-	Cause        string
-
-	named bool // Cause starts with the innermost field's name
-}
-
-func (e *Error) Error() string {
-	return fmt.Sprintf("%s:%d:%d: %s", e.File, e.Line, e.Column, e.Cause)
 }
 
 // Load reads and parses a file.
 func Load(path string) (*Config, error) {
-	data, _, err := Read(path)
+	data, _, err := yamlfile.Read(path)
 	if err != nil {
 		return nil, err
 	}
 	return Parse(path, data)
 }
 
-// Read gives a file's bytes, and which file the path led to. It stops just past the
-// size that Parse accepts.
-func Read(path string) ([]byte, os.FileInfo, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, nil, err
-	}
-	defer f.Close()
-	info, err := f.Stat()
-	if err != nil {
-		return nil, nil, err
-	}
-	data, err := io.ReadAll(io.LimitReader(f, maxFileBytes+1))
-	return data, info, err
-}
-
 // ReadText gives the text of a file of secrets or certificates, without a byte order mark.
 func ReadText(path string) (string, error) {
-	data, _, err := Read(path)
+	data, _, err := yamlfile.Read(path)
 	if err != nil {
 		return "", err
 	}
-	if len(data) > maxFileBytes {
-		return "", &fs.PathError{Op: "read", Path: path, Err: fmt.Errorf("it is over the limit of %d bytes", maxFileBytes)}
+	if len(data) > yamlfile.MaxBytes {
+		return "", &fs.PathError{Op: "read", Path: path, Err: fmt.Errorf("it is over the limit of %d bytes", yamlfile.MaxBytes)}
 	}
 	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(data))
 	return text, err

@@ -15,6 +15,8 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/ringfence/ringfence/internal/policyset"
+	"github.com/ringfence/ringfence/internal/yamlfile"
 	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/limiter/httplimit"
 )
@@ -101,10 +103,10 @@ func TestEveryField(t *testing.T) {
 			Webhook: Webhook{&url.URL{Scheme: "https", Host: "billing.test", Path: "/events"}, filepath.Join("conf", "hook")},
 		},
 		Rules{
-			Policies: []Policy{{
-				base, []Tier{{"gold", gold}}, map[string]string{"007": "gold", "10.1.0.0/16": "gold"},
-				map[netip.Prefix]string{netip.MustParsePrefix("10.1.0.0/16"): "gold"},
-			}},
+			Rules: policyset.Rules{Policies: []policyset.Policy{{
+				Policy: base, Tiers: []policyset.TierPolicy{{Name: "gold", Policy: gold}}, Keys: map[string]string{"007": "gold", "10.1.0.0/16": "gold"},
+				Networks: map[netip.Prefix]string{netip.MustParsePrefix("10.1.0.0/16"): "gold"},
+			}}},
 			Envoy:          []EnvoyRule{{Domain: "d", Descriptor: []Entry{{Name: "a", Value: ""}, {Name: "b", Value: "c"}}, Policy: "api", Tier: "gold"}},
 			TrustedProxies: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8"), netip.MustParsePrefix("::1/128")},
 			Headers:        httplimit.HeadersIETF,
@@ -259,11 +261,11 @@ func TestErrorsGivePlaceAndCause(t *testing.T) {
 		{limited + "tls:\n", "4:1: tls: both cert_file and key_file are needed"},
 		{"a: &a [*a]\n", `1:8: no anchor named "a"`},
 
-		{strings.Repeat("#", maxFileBytes+1), "1:1: the file is over the limit of 1048576 bytes"},
+		{strings.Repeat("#", yamlfile.MaxBytes+1), "1:1: the file is over the limit of 1048576 bytes"},
 		{strings.Repeat("[", 1000), "1:17: the nesting is over the limit of 16 levels"},
 		{strings.Repeat("- ", 1000), "1:33: the nesting is over the limit of 16 levels"},
 		{strings.Repeat("k", 3000) + ": [a]", "1:3001: the names that lead here are over the limit of 2048 bytes"},
-		{strings.Repeat("- a\n", maxTokens), "25001:1: the file is over the limit of 50000 YAML tokens"},
+		{strings.Repeat("- a\n", yamlfile.MaxTokens), "25001:1: the file is over the limit of 50000 YAML tokens"},
 		{"a0: &a0 [x]\n" + repeat(40, "a%[2]d: &a%[2]d [*a%[1]d, *a%[1]d, *a%[1]d, *a%[1]d]\n"), "8:15: with its aliases written out, the file is over the limit of 50000 values"},
 		{"policies:\n" + repeat(257, "  p%d-%d: {limits: []}\n"), "258:3: 257 policies is over the limit of 256"},
 		{limited + "    tiers:\n" + repeat(65, "      t%d-%d: {}\n"), "69:7: 65 tiers is over the limit of 64"},
@@ -325,13 +327,13 @@ func FuzzParse(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		c, err := Parse("r.yaml", []byte(text))
 		if err != nil {
-			if e, ok := errors.AsType[*Error](err); !ok || e.Line < 1 || e.Column < 1 || strings.ContainsAny(e.Cause, "\x1b\n") {
+			if e, ok := errors.AsType[*yamlfile.Error](err); !ok || e.Line < 1 || e.Column < 1 || strings.ContainsAny(e.Cause, "\x1b\n") {
 				t.Fatalf("%q has no place, or is not one plain line", err)
 			}
 			return
 		}
 		for _, p := range c.Policies {
-			for _, tier := range append(p.Tiers, Tier{Policy: p.Policy}) {
+			for _, tier := range append(p.Tiers, policyset.TierPolicy{Policy: p.Policy}) {
 				if _, err := limiter.New(backend, tier.Policy); err != nil {
 					t.Fatalf("a policy passed that the limiter refuses: %v", err)
 				}

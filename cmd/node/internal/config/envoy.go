@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/ringfence/ringfence/internal/policyset"
+	"github.com/ringfence/ringfence/internal/yamlfile"
 )
 
 const (
@@ -30,7 +33,7 @@ type EnvoyRule struct {
 	Name     string
 	Replaces []string
 
-	at, policyAt, tierAt, replacesAt position
+	at, policyAt, tierAt, replacesAt yamlfile.Position
 }
 
 // Charge says which hits a rule records even though they are denied.
@@ -114,64 +117,64 @@ func parseEntry(s string) (Entry, error) {
 	return e, nil
 }
 
-func (r *Rules) readEnvoy(v *value) error {
-	for i, item := range v.elements() {
+func (r *Rules) readEnvoy(v *yamlfile.Value) error {
+	for i, item := range v.Elements() {
 		if i == maxEnvoyRules {
-			return item.errorf("the rules are over the limit of %d", maxEnvoyRules)
+			return item.Errorf("the rules are over the limit of %d", maxEnvoyRules)
 		}
 		rule, err := readEnvoyRule(item)
 		if err != nil {
-			return item.place(err)
+			return item.Place(err)
 		}
 		r.Envoy = append(r.Envoy, rule)
 	}
 	return nil
 }
 
-func readEnvoyRule(v *value) (EnvoyRule, error) {
-	rule := EnvoyRule{at: v.position}
+func readEnvoyRule(v *yamlfile.Value) (EnvoyRule, error) {
+	rule := EnvoyRule{at: v.Position}
 	var shared []Entry
-	var sharedAt, chargeAt position
-	name := text(maxNameBytes)
-	err := fields{
-		"domain":         one(&rule.Domain, name),
-		"descriptor":     many(&rule.Descriptor, maxEntries, parseEntry),
-		"policy":         placed(&rule.policyAt, one(&rule.Policy, name)),
-		"tier":           placed(&rule.tierAt, one(&rule.Tier, name)),
-		"charge":         placed(&chargeAt, one(&rule.Charge, choice(Charges()))),
-		"quota_mode":     one(&rule.QuotaMode, truth),
-		"as_ratelimit":   one(&rule.AsRatelimit, truth),
-		"allow_override": one(&rule.AllowOverride, truth),
-		"whole_key":      one(&rule.WholeKey, truth),
-		"shared":         placed(&sharedAt, many(&shared, maxEntries, parseEntry)),
-		"name":           one(&rule.Name, name),
-		"replaces":       placed(&rule.replacesAt, many(&rule.Replaces, maxEnvoyRules, name)),
-	}.read(v)
+	var sharedAt, chargeAt yamlfile.Position
+	name := yamlfile.Text(maxNameBytes)
+	err := yamlfile.Fields{
+		"domain":         yamlfile.One(&rule.Domain, name),
+		"descriptor":     yamlfile.Many(&rule.Descriptor, maxEntries, parseEntry),
+		"policy":         placed(&rule.policyAt, yamlfile.One(&rule.Policy, name)),
+		"tier":           placed(&rule.tierAt, yamlfile.One(&rule.Tier, name)),
+		"charge":         placed(&chargeAt, yamlfile.One(&rule.Charge, yamlfile.Choice(Charges()))),
+		"quota_mode":     yamlfile.One(&rule.QuotaMode, yamlfile.Truth),
+		"as_ratelimit":   yamlfile.One(&rule.AsRatelimit, yamlfile.Truth),
+		"allow_override": yamlfile.One(&rule.AllowOverride, yamlfile.Truth),
+		"whole_key":      yamlfile.One(&rule.WholeKey, yamlfile.Truth),
+		"shared":         placed(&sharedAt, yamlfile.Many(&shared, maxEntries, parseEntry)),
+		"name":           yamlfile.One(&rule.Name, name),
+		"replaces":       placed(&rule.replacesAt, yamlfile.Many(&rule.Replaces, maxEnvoyRules, name)),
+	}.Read(v)
 	if err != nil {
 		return rule, err
 	}
 	rule.AllowOverride = rule.AllowOverride || rule.AsRatelimit
-	if chargeAt == (position{}) && (rule.AsRatelimit || rule.QuotaMode) {
+	if chargeAt == (yamlfile.Position{}) && (rule.AsRatelimit || rule.QuotaMode) {
 		rule.Charge = ChargeAlways
 	}
 	switch {
 	case rule.Domain == "" || len(rule.Descriptor) == 0 && !rule.AllowOverride || rule.Policy == "":
 		return rule, errors.New("a rule needs a domain, a descriptor and a policy")
 	case rule.QuotaMode && rule.Charge != ChargeAlways:
-		return rule, chargeAt.errorf("a rule in quota_mode charges always")
+		return rule, chargeAt.Errorf("a rule in quota_mode charges always")
 	}
 	for _, s := range shared {
 		if !rule.share(s) {
-			return rule, sharedAt.errorf("%.64q is shared, but is no entry of the descriptor that matches several values", s)
+			return rule, sharedAt.Errorf("%.64q is shared, but is no entry of the descriptor that matches several values", s)
 		}
 	}
 	return rule, nil
 }
 
 // placed notes where a field is, for a check that needs the whole file.
-func placed(at *position, read reader) reader {
-	return func(v *value) error {
-		*at = v.position
+func placed(at *yamlfile.Position, read yamlfile.Reader) yamlfile.Reader {
+	return func(v *yamlfile.Value) error {
+		*at = v.Position
 		return read(v)
 	}
 }
@@ -198,24 +201,24 @@ func (r *Rules) checkEnvoy() error {
 		}
 		for _, name := range rule.Replaces {
 			if name == rule.Name || !named[[2]string{rule.Domain, name}] {
-				return rule.replacesAt.errorf("%.64q is not the name of another rule of the domain %q", name, rule.Domain)
+				return rule.replacesAt.Errorf("%.64q is not the name of another rule of the domain %q", name, rule.Domain)
 			}
 		}
 		if j := slices.IndexFunc(r.Envoy[:i], func(earlier EnvoyRule) bool { return earlier.Covers(rule) }); j >= 0 {
-			r.warnf(rule.at, "the rule on line %d can never match, as the one on line %d takes all its descriptors; put it first",
-				rule.at.line, r.Envoy[j].at.line)
+			r.Warnings.Addf(rule.at, "the rule on line %d can never match, as the one on line %d takes all its descriptors; put it first",
+				rule.at.Line, r.Envoy[j].at.Line)
 		}
 	}
 	return nil
 }
 
 func (r *Rules) checkPolicyOf(rule *EnvoyRule) error {
-	i := slices.IndexFunc(r.Policies, func(p Policy) bool { return p.Name == rule.Policy })
+	i := slices.IndexFunc(r.Policies, func(p policyset.Policy) bool { return p.Name == rule.Policy })
 	if i < 0 {
-		return rule.policyAt.errorf("unknown policy %q", rule.Policy)
+		return rule.policyAt.Errorf("unknown policy %q", rule.Policy)
 	}
 	if rule.Tier != "" {
-		return rule.tierAt.place(r.Policies[i].checkTier(rule.Tier))
+		return rule.tierAt.Place(r.Policies[i].CheckTier(rule.Tier))
 	}
 	return nil
 }

@@ -7,16 +7,17 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/ringfence/ringfence/internal/yamlfile"
 	"github.com/ringfence/ringfence/limiter"
 )
 
 // RatelimitFile is a config file of envoyproxy/ratelimit.
 type RatelimitFile struct {
 	Domain      string
-	At          Warning // where the domain is, with no Cause
+	At          yamlfile.Warning // where the domain is, with no Cause
 	Descriptors []RatelimitDescriptor
 	// Dropped names the settings that are left out, which change no answer.
-	Dropped []Warning
+	Dropped []yamlfile.Warning
 }
 
 // RatelimitDescriptor is one node of such a file's tree.
@@ -26,7 +27,7 @@ type RatelimitDescriptor struct {
 	Shadow    bool
 	QuotaMode bool
 	Nested    []RatelimitDescriptor
-	At        Warning // where it is, with no Cause
+	At        yamlfile.Warning // where it is, with no Cause
 }
 
 // RatelimitLimit is a descriptor's rate_limit.
@@ -41,18 +42,15 @@ type RatelimitLimit struct {
 // ParseRatelimit reads the contents of the file at path, within the bounds of our own files.
 func ParseRatelimit(path string, data []byte) (*RatelimitFile, error) {
 	r := &ratelimitReader{path: path}
-	root, err := readTree(data)
-	var at position
-	if err == nil {
-		err = r.read(root, fields{"domain": placed(&at, verbatim(&r.Domain)), "descriptors": r.descriptors(&r.Descriptors)})
-	}
-	r.At = Warning{File: path, Line: at.line, Column: at.column}
-	if err == nil && r.Domain == "" {
-		err = root.errorf("the file has no domain")
-	}
-	if e, ok := errors.AsType[*Error](err); ok {
-		e.File = path
-	}
+	var at yamlfile.Position
+	err := yamlfile.Parse(path, data, new(yamlfile.Warnings), func(root *yamlfile.Value) error {
+		err := r.read(root, yamlfile.Fields{"domain": placed(&at, verbatim(&r.Domain)), "descriptors": r.descriptors(&r.Descriptors)})
+		if err == nil && r.Domain == "" {
+			return root.Errorf("the file has no domain")
+		}
+		return err
+	})
+	r.At = yamlfile.Warning{File: path, Line: at.Line, Column: at.Column}
 	return &r.RatelimitFile, err
 }
 
@@ -61,60 +59,60 @@ type ratelimitReader struct {
 	path string
 }
 
-func (r *ratelimitReader) drop(at position, cause string) {
-	r.Dropped = append(r.Dropped, Warning{File: r.path, Line: at.line, Column: at.column, Cause: cause})
+func (r *ratelimitReader) drop(at yamlfile.Position, cause string) {
+	r.Dropped = append(r.Dropped, yamlfile.Warning{File: r.path, Line: at.Line, Column: at.Column, Cause: cause})
 }
 
 // read takes a field that belongs at another level as ratelimit does: it accepts it, to no effect.
-func (r *ratelimitReader) read(v *value, f fields) error {
+func (r *ratelimitReader) read(v *yamlfile.Value, f yamlfile.Fields) error {
 	const all = " domain descriptors key value rate_limit unit requests_per_unit unlimited name replaces" +
 		" shadow_mode quota_mode detailed_metric value_to_metric share_threshold "
-	for _, p := range v.pairs {
-		if name := p.name.text; f[name] == nil && strings.Contains(all, " "+name+" ") {
-			f[name] = func(*value) error {
-				r.drop(p.name.position, name+" is at a level where ratelimit ignores it, and is left out")
+	for _, p := range v.Pairs {
+		if name := p.Name.Text; f[name] == nil && strings.Contains(all, " "+name+" ") {
+			f[name] = func(*yamlfile.Value) error {
+				r.drop(p.Name.Position, name+" is at a level where ratelimit ignores it, and is left out")
 				return nil
 			}
 		}
 	}
-	return f.read(v)
+	return f.Read(v)
 }
 
 // verbatim reads text with its spaces, and null as no text.
-func verbatim(into *string) reader {
-	return optional(func(v *value) error {
-		err := one(into, text(math.MaxInt))(v)
-		*into = v.text
+func verbatim(into *string) yamlfile.Reader {
+	return optional(func(v *yamlfile.Value) error {
+		err := yamlfile.One(into, yamlfile.Text(math.MaxInt))(v)
+		*into = v.Text
 		return err
 	})
 }
 
-func optional(read reader) reader {
-	return func(v *value) error {
-		if v.kind == null {
+func optional(read yamlfile.Reader) yamlfile.Reader {
+	return func(v *yamlfile.Value) error {
+		if v.Kind == yamlfile.Null {
 			return nil
 		}
 		return read(v)
 	}
 }
 
-func (r *ratelimitReader) metricFlag(name string) reader {
-	return optional(func(v *value) error {
+func (r *ratelimitReader) metricFlag(name string) yamlfile.Reader {
+	return optional(func(v *yamlfile.Value) error {
 		var set bool
-		err := one(&set, truth)(v)
+		err := yamlfile.One(&set, yamlfile.Truth)(v)
 		if set {
-			r.drop(v.position, name+" is left out: metrics are by policy, never by value")
+			r.drop(v.Position, name+" is left out: metrics are by policy, never by value")
 		}
 		return err
 	})
 }
 
-func (r *ratelimitReader) descriptors(into *[]RatelimitDescriptor) reader {
-	return func(v *value) error {
-		for _, item := range v.elements() {
+func (r *ratelimitReader) descriptors(into *[]RatelimitDescriptor) yamlfile.Reader {
+	return func(v *yamlfile.Value) error {
+		for _, item := range v.Elements() {
 			d, err := r.descriptor(item)
 			if err != nil {
-				return item.place(err)
+				return item.Place(err)
 			}
 			*into = append(*into, d)
 		}
@@ -122,21 +120,21 @@ func (r *ratelimitReader) descriptors(into *[]RatelimitDescriptor) reader {
 	}
 }
 
-func (r *ratelimitReader) descriptor(v *value) (RatelimitDescriptor, error) {
-	d := RatelimitDescriptor{At: Warning{File: r.path, Line: v.line, Column: v.column}}
-	err := r.read(v, fields{
+func (r *ratelimitReader) descriptor(v *yamlfile.Value) (RatelimitDescriptor, error) {
+	d := RatelimitDescriptor{At: yamlfile.Warning{File: r.path, Line: v.Line, Column: v.Column}}
+	err := r.read(v, yamlfile.Fields{
 		"key":             verbatim(&d.Name),
 		"value":           verbatim(&d.Value),
 		"descriptors":     r.descriptors(&d.Nested),
-		"shadow_mode":     optional(one(&d.Shadow, truth)),
-		"share_threshold": optional(one(&d.Shared, truth)),
-		"quota_mode":      optional(one(&d.QuotaMode, truth)),
+		"shadow_mode":     optional(yamlfile.One(&d.Shadow, yamlfile.Truth)),
+		"share_threshold": optional(yamlfile.One(&d.Shared, yamlfile.Truth)),
+		"quota_mode":      optional(yamlfile.One(&d.QuotaMode, yamlfile.Truth)),
 		"detailed_metric": r.metricFlag("detailed_metric"),
 		"value_to_metric": r.metricFlag("value_to_metric"),
-		"metadata": optional(func(*value) error {
+		"metadata": optional(func(*yamlfile.Value) error {
 			return errors.New("no dynamic metadata is sent to Envoy; if no route or filter reads this, remove it")
 		}),
-		"rate_limit": optional(func(v *value) (err error) {
+		"rate_limit": optional(func(v *yamlfile.Value) (err error) {
 			d.Limit, err = r.limit(v)
 			return err
 		}),
@@ -152,27 +150,27 @@ func (r *ratelimitReader) descriptor(v *value) (RatelimitDescriptor, error) {
 	return d, nil
 }
 
-func (r *ratelimitReader) limit(v *value) (*RatelimitLimit, error) {
+func (r *ratelimitReader) limit(v *yamlfile.Value) (*RatelimitLimit, error) {
 	l := &RatelimitLimit{}
 	units := map[string]limiter.Unit{}
 	for u := limiter.Second; u <= limiter.Year; u++ {
 		units[u.String()] = u
 	}
 	var unit string
-	unitAt := v.position
-	err := r.read(v, fields{
-		"unit":              placed(&unitAt, optional(one(&unit, text(maxNameBytes)))),
-		"requests_per_unit": optional(one(&l.Quota, requestsPerUnit)),
-		"unlimited":         optional(one(&l.Unlimited, truth)),
+	unitAt := v.Position
+	err := r.read(v, yamlfile.Fields{
+		"unit":              placed(&unitAt, optional(yamlfile.One(&unit, yamlfile.Text(maxNameBytes)))),
+		"requests_per_unit": optional(yamlfile.One(&l.Quota, requestsPerUnit)),
+		"unlimited":         optional(yamlfile.One(&l.Unlimited, yamlfile.Truth)),
 		"name":              verbatim(&l.Name),
-		"replaces": func(v *value) error {
-			for _, item := range v.elements() {
+		"replaces": func(v *yamlfile.Value) error {
+			for _, item := range v.Elements() {
 				var name string
-				if err := r.read(item, fields{"name": verbatim(&name)}); err != nil {
+				if err := r.read(item, yamlfile.Fields{"name": verbatim(&name)}); err != nil {
 					return err
 				}
 				if name == "" {
-					return item.errorf("an entry needs a name")
+					return item.Errorf("an entry needs a name")
 				}
 				l.Replaces = append(l.Replaces, name)
 			}
@@ -182,12 +180,12 @@ func (r *ratelimitReader) limit(v *value) (*RatelimitLimit, error) {
 	if err != nil {
 		return nil, err
 	}
-	l.Unit, err = choice(units)(unit)
+	l.Unit, err = yamlfile.Choice(units)(unit)
 	switch {
 	case l.Unlimited && err == nil:
-		return nil, unitAt.errorf("a limit that is unlimited has no unit")
+		return nil, unitAt.Errorf("a limit that is unlimited has no unit")
 	case !l.Unlimited && err != nil:
-		return nil, unitAt.errorf("the unit %v", err)
+		return nil, unitAt.Errorf("the unit %v", err)
 	}
 	return l, nil
 }

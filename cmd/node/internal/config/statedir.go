@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+
+	"github.com/ringfence/ringfence/internal/yamlfile"
 )
 
 // stateDir reads "off", or else a path through file.
@@ -24,7 +26,7 @@ func stateDir(file func(string) (string, error)) func(string) (string, error) {
 }
 
 // StateDir checks the value of the flag --state-dir.
-func StateDir(s string) (string, error) { return stateDir(text(maxFileNameBytes))(s) }
+func StateDir(s string) (string, error) { return stateDir(yamlfile.Text(maxFileNameBytes))(s) }
 
 // Directory gives where the daemon keeps its state, or "" for memory only.
 func (c Cluster) Directory() (string, error) {

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"strings"
+
+	"github.com/ringfence/ringfence/internal/yamlfile"
 )
 
 // TLS names the PEM files of one listener. The zero value is a listener without TLS.
@@ -15,11 +17,11 @@ type TLS struct {
 // ListenerTLS is the TLS of each listener.
 type ListenerTLS struct{ HTTP, GRPC, Admin TLS }
 
-func (t *TLS) fields(file func(string) (string, error)) fields {
-	return fields{
-		"cert_file":      one(&t.CertFile, file),
-		"key_file":       one(&t.KeyFile, file),
-		"client_ca_file": one(&t.ClientCAFile, file),
+func (t *TLS) fields(file func(string) (string, error)) yamlfile.Fields {
+	return yamlfile.Fields{
+		"cert_file":      yamlfile.One(&t.CertFile, file),
+		"key_file":       yamlfile.One(&t.KeyFile, file),
+		"client_ca_file": yamlfile.One(&t.ClientCAFile, file),
 	}
 }
 
@@ -31,39 +33,39 @@ func (t TLS) check() error {
 }
 
 // reader reads the files that the listeners share, and then what each changes of them.
-func (l *ListenerTLS) reader(file func(string) (string, error)) reader {
-	return func(v *value) error {
+func (l *ListenerTLS) reader(file func(string) (string, error)) yamlfile.Reader {
+	return func(v *yamlfile.Value) error {
 		var shared TLS
 		listeners := []struct {
 			name string
 			tls  *TLS
-			own  *value
+			own  *yamlfile.Value
 		}{{name: "http", tls: &l.HTTP}, {name: "grpc", tls: &l.GRPC}, {name: "admin", tls: &l.Admin}}
 		f := shared.fields(file)
 		for i, each := range listeners {
-			f[each.name] = func(v *value) error { listeners[i].own = v; return nil }
+			f[each.name] = func(v *yamlfile.Value) error { listeners[i].own = v; return nil }
 		}
-		if err := f.read(v); err != nil {
+		if err := f.Read(v); err != nil {
 			return err
 		}
-		if len(v.pairs) == 0 {
+		if len(v.Pairs) == 0 {
 			return errors.New("both cert_file and key_file are needed; for no TLS, leave this field out")
 		}
 		for _, each := range listeners {
-			if each.own != nil && each.own.kind == scalar && strings.EqualFold(strings.TrimSpace(each.own.text), Off) {
+			if each.own != nil && each.own.Kind == yamlfile.Scalar && strings.EqualFold(strings.TrimSpace(each.own.Text), Off) {
 				continue
 			}
 			*each.tls = shared
 			if each.own != nil {
-				if each.own.kind != mapping {
-					return each.own.errorf(`%s must be "off", or a mapping such as {cert_file: a.pem, key_file: a.key}`, each.name)
+				if each.own.Kind != yamlfile.Mapping {
+					return each.own.Errorf(`%s must be "off", or a mapping such as {cert_file: a.pem, key_file: a.key}`, each.name)
 				}
-				if err := each.tls.fields(file).read(each.own); err != nil {
+				if err := each.tls.fields(file).Read(each.own); err != nil {
 					return err
 				}
 			}
 			if err := each.tls.check(); err != nil {
-				return cmp.Or(each.own, v).errorf("%v for the %s listener", err, each.name)
+				return cmp.Or(each.own, v).Errorf("%v for the %s listener", err, each.name)
 			}
 		}
 		return nil

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net/url"
 	"strings"
+
+	"github.com/ringfence/ringfence/internal/yamlfile"
 )
 
 const (
@@ -21,9 +23,9 @@ type Webhook struct {
 	SecretFile string
 }
 
-func (w *Webhook) reader(file func(string) (string, error)) reader {
-	return func(v *value) error {
-		err := fields{"url": one(&w.URL, webhookURL), "secret_file": one(&w.SecretFile, file)}.read(v)
+func (w *Webhook) reader(file func(string) (string, error)) yamlfile.Reader {
+	return func(v *yamlfile.Value) error {
+		err := yamlfile.Fields{"url": yamlfile.One(&w.URL, webhookURL), "secret_file": yamlfile.One(&w.SecretFile, file)}.Read(v)
 		if err == nil && w.URL == nil && w.SecretFile != "" {
 			return errors.New("it has no url")
 		}
@@ -33,7 +35,7 @@ func (w *Webhook) reader(file func(string) (string, error)) reader {
 
 // webhookURL never quotes its text.
 func webhookURL(s string) (*url.URL, error) {
-	if _, err := text(maxURLBytes)(s); err != nil {
+	if _, err := yamlfile.Text(maxURLBytes)(s); err != nil {
 		return nil, err
 	}
 	u, err := url.Parse(s)

@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/ringfence/ringfence/cmd/node/internal/config"
+	"github.com/ringfence/ringfence/internal/yamlfile"
 	"github.com/ringfence/ringfence/limiter"
 )
 
@@ -21,7 +22,7 @@ type node = config.RatelimitDescriptor
 
 // Envoy gives our config for files, and notes on what it left out, which changes no answer. The files
 // of one domain are merged. With calendar, months and years may become those of the calendar.
-func Envoy(files []*config.RatelimitFile, calendar bool) (string, []config.Warning, error) {
+func Envoy(files []*config.RatelimitFile, calendar bool) (string, []yamlfile.Warning, error) {
 	c := &conversion{calendar: calendar}
 	var domains []*config.RatelimitFile // the first file of each
 	trees := map[string][]node{}
@@ -48,13 +49,13 @@ func Envoy(files []*config.RatelimitFile, calendar bool) (string, []config.Warni
 		return "", nil, err
 	}
 	policies := c.assignPolicies()
-	slices.SortFunc(c.notes, func(a, b config.Warning) int {
+	slices.SortFunc(c.notes, func(a, b yamlfile.Warning) int {
 		return cmp.Or(cmp.Compare(a.File, b.File), a.Line-b.Line, a.Column-b.Column, cmp.Compare(a.Cause, b.Cause))
 	})
 	c.notes = slices.Compact(c.notes) // an alias repeats its notes
 	text, sources := write(policies, c.rules, c.notes)
 	_, err := config.Parse("the result", []byte(text))
-	if e, ok := errors.AsType[*config.Error](err); ok {
+	if e, ok := errors.AsType[*yamlfile.Error](err); ok {
 		source := sources[min(e.Line, len(sources))-1]
 		return "", nil, errorAt(node{At: cmp.Or(source, c.rules[len(c.rules)-1].from.At)}, "the daemon would refuse what this becomes: %s", e.Cause)
 	}
@@ -64,7 +65,7 @@ func Envoy(files []*config.RatelimitFile, calendar bool) (string, []config.Warni
 type conversion struct {
 	calendar bool
 	rules    []rule
-	notes    []config.Warning
+	notes    []yamlfile.Warning
 }
 
 // rule is one of ours, and the node that it comes from.
@@ -79,7 +80,7 @@ func (c *conversion) note(n node, format string, args ...any) {
 }
 
 func errorAt(n node, format string, args ...any) error {
-	return &config.Error{File: n.At.File, Line: n.At.Line, Column: n.At.Column, Cause: fmt.Sprintf(format, args...)}
+	return &yamlfile.Error{File: n.At.File, Line: n.At.Line, Column: n.At.Column, Cause: fmt.Sprintf(format, args...)}
 }
 
 // inMatchOrder sorts every level of a tree, which is reached by way of path, and leaves out the nodes that never match.

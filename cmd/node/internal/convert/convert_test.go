@@ -10,9 +10,11 @@ import (
 	"time"
 
 	"github.com/ringfence/ringfence/cmd/node/internal/config"
+	"github.com/ringfence/ringfence/internal/policyset"
+	"github.com/ringfence/ringfence/internal/yamlfile"
 )
 
-func convertText(texts ...string) (string, []config.Warning, error) {
+func convertText(texts ...string) (string, []yamlfile.Warning, error) {
 	var files []*config.RatelimitFile
 	for i, text := range texts {
 		file, err := config.ParseRatelimit(fmt.Sprintf("%c.yaml", 'a'+i), []byte(text))
@@ -48,7 +50,7 @@ func parsed(t *testing.T, texts ...string) *config.Config {
 func quotaIn(cfg *config.Config, descriptor []config.Entry) int64 {
 	for _, r := range cfg.Envoy {
 		if slices.EqualFunc(r.Descriptor, descriptor, func(want, got config.Entry) bool { return want.Matches(got.Name, got.Value) }) {
-			p := cfg.Policies[slices.IndexFunc(cfg.Policies, func(p config.Policy) bool { return p.Name == r.Policy })]
+			p := cfg.Policies[slices.IndexFunc(cfg.Policies, func(p policyset.Policy) bool { return p.Name == r.Policy })]
 			if len(p.Limits) == 0 {
 				break
 			}
@@ -145,7 +147,7 @@ func TestValuesSurviveQuoting(t *testing.T) {
 
 func TestRulesSharePoliciesWhenThereAreTooMany(t *testing.T) {
 	var descriptors []string
-	for i := range 2 * config.MaxPolicies {
+	for i := range 2 * policyset.MaxPolicies {
 		descriptors = append(descriptors, fmt.Sprint("key: k", i, hourly))
 	}
 	cfg := parsed(t, inDomain(descriptors...))

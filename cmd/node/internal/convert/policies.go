@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ringfence/ringfence/cmd/node/internal/config"
+	"github.com/ringfence/ringfence/internal/policyset"
 	"github.com/ringfence/ringfence/limiter"
 )
 
@@ -27,7 +28,7 @@ func (c *conversion) assignPolicies() (policies []policy) {
 			limited++
 		}
 	}
-	crowded := limited >= config.MaxPolicies
+	crowded := limited >= policyset.MaxPolicies
 	type owner struct {
 		domain string
 		terms  policy

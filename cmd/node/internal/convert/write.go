@@ -7,19 +7,19 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/ringfence/ringfence/cmd/node/internal/config"
 	"github.com/ringfence/ringfence/internal/notation"
+	"github.com/ringfence/ringfence/internal/yamlfile"
 )
 
 // write gives the file's text, with one line for each policy and rule and the notes as comments,
 // and for each line the place that it comes from, if any.
-func write(policies []policy, rules []rule, notes []config.Warning) (text string, sources []config.Warning) {
+func write(policies []policy, rules []rule, notes []yamlfile.Warning) (text string, sources []yamlfile.Warning) {
 	var b strings.Builder
-	line := func(source config.Warning, text string) {
+	line := func(source yamlfile.Warning, text string) {
 		b.WriteString(text + "\n")
 		sources = append(sources, source)
 	}
-	var nowhere config.Warning
+	var nowhere yamlfile.Warning
 	for _, note := range notes {
 		line(nowhere, "# "+notation.Printable(note.String()))
 	}

@@ -3,22 +3,21 @@
 package policies
 
 import (
-	"errors"
-	"fmt"
-	"maps"
+	"net/netip"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/ringfence/ringfence/cmd/node/internal/config"
-	"github.com/ringfence/ringfence/internal/notation"
+	"github.com/ringfence/ringfence/internal/policyset"
 	"github.com/ringfence/ringfence/limiter"
 )
 
-// The errors of [Set.Pick].
-var (
-	ErrUnknownPolicy = errors.New("unknown policy")
-	ErrUnknownTier   = errors.New("unknown tier")
-)
+// ErrUnknownPolicy is an error of Set.Pick.
+var ErrUnknownPolicy = policyset.ErrUnknownPolicy
+
+// Tier is the limiter for one key.
+type Tier = policyset.Tier
 
 // Live is the Set in force. It is safe for concurrent use.
 type Live struct {
@@ -44,19 +43,11 @@ func (l *Live) Current() *Set { return l.current.Load() }
 
 // Replace puts rules in force, or on an error changes nothing.
 func (l *Live) Replace(rules config.Rules) error {
-	s := &Set{Rules: rules, Backend: l.backend, byName: map[string]policy{}}
-	for _, p := range rules.Policies {
-		tiers := map[string]Tier{}
-		for _, t := range append([]config.Tier{{Policy: p.Policy}}, p.Tiers...) {
-			made, err := limiter.New(l.backend, t.Policy)
-			if err != nil {
-				return err
-			}
-			tiers[t.Name] = Tier{made, t.Name, t.Policy.DryRun, t.Policy.Penalty.Lock > 0}
-		}
-		s.byName[p.Name] = policy{tiers, assignmentsOf(p)}
+	limiters, err := policyset.New(l.backend, rules.Policies)
+	if err != nil {
+		return err
 	}
-	l.current.Store(s)
+	l.current.Store(&Set{rules, limiters})
 	l.refusal.Store(nil)
 	return nil
 }
@@ -70,38 +61,13 @@ func (l *Live) Refusal() *Refusal { return l.refusal.Load() }
 // Set is the rules of one config, with their limiters. It never changes.
 type Set struct {
 	config.Rules
-	Backend limiter.Backend
-	byName  map[string]policy
+	*policyset.Set
 }
 
-type policy struct {
-	tiers map[string]Tier // "" is the policy itself
-	keys  assignments
-}
-
-// Tier is the limiter for one key.
-type Tier struct {
-	*limiter.Limiter
-	Name string // "" for the policy itself
-
-	DryRun, Penalizes bool // of its policy, which is costly to copy
-}
-
-// ListedTier names the tier that a policy gives to key itself, leaving networks aside.
-func (s *Set) ListedTier(name, key string) string { return s.byName[name].keys.keys[key] }
-
-// Pick gives the tier that is named or else the key's own.
-func (s *Set) Pick(name, tier, key string) (Tier, error) {
-	p, ok := s.byName[name]
-	if !ok {
-		return Tier{}, fmt.Errorf("%w %.128q; the config has %s", ErrUnknownPolicy, name, notation.Choices(maps.Keys(s.byName)))
-	}
-	if tier == "" {
-		tier = p.keys.tier(key)
-	}
-	t, ok := p.tiers[tier]
-	if !ok {
-		return Tier{}, fmt.Errorf("%w %.128q; policy %q has %s", ErrUnknownTier, tier, name, notation.Choices(maps.Keys(p.tiers)))
-	}
-	return t, nil
+// IsAddress reports whether key could get the tier of an address or a network. Text that
+// a client chose must not be looked up if it is one.
+func IsAddress(key string) bool {
+	address, _, _ := strings.Cut(key, "/")
+	_, err := netip.ParseAddr(address)
+	return err == nil
 }

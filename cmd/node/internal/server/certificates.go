@@ -14,6 +14,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/ringfence/ringfence/cmd/node/internal/config"
+	"github.com/ringfence/ringfence/internal/policyset"
 )
 
 // certificates keeps one listener's TLS in step with its files.
@@ -77,7 +78,7 @@ func (c *certificates) apply(p pemFiles) error {
 // watch applies the files when they have changed and then stood still for one interval,
 // as a certificate and its key are not written at the same moment.
 func (c *certificates) watch(ctx context.Context) {
-	polls, previous := time.Tick(pollInterval), c.tried
+	polls, previous := time.Tick(policyset.PollInterval), c.tried
 	for {
 		select {
 		case <-ctx.Done():

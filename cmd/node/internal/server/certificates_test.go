@@ -13,6 +13,7 @@ import (
 
 	"github.com/ringfence/ringfence/cmd/node/internal/config"
 	"github.com/ringfence/ringfence/internal/logtest"
+	"github.com/ringfence/ringfence/internal/policyset"
 	"github.com/ringfence/ringfence/internal/poll"
 )
 
@@ -106,7 +107,7 @@ func TestHalfARenewalChangesNothing(t *testing.T) {
 		want := func(changed bool, logged string) {
 			t.Helper()
 			before := c.current.Load()
-			time.Sleep(10*pollInterval + pollInterval/2)
+			time.Sleep(10*policyset.PollInterval + policyset.PollInterval/2)
 			synctest.Wait()
 			if got, text := c.current.Load() != before, log.Take(); got != changed || strings.Count(text, logged) != 1 {
 				t.Errorf("changed is %v and the log is %q; want %v, and %q once", got, text, changed, logged)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/ringfence/ringfence/cmd/node/internal/config"
 	"github.com/ringfence/ringfence/cmd/node/internal/policies"
+	"github.com/ringfence/ringfence/internal/policyset"
 	"github.com/ringfence/ringfence/limiter"
 )
 
@@ -88,7 +89,7 @@ func watch(t *testing.T, test func(*watched)) {
 // want lets the watcher settle, spends one of api's quota, and checks what was logged meanwhile.
 func (w *watched) want(remaining int64, policyCount int, logged string) {
 	w.Helper()
-	time.Sleep(10*pollInterval + pollInterval/2)
+	time.Sleep(10*policyset.PollInterval + policyset.PollInterval/2)
 	synctest.Wait()
 	set := w.live.Current()
 	tier, err := set.Pick("api", "", "k")
@@ -151,7 +152,7 @@ func TestNoPartOfAFileIsTakenForTheWhole(t *testing.T) {
 		inForce := w.live.Current()
 		for n := range len(strings.TrimSpace(whole)) {
 			w.write(whole[:n])
-			if time.Sleep(3 * pollInterval); w.live.Current() != inForce {
+			if time.Sleep(3 * policyset.PollInterval); w.live.Current() != inForce {
 				t.Fatalf("%q was put in force", whole[:n])
 			}
 		}

@@ -14,7 +14,7 @@ import (
 	"github.com/ringfence/ringfence/node"
 )
 
-// comeback is the bound in docs/webhook.md.
+// comeback is the bound in docs/daemon.md.
 const comeback = 45 * time.Second
 
 // The vector is the one that the libraries of Standard Webhooks test with.

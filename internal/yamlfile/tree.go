@@ -1,4 +1,4 @@
-package config
+package yamlfile
 
 import (
 	"cmp"
@@ -22,56 +22,61 @@ import (
 // The YAML parser's time and memory grow faster than its input, so these are checked
 // before it runs, all but maxValues.
 const (
-	maxFileBytes = 1 << 20
-	maxTokens    = 50_000
+	MaxBytes     = 1 << 20
+	MaxTokens    = 50_000
 	maxDepth     = 16
 	maxPathBytes = 2048   // of the names that lead to one value
 	maxValues    = 50_000 // with every alias written out
 )
 
-type kind uint8
+// Kind is the shape of a Value.
+type Kind uint8
 
+// The kinds.
 const (
-	null kind = iota
-	scalar
-	list
-	mapping
+	Null Kind = iota
+	Scalar
+	List
+	Mapping
 )
 
-type position struct{ line, column int }
+// Position is a place in a file.
+type Position struct{ Line, Column int }
 
-func positionOf(t *token.Token) position {
+func positionOf(t *token.Token) Position {
 	if t == nil || t.Position == nil {
-		return position{1, 1}
+		return Position{1, 1}
 	}
-	return position{max(t.Position.Line, 1), max(t.Position.Column, 1)}
+	return Position{max(t.Position.Line, 1), max(t.Position.Column, 1)}
 }
 
-func (p position) errorf(format string, args ...any) error {
-	return &Error{Line: p.line, Column: p.column, Cause: fmt.Sprintf(format, args...)}
+// Errorf makes an [Error] at p.
+func (p Position) Errorf(format string, args ...any) error {
+	return &Error{Line: p.Line, Column: p.Column, Cause: fmt.Sprintf(format, args...)}
 }
 
-// value is a piece of YAML with its aliases resolved. A scalar is the text as it was
+// Value is a piece of YAML with its aliases resolved. A scalar is the text as it was
 // written: 007 and true mean nothing until a field asks for a number or a truth.
-type value struct {
-	position
-	kind  kind
-	text  string
-	items []*value
-	pairs []pair
+type Value struct {
+	Position
+	Kind  Kind
+	Text  string
+	items []*Value
+	Pairs []Pair
 }
 
-type pair struct{ name, value *value }
+// Pair is one entry of a mapping.
+type Pair struct{ Name, Value *Value }
 
 // readTree turns a file's bytes into the value of its one document.
-func readTree(data []byte) (*value, error) {
-	start := position{1, 1}
-	if len(data) > maxFileBytes {
-		return nil, start.errorf("the file is over the limit of %d bytes", maxFileBytes)
+func readTree(data []byte) (*Value, error) {
+	start := Position{1, 1}
+	if len(data) > MaxBytes {
+		return nil, start.Errorf("the file is over the limit of %d bytes", MaxBytes)
 	}
 	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(data))
 	if err != nil {
-		return nil, start.errorf("%v", err)
+		return nil, start.Errorf("%v", err)
 	}
 	// The lexer miscounts lines that end in CRLF, and refuses a tab on a blank line.
 	text = regexp.MustCompile(`[ \t]*(\r\n?|\n)`).ReplaceAllLiteralString(text, "\n")
@@ -84,9 +89,9 @@ func readTree(data []byte) (*value, error) {
 	}
 	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
 	if syntax, ok := errors.AsType[yaml.Error](err); ok {
-		return nil, positionOf(syntax.GetToken()).errorf("bad YAML: %s", notation.Printable(syntax.GetMessage()))
+		return nil, positionOf(syntax.GetToken()).Errorf("bad YAML: %s", notation.Printable(syntax.GetMessage()))
 	} else if err != nil {
-		return nil, start.errorf("bad YAML: %s", notation.Printable(err.Error()))
+		return nil, start.Errorf("bad YAML: %s", notation.Printable(err.Error()))
 	}
 	var body ast.Node
 	for _, doc := range file.Docs {
@@ -94,26 +99,26 @@ func readTree(data []byte) (*value, error) {
 			continue
 		}
 		if body != nil {
-			return nil, positionOf(doc.Body.GetToken()).errorf("a second YAML document starts here; the file must be one")
+			return nil, positionOf(doc.Body.GetToken()).Errorf("a second YAML document starts here; the file must be one")
 		}
 		body = doc.Body
 	}
 	if body == nil {
-		return nil, start.errorf("the file is empty")
+		return nil, start.Errorf("the file is empty")
 	}
 	return (&treeBuilder{anchors: map[string]anchor{}}).build(body)
 }
 
 func checkEncoding(text string) error {
-	at := position{1, 1}
+	at := Position{1, 1}
 	for _, r := range text {
 		switch r {
 		case utf8.RuneError, 0:
-			return at.errorf("this is not UTF-8 text: save the file as UTF-8")
+			return at.Errorf("this is not UTF-8 text: save the file as UTF-8")
 		case '\n':
-			at = position{at.line + 1, 1}
+			at = Position{at.Line + 1, 1}
 		default:
-			at.column++
+			at.Column++
 		}
 	}
 	return nil
@@ -124,9 +129,9 @@ func checkSpaces(tokens token.Tokens) error {
 	for _, t := range tokens {
 		switch {
 		case t.Type == token.InvalidType && strings.Contains(t.Error, "\t"):
-			return positionOf(t).errorf("bad YAML: indent with spaces, not tabs")
+			return positionOf(t).Errorf("bad YAML: indent with spaces, not tabs")
 		case t.Type == token.StringType && strings.Contains(t.Value, "\u00a0"):
-			return positionOf(t).errorf("bad YAML: this has a no-break space (U+00A0); type an ordinary space in its place")
+			return positionOf(t).Errorf("bad YAML: this has a no-break space (U+00A0); type an ordinary space in its place")
 		}
 	}
 	return nil
@@ -134,8 +139,8 @@ func checkSpaces(tokens token.Tokens) error {
 
 // checkShape bounds the number of tokens, and how deep they nest.
 func checkShape(tokens token.Tokens) error {
-	if len(tokens) > maxTokens {
-		return positionOf(tokens[maxTokens]).errorf("the file is over the limit of %d YAML tokens", maxTokens)
+	if len(tokens) > MaxTokens {
+		return positionOf(tokens[MaxTokens]).Errorf("the file is over the limit of %d YAML tokens", MaxTokens)
 	}
 	type level struct {
 		column  int // of a name or a dash; 0 for a bracket
@@ -173,10 +178,10 @@ func checkShape(tokens token.Tokens) error {
 			open = append(open, level{column: name.Position.Column, path: open[len(open)-1].path + len(name.Value)})
 		}
 		if len(open)-1 > maxDepth {
-			return positionOf(t).errorf("the nesting is over the limit of %d levels", maxDepth)
+			return positionOf(t).Errorf("the nesting is over the limit of %d levels", maxDepth)
 		}
 		if open[len(open)-1].path > maxPathBytes {
-			return positionOf(t).errorf("the names that lead here are over the limit of %d bytes", maxPathBytes)
+			return positionOf(t).Errorf("the names that lead here are over the limit of %d bytes", maxPathBytes)
 		}
 	}
 	return nil
@@ -188,33 +193,33 @@ type treeBuilder struct {
 }
 
 type anchor struct {
-	value  *value
+	value  *Value
 	values int
 }
 
-func (b *treeBuilder) count(at position, values int) error {
+func (b *treeBuilder) count(at Position, values int) error {
 	if b.values += values; b.values > maxValues {
-		return at.errorf("with its aliases written out, the file is over the limit of %d values", maxValues)
+		return at.Errorf("with its aliases written out, the file is over the limit of %d values", maxValues)
 	}
 	return nil
 }
 
-func (b *treeBuilder) build(n ast.Node) (*value, error) {
-	v := &value{position: positionOf(n.GetToken())}
-	if err := b.count(v.position, 1); err != nil {
+func (b *treeBuilder) build(n ast.Node) (*Value, error) {
+	v := &Value{Position: positionOf(n.GetToken())}
+	if err := b.count(v.Position, 1); err != nil {
 		return nil, err
 	}
 	switch n := n.(type) {
 	case *ast.NullNode:
 		if n.Token.Type != token.ImplicitNullType {
-			v.text = n.Token.Value
+			v.Text = n.Token.Value
 		}
 	case *ast.LiteralNode:
-		v.kind, v.text = scalar, n.Value.Value
+		v.Kind, v.Text = Scalar, n.Value.Value
 	case *ast.StringNode, *ast.IntegerNode, *ast.FloatNode, *ast.BoolNode, *ast.InfinityNode, *ast.NanNode:
-		v.kind, v.text = scalar, n.GetToken().Value
+		v.Kind, v.Text = Scalar, n.GetToken().Value
 	case *ast.SequenceNode:
-		v.kind = list
+		v.Kind = List
 		for _, item := range n.Values {
 			built, err := b.build(item)
 			if err != nil {
@@ -235,62 +240,62 @@ func (b *treeBuilder) build(n ast.Node) (*value, error) {
 		name := n.Value.GetToken().Value
 		a, ok := b.anchors[name]
 		if !ok {
-			return nil, v.errorf("no anchor named %.64q ends before this alias", name)
+			return nil, v.Errorf("no anchor named %.64q ends before this alias", name)
 		}
-		return a.value, b.count(v.position, a.values)
+		return a.value, b.count(v.Position, a.values)
 	default:
-		return nil, v.errorf("YAML of the kind %s has no meaning here; if this is text, put it in quotes", n.Type())
+		return nil, v.Errorf("YAML of the kind %s has no meaning here; if this is text, put it in quotes", n.Type())
 	}
 	return v, nil
 }
 
-func (b *treeBuilder) mapping(v *value, entries []*ast.MappingValueNode) (*value, error) {
-	v.kind = mapping
-	seen := map[string]position{}
-	var merged []*value
+func (b *treeBuilder) mapping(v *Value, entries []*ast.MappingValueNode) (*Value, error) {
+	v.Kind = Mapping
+	seen := map[string]Position{}
+	var merged []*Value
 	for _, entry := range entries {
 		built, err := b.build(entry.Value)
 		if err != nil {
 			return nil, err
 		}
 		if entry.Key.IsMergeKey() {
-			merged = append(merged, built.elements()...)
+			merged = append(merged, built.Elements()...)
 			continue
 		}
 		name, err := b.build(entry.Key)
 		if err != nil {
 			return nil, err
 		}
-		if name.text == "" {
-			return nil, name.errorf("a name must be text, and not empty")
+		if name.Text == "" {
+			return nil, name.Errorf("a name must be text, and not empty")
 		}
-		if first, ok := seen[name.text]; ok {
-			return nil, name.errorf("%.64q is a duplicate: it is also on line %d", name.text, first.line)
+		if first, ok := seen[name.Text]; ok {
+			return nil, name.Errorf("%.64q is a duplicate: it is also on line %d", name.Text, first.Line)
 		}
-		seen[name.text] = name.position
-		v.pairs = append(v.pairs, pair{name, built})
+		seen[name.Text] = name.Position
+		v.Pairs = append(v.Pairs, Pair{name, built})
 	}
-	if len(v.pairs) > 0 {
-		v.position = v.pairs[0].name.position
+	if len(v.Pairs) > 0 {
+		v.Position = v.Pairs[0].Name.Position
 	}
 	for _, source := range merged {
-		if source.kind != mapping {
-			return nil, source.errorf("only a mapping can be merged with <<")
+		if source.Kind != Mapping {
+			return nil, source.Errorf("only a mapping can be merged with <<")
 		}
-		for _, p := range source.pairs {
-			if _, ok := seen[p.name.text]; !ok {
-				seen[p.name.text] = p.name.position
-				v.pairs = append(v.pairs, p)
+		for _, p := range source.Pairs {
+			if _, ok := seen[p.Name.Text]; !ok {
+				seen[p.Name.Text] = p.Name.Position
+				v.Pairs = append(v.Pairs, p)
 			}
 		}
 	}
 	return v, nil
 }
 
-// elements reads v as a list, which may be one value without brackets.
-func (v *value) elements() []*value {
-	if v.kind == list || v.kind == null {
+// Elements reads v as a list, which may be one value without brackets.
+func (v *Value) Elements() []*Value {
+	if v.Kind == List || v.Kind == Null {
 		return v.items
 	}
-	return []*value{v}
+	return []*Value{v}
 }

@@ -1,11 +1,9 @@
-package policies
+package policyset
 
 import (
 	"net/netip"
 	"slices"
 	"strings"
-
-	"github.com/ringfence/ringfence/cmd/node/internal/config"
 )
 
 // assignments says which tier each key of one policy is in.
@@ -15,7 +13,7 @@ type assignments struct {
 	lengths  []int // of the networks, longest first
 }
 
-func assignmentsOf(p config.Policy) assignments {
+func assignmentsOf(p Policy) assignments {
 	var lengths []int
 	for network := range p.Networks {
 		lengths = append(lengths, network.Bits())
@@ -44,12 +42,4 @@ func (a assignments) tier(key string) string {
 		}
 	}
 	return ""
-}
-
-// IsAddress reports whether key could get the tier of an address or a network. Text that
-// a client chose must not be looked up if it is one.
-func IsAddress(key string) bool {
-	address, _, _ := strings.Cut(key, "/")
-	_, err := netip.ParseAddr(address)
-	return err == nil
 }

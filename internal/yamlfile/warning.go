@@ -1,4 +1,4 @@
-package config
+package yamlfile
 
 import (
 	"fmt"
@@ -19,11 +19,14 @@ func (w Warning) String() string {
 	return fmt.Sprintf("%s:%d:%d: %s", w.File, w.Line, w.Column, w.Cause)
 }
 
-// warnf notes a Warning. An alias can lead the reader past one place many times, which
+// Warnings are those of one file.
+type Warnings []Warning
+
+// Addf notes a Warning. An alias can lead the reader past one place many times, which
 // is still one mistake.
-func (r *Rules) warnf(at position, format string, args ...any) {
-	w := Warning{Line: at.line, Column: at.column, Cause: fmt.Sprintf(format, args...)}
-	if len(r.Warnings) < maxWarnings && !slices.Contains(r.Warnings, w) {
-		r.Warnings = append(r.Warnings, w)
+func (ws *Warnings) Addf(at Position, format string, args ...any) {
+	w := Warning{Line: at.Line, Column: at.Column, Cause: fmt.Sprintf(format, args...)}
+	if len(*ws) < maxWarnings && !slices.Contains(*ws, w) {
+		*ws = append(*ws, w)
 	}
 }

@@ -1,0 +1,7 @@
+policies:
+  api:
+    limits: [10/s burst 20]
+    tiers:
+      premium: {limits: [100/s burst 200]}
+    keys:
+      acme-corp: premium
