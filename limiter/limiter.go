@@ -16,10 +16,13 @@ type Backend interface{ backend.Sealed }
 
 // Limiter applies one Policy. It is safe for concurrent use, and needs no closing.
 type Limiter struct {
+	madeOn
 	policy     *spec.Policy
 	backend    backend.Binding
 	ticketKeys *backend.TicketKeys // a pointer, so that a Limiter is comparable
 }
+
+type madeOn = backend.Origin
 
 // New checks and copies p. It registers nothing and uses no network, so making a
 // Limiter for each tier, or again after a change of config, is cheap.
@@ -41,7 +44,7 @@ func bind(b Backend, p Policy) (*Limiter, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Limiter{policy, backend.Bind(b, policy), &keys}, nil
+	return &Limiter{backend.NewOrigin(b), policy, backend.Bind(b, policy), &keys}, nil
 }
 
 // ticketKeysOf refuses a backend that cannot be used.

@@ -14,6 +14,7 @@ import (
 	"github.com/ringfence/ringfence/internal/backend"
 	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/internal/store"
+	"github.com/ringfence/ringfence/internal/topic"
 	"github.com/ringfence/ringfence/node/internal/disk"
 	"github.com/ringfence/ringfence/node/internal/keeper"
 	"github.com/ringfence/ringfence/node/internal/leadership"
@@ -43,6 +44,7 @@ type Node struct {
 	disk      *disk.Writer // nil without a StateDir
 	group     *gossip.Group
 	keeper    *keeper.Keeper
+	topics    *topic.Table
 	directory *leadership.Directory
 	denials   shortcut.Denials
 	leases    shortcut.Leases
@@ -177,7 +179,10 @@ func (n *Node) run(cfg Config, group *gossip.Group, ln net.Listener, keeping kee
 	n.leases.GiveBack = n.giveBack
 
 	keeping.Group, keeping.Peer.Replica, keeping.Peer.Identity = group, n.replica, wire.Identity{Cluster: cfg.Cluster}
-	keeping.GiveBack, keeping.Report, keeping.OnRoster, keeping.OnTick = n.giveBack, n.encodeReport, n.noteRoster, n.leases.Expire
+	keeping.GiveBack, keeping.OnRoster, keeping.OnTick = n.giveBack, n.noteRoster, n.leases.Expire
+	n.topics = backend.TopicsOf(n)
+	n.topics.Serve(surveyTopic, topic.Server{Answer: n.answerSurvey})
+	keeping.Peer.Topics = n.topics
 	n.deploy = n.newDeploy()
 	keeping.Peer.Register = n.deploy.Register
 	n.keeper = keeper.New(keeping)

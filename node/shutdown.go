@@ -55,6 +55,8 @@ func (n *Node) watchLeave(ctx context.Context, cancel context.CancelCauseFunc) {
 // three if every other member is leaving too, and none if it is alone. Calls are answered
 // until it is done, and get limiter.ErrClosed from then on, as do those still waiting.
 //
+// First it shuts down the queues with a Name that are still open, for up to 5 s and half of ctx's time.
+//
 // With a StateDir, it gives an error if that could not be brought up to date, for which it waits 3 s
 // at most on a disk that hangs.
 //
@@ -71,6 +73,7 @@ func (n *Node) leave(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	n.topics.Leave(ctx)
 	if n.store.Leave(); n.disk != nil {
 		n.disk.Leave()
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/gob"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -13,6 +14,8 @@ import (
 
 	"github.com/ringfence/ringfence/internal/store"
 )
+
+const surveyTopic = "survey"
 
 // Report is how things stand at one member.
 type Report struct {
@@ -57,28 +60,24 @@ func (n *Node) Survey(ctx context.Context) []Report {
 }
 
 func (n *Node) askForReport(ctx context.Context, r *Report) error {
-	link := n.keeper.Link(r.Member.Name)
-	if link == nil {
-		return store.ErrUnavailable
-	}
-	encoded, err := link.Survey(ctx)
+	encoded, err := n.topics.Ask(ctx, r.Member.Name, surveyTopic, nil)
 	if err == nil {
 		err = gob.NewDecoder(bytes.NewReader(encoded)).Decode(r)
 	}
-	if err != nil {
+	if err != nil && !errors.Is(err, store.ErrUnavailable) {
 		return fmt.Errorf("%w: %w", store.ErrUnavailable, err)
 	}
-	return nil
+	return err
 }
 
-// encodeReport uses gob, which leaves out the fields that are not filled, passes over those
+// answerSurvey uses gob, which leaves out the fields that are not filled, passes over those
 // that another release lacks, and unlike JSON keeps every byte of a key.
-func (n *Node) encodeReport() []byte {
+func (n *Node) answerSurvey(context.Context, string, []byte) ([]byte, bool) {
 	var r Report
 	var encoded bytes.Buffer
 	n.fillReport(&r)
 	_ = gob.NewEncoder(&encoded).Encode(r) // every value of its types has an encoding
-	return encoded.Bytes()
+	return encoded.Bytes(), true
 }
 
 func (n *Node) fillReport(r *Report) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/internal/store"
+	"github.com/ringfence/ringfence/internal/topic"
 )
 
 // ErrClosed is exported by package limiter.
@@ -45,10 +46,13 @@ func PublicTicketKeys(name string) TicketKeys {
 type Seal struct {
 	bind       func(*spec.Policy) Binding
 	ticketKeys TicketKeys
+	topics     *topic.Table
 }
 
 // NewSeal wraps a backend's way of binding policies, and its keys.
-func NewSeal(bind func(*spec.Policy) Binding, keys TicketKeys) Seal { return Seal{bind, keys} }
+func NewSeal(bind func(*spec.Policy) Binding, keys TicketKeys) Seal {
+	return Seal{bind: bind, ticketKeys: keys, topics: new(topic.Table)}
+}
 
 func (s Seal) seal() Seal { return s }
 
@@ -60,3 +64,17 @@ func TicketKeysOf(b Sealed) TicketKeys { return b.seal().ticketKeys }
 
 // Bind gives b's Binding for p. b is no zero value.
 func Bind(b Sealed, p *spec.Policy) Binding { return b.seal().bind(p) }
+
+// TopicsOf gives b's way to ask its members, and to answer them. b is no zero value.
+func TopicsOf(b Sealed) *topic.Table { return b.seal().topics }
+
+// Origin lets this module's other packages find the backend of the type that embeds it.
+type Origin struct{ backend *Sealed } // a pointer, so that it is comparable
+
+// NewOrigin wraps a backend.
+func NewOrigin(b Sealed) Origin { return Origin{&b} }
+
+func (o Origin) origin() Origin { return o }
+
+// Of gives the backend that a Limiter was made on.
+func Of(l interface{ origin() Origin }) Sealed { return *l.origin().backend }

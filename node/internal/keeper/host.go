@@ -77,5 +77,3 @@ func (h host) Locate(name string) (leadership.Member, bool) {
 	}
 	return leadership.Member{}, false
 }
-
-func (h host) Report() []byte { return h.cfg.Report() }

@@ -24,7 +24,7 @@ import (
 // Config sets up a Keeper.
 type Config struct {
 	Group      *gossip.Group
-	Peer       peer.Config // the keeper fills in Self and Host
+	Peer       peer.Config // the keeper fills in Self, Host and the Peers of Topics
 	Zone       string
 	MinMembers int
 	Timing     leadership.Timing
@@ -32,7 +32,6 @@ type Config struct {
 	Roster     []uint64                        // the other directories, as that has them
 	Logger     *slog.Logger                    // must not block
 	GiveBack   func(*wire.Policy, store.Call)  // for a grant whose caller had left; must not block
-	Report     func() []byte                   // answers another member's survey
 	OnRoster   func(others []uint64, away int) // is told of the directories; must not block
 	OnTick     func(now time.Duration)         // must not block
 }
@@ -78,6 +77,7 @@ func New(cfg Config) *Keeper {
 		alarms:   alarms{log: cfg.Logger, last: map[string]time.Time{}},
 	}
 	k.cfg.Peer.Self, k.cfg.Peer.Host = sighting(cfg.Group.Self()).Member, host{k}
+	cfg.Peer.Topics.Peers = peers{k}
 	k.machine = leadership.New(leadership.Config{
 		Self: k.cfg.Peer.Self, Zone: cfg.Zone, MinMembers: cfg.MinMembers,
 		Data: k.replica, Partitions: ring.Partitions, Timing: cfg.Timing, Directory: cfg.Directory, Roster: cfg.Roster,

@@ -11,7 +11,7 @@ import (
 type Activity struct {
 	Heard   bool // an answer came since the last Check, on the link that counts
 	Calling bool // an answer is due
-	Waiting bool // a caller of one member waits in a line of the other
+	Waiting bool // a caller of one member waits in a line of the other, or for the answer to a question
 	Relayed bool // one of them goes through a third member
 }
 
@@ -69,6 +69,6 @@ func (l *Link) check(now time.Duration) Activity {
 		}
 	}
 	return Activity{
-		Heard: l.heard.Swap(false), Calling: calling || l.survey != nil, Waiting: waiters || l.waits > 0, Relayed: l.Relayed && !l.ended,
+		Heard: l.heard.Swap(false), Calling: calling, Waiting: waiters || l.waits > 0 || len(l.awaited) > 0, Relayed: l.Relayed && !l.ended,
 	}
 }

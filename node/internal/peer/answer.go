@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/ringfence/ringfence/internal/state"
 	"github.com/ringfence/ringfence/internal/store"
@@ -14,12 +13,11 @@ import (
 
 // answering is a link's part in the other member's calls.
 type answering struct {
-	admitted  *admitted
-	reader    wire.CallReader
-	call      store.Call // that is being answered
-	more      store.More
-	results   []result // of the frame being answered
-	reporting atomic.Bool
+	admitted *admitted
+	reader   wire.CallReader
+	call     store.Call // that is being answered
+	more     store.More
+	results  []result // of the frame being answered
 
 	waitMu  sync.Mutex // taken inside the store's locks, so never held around a use of it
 	waiters map[uint64]*store.Waiter

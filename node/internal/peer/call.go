@@ -255,6 +255,7 @@ func (l *Link) takeReplies(replies []byte) (err error) {
 // ended, when that is asked for on another.
 func (l *Link) failCalls(err error, ended bool) {
 	l.mu.Lock()
+	defer l.mu.Unlock()
 	l.ended = l.ended || ended
 	for _, c := range l.pending {
 		switch {
@@ -267,6 +268,5 @@ func (l *Link) failCalls(err error, ended bool) {
 			l.giveUp(c)
 		}
 	}
-	l.mu.Unlock()
-	l.endSurvey(nil, err)
+	l.failQuestions(err)
 }

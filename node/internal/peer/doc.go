@@ -1,4 +1,4 @@
-// Package peer carries calls, changes and leadership messages between members.
+// Package peer carries calls, changes, leadership messages and questions between members.
 //
 // A [Link] is one gRPC stream, which both of its ends use to ask and to answer. Whatever
 // queues while a frame is being sent travels in the next: a lone caller waits for no timer,

@@ -30,7 +30,7 @@ type Link struct {
 
 	sendQueue // its mu also guards these:
 	calling
-	survey *survey // that awaits a report
+	questioning
 
 	// For the reader alone:
 	answered []*call
@@ -92,7 +92,7 @@ func (l *Link) run(ctx context.Context, s stream, f *pb.Frame) error {
 			l.cancel(err)
 		}
 	})
-	return l.read(s, f)
+	return l.read(ctx, s, f)
 }
 
 // end follows the end of the stream.

@@ -2,6 +2,7 @@ package peer
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 
 	"github.com/ringfence/ringfence/internal/store"
@@ -16,7 +17,7 @@ import (
 const maxUnanswered = 4
 
 // read acts on f, and on each frame after it, until the stream ends.
-func (l *Link) read(s stream, f *pb.Frame) error {
+func (l *Link) read(ctx context.Context, s stream, f *pb.Frame) error {
 	var long []byte // the parts of a message so far
 	for {
 		if len(f.Replies)+len(f.Acks) > 0 || f.Reading {
@@ -36,10 +37,7 @@ func (l *Link) read(s stream, f *pb.Frame) error {
 			l.cancelWaiter(id)
 		}
 		l.answerRecalls(f.Recalls)
-		if f.Survey {
-			l.report()
-		}
-		if err := l.takePart(f, &long); err != nil {
+		if err := l.takePart(ctx, f, &long); err != nil {
 			return err
 		}
 		if err := s.RecvMsg(f); err != nil {
@@ -48,7 +46,7 @@ func (l *Link) read(s stream, f *pb.Frame) error {
 	}
 }
 
-func (l *Link) takePart(f *pb.Frame, long *[]byte) error {
+func (l *Link) takePart(ctx context.Context, f *pb.Frame, long *[]byte) error {
 	message := f.Message
 	switch {
 	case len(*long)+len(message) > wire.MaxMessageBytes:
@@ -63,13 +61,13 @@ func (l *Link) takePart(f *pb.Frame, long *[]byte) error {
 		return nil
 	case *long != nil:
 		message, *long = append(*long, message...), nil
-	case f.MessageKind == pb.Frame_REPORT:
+	case f.MessageKind == pb.Frame_QUESTION || f.MessageKind == pb.Frame_ANSWER:
 		message = bytes.Clone(message) // it outlives the frame
 	}
-	return l.takeMessage(f.MessageKind, message)
+	return l.takeMessage(ctx, f.MessageKind, message)
 }
 
-func (l *Link) takeMessage(kind pb.Frame_Kind, message []byte) error {
+func (l *Link) takeMessage(ctx context.Context, kind pb.Frame_Kind, message []byte) error {
 	switch kind {
 	case pb.Frame_BATCH:
 		return l.takeBatch(message)
@@ -86,8 +84,10 @@ func (l *Link) takeMessage(kind pb.Frame_Kind, message []byte) error {
 		}
 		l.noteAnswer()
 		l.t.cfg.Host.Answered(l, resp)
-	case pb.Frame_REPORT:
-		l.endSurvey(message, nil)
+	case pb.Frame_QUESTION:
+		return l.takeQuestion(ctx, message)
+	case pb.Frame_ANSWER:
+		return l.takeAnswer(message)
 	}
 	return nil
 }

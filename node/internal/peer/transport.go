@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/keepalive"
 
 	"github.com/ringfence/ringfence/internal/store"
+	"github.com/ringfence/ringfence/internal/topic"
 	"github.com/ringfence/ringfence/node/internal/leadership"
 	"github.com/ringfence/ringfence/node/internal/replica"
 	"github.com/ringfence/ringfence/node/internal/wire"
@@ -53,8 +54,6 @@ type Host interface {
 	Unwanted(*wire.Policy, store.Call)
 	// Locate finds a member that answers this one.
 	Locate(name string) (leadership.Member, bool)
-	// Report answers a survey.
-	Report() []byte
 
 	// Refused reports a stream that was turned away, or ended for what it sent.
 	Refused(remote string, err error)
@@ -65,7 +64,8 @@ type Config struct {
 	wire.Identity
 	Host                 Host
 	Replica              *replica.Replica
-	ServerTLS, ClientTLS *tls.Config // nil: plain text
+	Topics               *topic.Table // answers questions
+	ServerTLS, ClientTLS *tls.Config  // nil: plain text
 	// Register adds other services to the server, whose messages are *[]byte. It may be nil.
 	Register func(*grpc.Server)
 }

@@ -32,6 +32,8 @@ type writer struct {
 	timerAt time.Duration // when it fires
 	current message       // what is left to send of it
 	batch   []byte
+	// Batches take turns with questions and answers, so that a flood of one starves no other.
+	notesTurn bool
 }
 
 // write sends until done is closed or the stream fails.
@@ -83,9 +85,16 @@ func (w *writer) nextMessage() message {
 	case pb.Frame_RESPONSE:
 		w.owed.Add(-1)
 	}
-	if feed := w.feed.Load(); !m.unsent && feed != nil {
-		return w.cut(feed)
+	if !m.unsent && w.notesTurn {
+		m = w.nextNote()
 	}
+	if feed := w.feed.Load(); !m.unsent && feed != nil {
+		m = w.cut(feed)
+	}
+	if !m.unsent && !w.notesTurn {
+		m = w.nextNote()
+	}
+	w.notesTurn = m.kind == pb.Frame_BATCH
 	return m
 }
 
