@@ -20,6 +20,8 @@ type Status struct {
 	OwnLimits    bool          // the limits in force were set by SetLimits,
 	OwnLimitsFor time.Duration // and last this much longer, or Forever
 	PausedFor    time.Duration // 0 if it is not paused
+	// Rate is the part of the policy's rates that is in force: 1, unless the key is backing off.
+	Rate float64
 
 	Credits      []Credit      // that are live, in the order that they will be spent. Grants are in Usage.
 	EndedCredits []EndedCredit // the 64 that ended last, latest first
@@ -51,7 +53,7 @@ func (l *Limiter) Status(ctx context.Context, key string) (Status, error) {
 func (l *Limiter) status(key string, from *store.Status) Status {
 	st := Status{
 		LockedFor: from.LockedFor, LockedByHand: from.LockedByHand, PausedFor: from.PausedFor,
-		Offences: from.Offences, Waiting: from.Waiting,
+		Offences: from.Offences, Waiting: from.Waiting, Rate: from.Rate,
 	}
 	if st.setShares(&from.Shares); from.Own != nil {
 		st.OwnLimits, st.OwnLimitsFor = true, from.Own.For
@@ -73,7 +75,7 @@ func (l *Limiter) status(key string, from *store.Status) Status {
 	return st
 }
 
-// Reset forgets a key's usage, grants, pause, lock and record, in every tier. Its own limits,
+// Reset forgets a key's usage, grants, pause, backoff, lock and record, in every tier. Its own limits,
 // its credits and its ended periods stay, and what the forgotten usage took from credits goes back.
 func (l *Limiter) Reset(ctx context.Context, key string) error {
 	return l.change(ctx, store.Call{Op: store.OpReset, Key: key})

@@ -24,7 +24,8 @@ var (
 	// ErrIncomplete ends a listing or an export while part of the state is away, or has lately been lost
 	// and may yet come back.
 	ErrIncomplete = store.ErrIncomplete
-	// ErrExpired is a Settle that can no longer be told from a repeat. Nothing has changed.
+	// ErrExpired is a Settle that can no longer be told from a repeat, or a Renew of slots that have
+	// lapsed or been released. Nothing has changed.
 	ErrExpired = store.ErrExpired
 	// ErrFull refuses a new key or a new id, because the store has only those that it may not forget.
 	// Nothing has changed. Raise MaxKeys.

@@ -73,6 +73,17 @@ func (l Limit) From(anchor time.Time) Limit { return Limit{l.spec.Anchored(ancho
 // Without [Limit.From] they count from January 1970, and weeks from its first Monday.
 func (l Limit) Every(n int) Limit { return Limit{l.spec.Spanning(int64(n))} }
 
+// PerCall counts 1 for each request, whatever its cost, so that one policy can limit both requests and
+// tokens. Its usage is apart from that of the same limit without it. Settle leaves the count as it is, and a
+// positive Charge counts as one request. It does not work with Lease.
+func (l Limit) PerCall() Limit {
+	l.spec.PerCall = true
+	return l
+}
+
+// IsPerCall reports whether the limit came from [Limit.PerCall].
+func (l Limit) IsPerCall() bool { return l.spec.PerCall }
+
 // Unlimited is an Overage or a Rollover with no bound.
 const Unlimited int64 = math.MaxInt64
 
@@ -122,7 +133,7 @@ func (l Limit) Rate() int64 { return l.spec.N }
 
 // Period is the limit's per, or a Concurrent's ttl. For a Calendar it is a window's usual
 // length, with 30 days for a month; [Usage] has the true length of the current window.
-func (l Limit) Period() time.Duration { return max(l.spec.Per, l.spec.Nominal()) }
+func (l Limit) Period() time.Duration { return l.spec.Period() }
 
 // Unit is a Calendar's unit, and 0 for any other limit.
 func (l Limit) Unit() Unit { return Unit(l.spec.Unit) }
@@ -168,6 +179,7 @@ func (l Limit) Anchor() time.Time { return l.spec.Anchor() }
 //	1000/month overage 500          Calendar with Overage; also "overage unlimited"
 //	1000/month rollover 2000        Calendar with Rollover
 //	8 concurrent ttl 30s            Concurrent
+//	1000/min per call               any of these with PerCall
 //
 // It also reads "10r/s", "100 requests/minute", "60 rpm", "1k/day", "1,000/day" and "0.5/s".
 func ParseLimit(text string) (Limit, error) {

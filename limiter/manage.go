@@ -84,6 +84,21 @@ func (l *Limiter) Unpause(ctx context.Context, key string) error {
 	return l.change(ctx, store.Call{Op: store.OpUnpause, Key: key})
 }
 
+// Backoff says that key's upstream is overloaded. The key's rates fall to 70%, once for a burst of reports
+// from any number of members, and grow back while none comes. If reports go on while the key is in use,
+// its rates are also spread evenly over their periods. [Status] has the Rate in force.
+//
+// Rates are buckets, and windows of less than a day. Each keeps at least 1% and at least 1, and no cost
+// becomes TooCostly. They do not grow during a Pause. Reset ends a backoff.
+func (l *Limiter) Backoff(ctx context.Context, key string) error {
+	if err := checkRequest(ctx, key, 0); err != nil {
+		return err
+	}
+	c := store.Call{Op: store.OpBackoff}
+	c.Address(l.policy, key)
+	return l.call(ctx, &c)
+}
+
 func (c Check) changeLimit(ctx context.Context, op store.Op, limit Limit) error {
 	named, err := checkLimits("limit", limit)
 	if err != nil {

@@ -80,6 +80,35 @@ func (d Decision) Release(ctx context.Context) error {
 	return errors.Join(errs...)
 }
 
+// Renew gives the Decision's Concurrent slots their whole ttl again. It is [ErrExpired] if any have lapsed
+// or been released, and the work that they stood for is then no longer counted. It is safe to repeat,
+// and does nothing if the request took no slots.
+func (d Decision) Renew(ctx context.Context) error {
+	var errs []error
+	for _, c := range d.charges() {
+		if c.admission.Slots {
+			errs = append(errs, c.correct(ctx, store.OpRenew, 0))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// TTL is the shortest ttl of the Decision's Concurrent slots, within which to Renew them. It is 0 if the
+// request took none.
+func (d Decision) TTL() (ttl time.Duration) {
+	for _, check := range d.Checks() {
+		if !check.charge.admission.Slots {
+			continue
+		}
+		for _, l := range *check.limits {
+			if l.Kind == spec.Concurrent && (ttl == 0 || l.Per < ttl) {
+				ttl = l.Per
+			}
+		}
+	}
+	return ttl
+}
+
 // NeedsRelease reports whether the request took Concurrent slots.
 func (d Decision) NeedsRelease() bool {
 	if d.checks != nil {

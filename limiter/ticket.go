@@ -60,7 +60,7 @@ func (d Decision) Ticket() string {
 }
 
 func (c *charge) written() ticketCharge {
-	p := c.limiter.policy
+	p := c.limiter.policy.Written()
 	t := ticketCharge{Policy: []byte(p.Name), Key: []byte(c.key), Durable: p.Durable, FellBack: c.fellBack, Admission: c.admission.Append(nil)}
 	if c.tenant != "" {
 		t.Tenant = []byte(c.tenant)

@@ -21,7 +21,7 @@ func billedMeter(s *state.State, p *spec.Policy, now state.Now) (*spec.Meter, st
 	switch i := slices.IndexFunc(limits.Charged, func(m *spec.Meter) bool { return m.IsBilled }); {
 	case i < 0:
 		return nil, state.InForce
-	case i >= limits.inForce:
+	case i >= len(limits.of.Meters):
 		return limits.Charged[i], state.Displaced
 	default:
 		return limits.Charged[i], state.InForce
@@ -45,8 +45,8 @@ func readyBill(s *state.State, p *spec.Policy, c *state.Counter, m *spec.Meter, 
 	if isPeriod = bills && m == billed; bills && !isPeriod {
 		role = state.Superseded
 	}
-	// Limits for a time are forgotten before their periods are, so only a bill can remember them.
-	opens := isPeriod && (m.Rollover > 0 || len(p.NotifyAt) > 0 || role == state.Displaced || s.Registers != nil && timedFor(s.Registers, now) > 0)
+	// Overrides and limits for a time are forgotten before their periods are, so only a bill can remember them.
+	opens := isPeriod && (m.Rollover > 0 || m.Unraised != nil || len(p.NotifyAt) > 0 || role == state.Displaced || s.Registers != nil && timedFor(s.Registers, now) > 0)
 	if s.Account() == nil && !opens && !termsChange(c, m, bills, isPeriod) {
 		return isPeriod
 	}
@@ -76,13 +76,19 @@ func readyBill(s *state.State, p *spec.Policy, c *state.Counter, m *spec.Meter, 
 	return isPeriod
 }
 
-// reversionOf says what follows the billed limit, if that is in force only for a time.
+// reversionOf says what follows the billed limit, if that is in force only for a time. What an override
+// has added to a quota is included in the bill, but never rolls over.
 func reversionOf(s *state.State, p *spec.Policy, m *spec.Meter, now state.Now) (then state.Reversion) {
 	if s.Registers == nil || timedFor(s.Registers, now) == 0 {
+		if m.Unraised != nil {
+			then = state.Reversion{At: 1, N: m.Unraised.N, Rollover: m.Rollover}
+		}
 		return then
 	}
-	then.At = s.Registers.Timed.Ends
-	if under := LimitsOf(s, p, now).under.Billed; under != nil && under.SharesCounter(&m.Limit) {
+	if then.At = s.Registers.Timed.Ends; m.Unraised != nil {
+		then.At = 1
+	}
+	if under := LimitsOf(s, p, now).under.Written().Billed; under != nil && under.SharesCounter(&m.Limit) {
 		then.N, then.Rollover = under.N, under.Rollover
 	}
 	return then
@@ -198,7 +204,7 @@ func roomIn(s *state.State, c *state.Counter, m *spec.Meter, used, granted int64
 	case m.Overage == spec.Unlimited && a == nil:
 		return spec.Unlimited, 0
 	case a == nil && (used == 0 || m.Overage == 0 && c.Limit.Overage == 0 || *c.Limit == m.Limit):
-		return max(spec.Plus(spec.Plus(m.N, m.Overage), granted)-used, 0), 0
+		return max(spec.Plus(spec.Plus(m.Quota(), m.Overage), granted)-used, 0), 0
 	}
 	var spare state.Bill
 	b := billOf(s, c, &m.Limit, openEnd(s, m, now), &spare, now)
@@ -207,11 +213,11 @@ func roomIn(s *state.State, c *state.Counter, m *spec.Meter, used, granted int64
 	case 0:
 		room = max(room-drawn[state.AsDebt], 0)
 	case spec.Unlimited:
-		room = spec.Unlimited
+		return spec.Unlimited, rolledOver(b, &m.Limit)
 	default:
 		room = spec.Plus(room, max(m.Overage-spec.Plus(drawn[state.AsOverage], drawn[state.AsDebt]), 0))
 	}
-	return spec.Plus(room, creditLeft(a, now.Wall)), rolledOver(b, &m.Limit)
+	return max(spec.Plus(room, creditLeft(a, now.Wall))-m.Withheld, 0), rolledOver(b, &m.Limit)
 }
 
 // waitBilled is how long before a cost that is over a billed limit's own quota fits, if nothing else is used. It
@@ -221,7 +227,7 @@ func waitBilled(s *state.State, m *spec.Meter, cost int64, now state.Now) (time.
 	last, mean := billBefore(s.Account(), &m.Limit, start+1), meanLength(&m.Limit)
 	// Each round goes on to the window in which enough has rolled over, and asks what credit is left by then.
 	for {
-		lacks := cost - spec.Plus(spec.Plus(m.N, m.Overage), creditLeft(s.Account(), start))
+		lacks := cost - spec.Plus(spec.Plus(m.Quota(), m.Overage), creditLeft(s.Account(), start))
 		rolled := min(carriedTo(last, spec.Plus(start, int64(mean))), m.Rollover)
 		if lacks <= rolled {
 			return time.Duration(start - now.Wall), true

@@ -150,7 +150,7 @@ func Settle(s *state.State, p *spec.Policy, ch *state.Charge, a *state.Admission
 	}
 	// A stream's cost grows in many steps, which mostly fall in one window.
 	if last := &ch.Parts[lastCharged(ch)]; len(ch.Parts) >= maxOverruns || r.Backlog == 0 && last.Windows == r.Windows {
-		last.Adjust(now.Writer, owed)
+		last.Adjust(now.Writer, owed, 0)
 	} else {
 		ch.Part(&r, a.Round)
 	}
@@ -200,7 +200,7 @@ func NeedsRepair(ch *state.Charge) bool {
 		if r := roundOf(ch, p.Round); p.Slots && (i > 0 || r.live && r.withdrawn) {
 			return true
 		}
-		if ch.Estimate < 0 && p.Applied() != refundDue(ch, p) || ch.Estimate >= 0 && p.Applied() < 0 {
+		if ch.Estimate < 0 && p.Applied() != refundDue(ch, p) || ch.Estimate >= 0 && p.Applied() < 0 || p.Calls() != callsDue(ch, i) {
 			return true
 		}
 		cost -= p.Applied()
@@ -212,6 +212,16 @@ func NeedsRepair(ch *state.Charge) bool {
 func refundDue(ch *state.Charge, p *state.Part) int64 {
 	if p.Writer == ch.Parts[0].Writer && p.Stamp == ch.Parts[0].Stamp {
 		return p.Cost
+	}
+	return 0
+}
+
+// callsDue is what the ith part should come to in the limits that count calls. A round is one call, whatever
+// it is settled at, for as long as somebody has a part in it.
+func callsDue(ch *state.Charge, i int) int64 {
+	p := &ch.Parts[i]
+	if p.Call && roundOf(ch, p.Round).live && !slices.ContainsFunc(ch.Parts[:i], func(o state.Part) bool { return o.Call && o.Round == p.Round }) {
+		return 1
 	}
 	return 0
 }
@@ -245,7 +255,11 @@ func balance(s *state.State, p *spec.Policy, ch *state.Charge, now state.Now) (o
 		part := &ch.Parts[i]
 		if part.Writer != now.Writer && len(part.Adjustments) == 0 {
 			// Its windows must be wherever the record goes, since a repair has no policy to open them by.
-			adjust(s, p, &part.Receipt, part.Cost, 0, now)
+			adjust(s, p, &part.Receipt, correction{cost: part.Cost}, now)
+		}
+		if calls := callsDue(ch, i) - part.Calls(); calls != 0 {
+			adjust(s, p, &part.Receipt, correction{calls: calls, cost: part.Cost}, now)
+			part.Adjust(now.Writer, 0, calls)
 		}
 		adjustPart(s, p, part, max(-part.Applied(), 0), now)
 		owed = spec.Plus(owed, -part.Applied())
@@ -290,8 +304,8 @@ func adjustPart(s *state.State, p *spec.Policy, part *state.Part, units int64, n
 	if units > 0 {
 		cost = max(part.Cost, -part.Cost, units)
 	}
-	adjust(s, p, &part.Receipt, cost, units, now)
-	part.Adjust(now.Writer, units)
+	adjust(s, p, &part.Receipt, correction{units: units, cost: cost}, now)
+	part.Adjust(now.Writer, units, 0)
 }
 
 // isRepeat begins the record of a change by hand, or reports that it has been made.
@@ -313,8 +327,8 @@ func Note(ch *state.Charge, now state.Now) (repeated bool) {
 	return repeated
 }
 
-// Charge records a cost that is already spent, whatever the quota and any lock say. A negative
-// one is a refund, down to zero. Slots stay as they are.
+// Charge records a cost that is already spent, whatever the quota and any lock say. It counts as
+// one call. A negative one is a refund, down to zero, of no calls. Slots stay as they are.
 func Charge(s *state.State, p *spec.Policy, ch *state.Charge, cost int64, now state.Now) error {
 	if repeated, err := isRepeat(ch, max(cost, -math.MaxInt64), now); repeated || cost == 0 {
 		return err
@@ -323,7 +337,7 @@ func Charge(s *state.State, p *spec.Policy, ch *state.Charge, cost int64, now st
 	if cost < 0 {
 		fixDrafts(s, now)
 		for _, m := range meters {
-			if c := s.Find(&m.Limit, false); c != nil && m.Kind != spec.Concurrent {
+			if c := s.Find(&m.Limit, false); c != nil && m.Kind != spec.Concurrent && !m.PerCall {
 				lower(c, &m.Limit, ch, -ch.Estimate, now)
 			}
 		}

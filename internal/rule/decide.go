@@ -21,18 +21,27 @@ const (
 
 // Ask is one request to use a key.
 type Ask struct {
-	Cost  int64  // 0 asks whether 1 would pass
-	Name  uint64 // is the same in each try of one call, but for NextTry, if that has an id or takes slots
-	Lease int64  // further units wanted, to spend elsewhere
-	Ahead int64  // the units of those in line that must be served first
+	Cost       int64  // 0 asks whether 1 would pass
+	Name       uint64 // is the same in each try of one call, but for NextTry, if that has an id or takes slots
+	Lease      int64  // further units wanted, to spend elsewhere
+	Ahead      int64  // the units of those in line that must be served first
+	AheadCalls int64  // how many they are
 	// Late is how long ago a waiter's turn came. Buckets date the charge from then, or
 	// a timer's lateness would be added to every gap and lower their rate.
 	Late time.Duration
 
 	Behind    bool // others are waiting in line, so it cannot pass now
 	NoOffence bool // a denial does not count towards the penalty
-	Force     bool // it is admitted whatever the limits and the locks say
+	Force     bool // it is admitted unless the key is locked by hand
 	slotsOnly bool // the other limits have been paid already
+}
+
+// aheadIn is the least that those in line will take of a limit. One cost may pass in a lowered window that is too small for it.
+func (a *Ask) aheadIn(m *spec.Meter) int64 {
+	if m.PerCall || m.Full > 0 && !m.IsBucket() && a.Ahead/max(a.AheadCalls, 1) > m.Quota() {
+		return a.AheadCalls
+	}
+	return a.Ahead
 }
 
 // Verdict is the answer to an Ask.
@@ -64,15 +73,15 @@ func Decide(s *state.State, p *spec.Policy, ask *Ask, now state.Now, v *Verdict)
 	limits := LimitsOf(s, p, now)
 	*v = Verdict{Meter: NoMeter, Own: limits.Own != nil}
 	meters, cost := limits.InForce(), max(ask.Cost, 1)
-	weigh(s, meters, ask, 0, now, v)
+	weigh(s, meters, ask, false, now, v)
 	overLimit := v.Reason == Limited
 	if ask.Behind && v.Reason != TooCostly && len(meters) > 0 {
-		weigh(s, meters, ask, ask.Ahead, now, v)
+		weigh(s, meters, ask, true, now, v)
 		v.Reason = Limited
 	}
 	h := HoldsOf(s, p, now)
-	if ask.Force {
-		*v, h = Verdict{Meter: NoMeter, Own: v.Own}, Holds{}
+	if ask.Force || p.Off {
+		*v, h = Verdict{Meter: NoMeter, Own: v.Own}, Holds{LockedFor: h.BannedFor}
 	}
 	switch {
 	case h.LockedFor > 0:
@@ -98,16 +107,23 @@ func Decide(s *state.State, p *spec.Policy, ask *Ask, now state.Now, v *Verdict)
 	if describe(s, meters, now, v); v.Own {
 		limits.endOwn(s, p, cost, now, v)
 	}
+	if v.Reason != OK && RateOf(s, now) < 1 {
+		limits.endBackoff(s, p, ask, now, v)
+	}
 	return nil
 }
 
-// weigh finds the limit that keeps a cost waiting longest, if any does.
-func weigh(s *state.State, meters []*spec.Meter, ask *Ask, ahead int64, now state.Now, v *Verdict) {
+// weigh finds the limit that keeps a cost waiting longest, if any does. With inLine, those ahead are served first.
+func weigh(s *state.State, meters []*spec.Meter, ask *Ask, inLine bool, now state.Now, v *Verdict) {
 	for i, m := range meters {
 		if ask.slotsOnly && m.Kind != spec.Concurrent {
 			continue
 		}
-		wait, possible := wait(s, m, ahead, max(ask.Cost, 1), now)
+		var ahead int64
+		if inLine {
+			ahead = ask.aheadIn(m)
+		}
+		wait, possible := wait(s, m, ahead, m.Room(max(ask.Cost, 1)), now)
 		if !possible {
 			v.Reason, v.Meter, v.RetryAfter, v.Soonest = TooCostly, i, spec.Forever, spec.Forever
 			return
@@ -152,7 +168,7 @@ func admit(s *state.State, p *spec.Policy, meters []*spec.Meter, ask *Ask, now s
 		v.Backdated = post(s, p, meters, r, ask.Late, newTerms, now)
 	}
 	for _, m := range meters {
-		if m.Kind == spec.Concurrent {
+		if m.Kind == spec.Concurrent && !(p.Off && overflows(s, m, ask.Cost, now)) {
 			takeSlots(s.Open(&m.Limit, false), m, ask, now)
 			r.Slots = true
 		}
@@ -163,15 +179,22 @@ func admit(s *state.State, p *spec.Policy, meters []*spec.Meter, ask *Ask, now s
 	return nil
 }
 
+// overflows reports whether a cost does not fit now. A policy that is off leaves such a cost out of its buckets and its
+// slots, or it would come back on with a debt that has no bound.
+func overflows(s *state.State, m *spec.Meter, cost int64, now state.Now) bool {
+	d, possible := wait(s, m, 0, m.Room(cost), now)
+	return d > 0 || !possible
+}
+
 // describe gives the usage of the limit that denied, else of the one with least remaining.
 func describe(s *state.State, meters []*spec.Meter, now state.Now, v *Verdict) {
 	if len(meters) == 0 {
 		return
 	}
 	denied := v.Meter != NoMeter
-	v.Meter = max(v.Meter, 0)
+	v.Meter = meters[max(v.Meter, 0)].Place
 	Measure(s, meters[v.Meter], now, &v.Usage)
-	for i := 1; i < len(meters) && !denied; i++ {
+	for i := 1; i < len(meters) && !denied && !meters[i].IsPacer; i++ {
 		var u Usage
 		if Measure(s, meters[i], now, &u); u.Remaining < v.Usage.Remaining {
 			v.Meter, v.Usage = i, u

@@ -11,6 +11,7 @@ import (
 // Holds is what keeps a key back, besides its limits.
 type Holds struct {
 	LockedFor, PausedFor time.Duration
+	BannedFor            time.Duration // what is left of its locks by hand
 	LockedByHand         bool
 	Offences             int
 	remembered           time.Duration // how long before no lock or offence is
@@ -27,7 +28,9 @@ func HoldsOf(s *state.State, p *spec.Policy, now state.Now) (h Holds) {
 		case hold.Kind == state.Pause:
 			h.PausedFor = max(h.PausedFor, left)
 		default:
-			h.LockedFor, h.LockedByHand = max(h.LockedFor, left), h.LockedByHand || hold.Kind == state.Ban && left > 0
+			if h.LockedFor = max(h.LockedFor, left); hold.Kind == state.Ban && left > 0 {
+				h.BannedFor, h.LockedByHand = max(h.BannedFor, left), true
+			}
 			h.Offences, h.remembered = max(h.Offences, int(hold.Offences)), max(h.remembered, now.Until(hold.Forgiven))
 		}
 	}
@@ -86,6 +89,7 @@ func Unlock(s *state.State, p *spec.Policy, issued int64, now state.Now) {
 func Pause(s *state.State, d time.Duration, issued int64, now state.Now) {
 	stamp := stampByHand(s, issued, now)
 	s.Register().Hold(state.Hold{Kind: state.Pause, Stamp: stamp, Until: now.After(d), Forgiven: now.After(d)})
+	growAfter(s, HoldsOf(s, &spec.Policy{}, now).PausedFor, now)
 }
 
 // Unpause ends the key's pause.
@@ -93,4 +97,5 @@ func Unpause(s *state.State, p *spec.Policy, issued int64, now state.Now) {
 	lifted := tombstone(stampByHand(s, issued, now), max(HoldsOf(s, p, now).PausedFor, minTombstone), now)
 	s.Register().Unpaused.Merge(lifted)
 	s.Registers.Lift()
+	growAfter(s, HoldsOf(s, p, now).PausedFor, now)
 }

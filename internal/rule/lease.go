@@ -21,7 +21,7 @@ func spare(s *state.State, meters []*spec.Meter, cost int64, now state.Now) int6
 	least := int64(math.MaxInt64)
 	for _, m := range meters {
 		c := s.Find(&m.Limit, false)
-		if w, open := openWindow(c, &m.Limit, now); m.Kind == spec.Leaky || m.Kind == spec.Concurrent || m.Kind == spec.Calendar && open && isBilled(w) {
+		if w, open := openWindow(c, &m.Limit, now); m.Kind == spec.Leaky || m.Kind == spec.Concurrent || m.PerCall || m.Kind == spec.Calendar && open && isBilled(w) {
 			return 0
 		}
 		used, _ := read(c, &m.Limit, now)

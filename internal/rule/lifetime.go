@@ -15,9 +15,9 @@ type Worth uint8
 const (
 	Nothing  Worth = iota
 	Trace          // only what overrules an older copy, or what a dry run earned
-	Used           // usage, offences, a pause, or quota that rolls over
+	Used           // usage, offences, a pause, a backoff, or quota that rolls over
 	Punished       // an earned lock
-	Promised       // a lock by hand, limits of its own, a grant, a credit, or usage to bill: it is never forgotten
+	Promised       // a lock by hand, limits of its own, a grant, a credit, an override, or usage to bill: it is never forgotten
 )
 
 // WorthOf ranks a key that has been pruned. For a Punished one it gives what is left of the lock.
@@ -42,11 +42,11 @@ func WorthOf(s *state.State, now state.Now) (worth Worth, lockedFor time.Duratio
 	}
 	a := r.Account
 	switch h := HoldsOf(s, &spec.Policy{}, now); {
-	case a != nil && len(a.Credits)+len(a.Archived) > 0 || h.LockedByHand || r.Plan.Limits != nil || timedFor(r, now) > 0:
+	case a != nil && len(a.Credits)+len(a.Archived) > 0 || h.LockedByHand || r.Plan.Limits != nil || timedFor(r, now) > 0 || r.Override != nil:
 		return Promised, 0
 	case h.LockedFor > 0:
 		return Punished, h.LockedFor
-	case h.Offences > 0 || h.PausedFor > 0 || a != nil && rollsOver(a):
+	case h.Offences > 0 || h.PausedFor > 0 || RateOf(s, now) < 1 || a != nil && rollsOver(a):
 		return Used, 0
 	}
 	return max(worth, Trace), 0
@@ -95,7 +95,13 @@ func pruneRegisters(r *state.Registers, now state.Now) (matters bool) {
 	if r.Plan.Limits == nil && expired(r.Plan.Register, now) {
 		r.Plan = state.Plan{}
 	}
-	return matters || len(r.Holds) > 0 || r.Account != nil || r.Plan.Stamp != 0 || r.Timed.Stamp != 0
+	if r.Backoff != nil && r.Backoff.Keep <= now.Mono {
+		r.Backoff = nil
+	}
+	if o := r.Override; o != nil && o.Ends <= now.Wall && o.Keep <= now.Mono {
+		r.Override = nil
+	}
+	return matters || len(r.Holds) > 0 || r.Account != nil || r.Backoff != nil || r.Override != nil || r.Plan.Stamp != 0 || r.Timed.Stamp != 0
 }
 
 func pruneCounter(s *state.State, c *state.Counter, now state.Now) (matters bool) {

@@ -1,6 +1,7 @@
 package rule
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -12,45 +13,71 @@ import (
 // Limits are those that apply to a key.
 type Limits struct {
 	// Charged has the limits in force, and then the billed ones that the key's own displace.
-	// Those deny nothing, but go on counting, so that no usage is missing from a bill.
+	// Those deny nothing, but go on counting, so that no usage is missing from a bill. Pacers come last.
 	Charged []*spec.Meter
-	inForce int
+	inForce []*spec.Meter
+	of      *spec.Policy // whose limits are in force
 
 	Own    *spec.Policy // nil if the policy's are in force
 	OwnFor time.Duration
 	under  *spec.Policy // in force once Own has ended
 }
 
-// InForce gives the limits that can deny.
-func (l Limits) InForce() []*spec.Meter { return l.Charged[:l.inForce] }
+// InForce gives the limits that can deny, at the rate in force, and then their pacers.
+func (l Limits) InForce() []*spec.Meter { return l.inForce }
 
-// LimitsOf gives a key's own limits, or else p's.
+// Displaced gives the billed limits that the key's own have displaced.
+func (l Limits) Displaced() []*spec.Meter {
+	own := len(l.of.Meters)
+	return l.Charged[own : own+len(l.Charged)-len(l.inForce)]
+}
+
+// LimitsOf gives a key's own limits, or else p's, as p's override and the key's backoff have scaled them.
 func LimitsOf(s *state.State, p *spec.Policy, now state.Now) Limits {
 	if s.Registers == nil {
-		return Limits{Charged: p.Meters, inForce: len(p.Meters)}
+		return Limits{Charged: p.Meters, inForce: p.Meters, of: p}
 	}
-	l, r := Limits{under: p}, s.Registers
+	return limitsOfRare(s, p, now)
+}
+
+func limitsOfRare(s *state.State, p *spec.Policy, now state.Now) Limits {
+	l, r, scale := Limits{of: p, under: p}, s.Registers, spec.Override{Scale: p.Override.Scale}
 	if r.Plan.Limits != nil {
-		l.Own, l.OwnFor = r.Plan.Limits, spec.Forever
+		l.Own, l.OwnFor = r.Plan.Limits.Under(scale), spec.Forever
 	}
 	if left := timedFor(r, now); left > 0 {
 		if l.Own != nil {
 			l.under = l.Own
 		}
-		l.Own, l.OwnFor = r.Timed.Limits, left
+		l.Own, l.OwnFor = r.Timed.Limits.Under(scale), left
 	}
-	if l.Own == nil {
-		return Limits{Charged: p.Meters, inForce: len(p.Meters)}
-	}
-	l.Charged, l.inForce = slices.Clip(l.Own.Meters), len(l.Own.Meters)
-	for _, displaced := range [...][]*spec.Meter{l.under.Meters, p.Meters} {
-		for _, m := range displaced {
-			if p.Durable && m.Kind == spec.Calendar && !slices.ContainsFunc(l.Charged, func(o *spec.Meter) bool { return o.Unit == m.Unit }) {
-				l.Charged = append(l.Charged, m)
-			}
+	l.of = cmp.Or(l.Own, p)
+	var pacers []*spec.Meter
+	l.inForce = l.of.Meters
+	if rate := RateOf(s, now); rate < 1 {
+		slowed := l.of.Slowed(rate)
+		if l.inForce = slowed.Meters; r.Backoff.Paced {
+			pacers = slowed.Pacers
 		}
 	}
+	if l.Charged = slices.Clip(l.inForce); l.Own != nil && p.Durable {
+		l.displace(l.under.Meters)
+		l.displace(p.Meters)
+	}
+	if pacers = pacers[:min(len(pacers), state.MaxWindows-len(l.Charged))]; len(pacers) > 0 {
+		l.Charged, l.inForce = slices.Concat(l.Charged, pacers), slices.Concat(l.inForce, pacers)
+	}
 	return l
+}
+
+// displace has each calendar limit go on counting, unless one that is charged takes its place.
+func (l *Limits) displace(meters []*spec.Meter) {
+	for _, m := range meters {
+		replaces := func(o *spec.Meter) bool { return o.Unit == m.Unit && o.PerCall == m.PerCall }
+		if m.Kind == spec.Calendar && len(l.Charged) < state.MaxWindows && !slices.ContainsFunc(l.Charged, replaces) {
+			l.Charged = append(l.Charged, m)
+		}
+	}
 }
 
 // timedFor is how long the limits that were set for a time will be in force.
@@ -64,14 +91,19 @@ func timedFor(r *state.Registers, now state.Now) time.Duration {
 // endOwn corrects a denial that would outlast the key's own limits, for those that return then.
 func (l Limits) endOwn(s *state.State, p *spec.Policy, cost int64, now state.Now, v *Verdict) {
 	v.RepeatsFor = min(v.RepeatsFor, l.OwnFor)
-	if v.Reason != Limited || v.RetryAfter <= l.OwnFor || v.Imposed > 0 {
+	giveWay(s, p, l.under.Meters, &Ask{Cost: cost}, l.OwnFor, now, v)
+}
+
+// giveWay corrects a denial for the limits that will be in force after d.
+func giveWay(s *state.State, p *spec.Policy, meters []*spec.Meter, ask *Ask, d time.Duration, now state.Now, v *Verdict) {
+	if v.Reason != Limited || v.RetryAfter <= d || v.Imposed > 0 {
 		return
 	}
 	var then Verdict
-	if weigh(s, l.under.Meters, &Ask{Cost: cost}, 0, now, &then); then.Reason != TooCostly {
+	if weigh(s, meters, ask, ask.Behind, now, &then); then.Reason != TooCostly {
 		paused := HoldsOf(s, p, now).PausedFor
-		v.RetryAfter = max(l.OwnFor, then.RetryAfter, paused)
-		v.Soonest = min(v.Soonest, max(l.OwnFor, then.Soonest, paused))
+		v.RetryAfter = max(d, then.RetryAfter, paused)
+		v.Soonest = min(v.Soonest, max(d, then.Soonest, paused))
 	}
 }
 

@@ -31,37 +31,38 @@ func makeRoom(s *state.State, meters []*spec.Meter, now state.Now) error {
 }
 
 // post charges a receipt's positive Cost, whether or not it fits, and notes in it where that went.
-// Slots stay as they are. A billed window is the one around the receipt's Wall, while that is kept.
+// Slots stay as they are, and an overrun, which has sameTerms, is no call. A billed window is the one around the receipt's Wall, while that is kept.
 // It gives how long ago a bucket dated the charge.
 func post(s *state.State, p *spec.Policy, meters []*spec.Meter, r *state.Receipt, late time.Duration, t terms, now state.Now) (backdated time.Duration) {
 	for i, m := range meters {
-		if m.Kind == spec.Concurrent || m.IsBucket() && m.N == 0 {
+		if m.Kind == spec.Concurrent || m.PerCall && t == sameTerms || m.IsBucket() && (m.N == 0 || p.Off && overflows(s, m, r.Cost, now)) {
 			continue
 		}
-		c, fresh := s.Open(&m.Limit, false), now.Stamp+state.Stamp(i)
+		c, fresh, units := s.Open(&m.Limit, false), now.Stamp+state.Stamp(i), m.Counted(r.Cost)
+		r.Call = r.Call || m.PerCall
 		var cell *state.Cell
 		switch {
 		case m.IsBucket():
 			at := now.Mono
 			if late > 0 {
-				at = firstFit(c, &m.Limit, r.Cost, late, now)
+				at = firstFit(c, &m.Limit, m.Room(r.Cost), late, now)
 				backdated = max(backdated, now.Mono-at)
 			}
-			cell = chargeBucket(c, &m.Limit, fresh, r.Cost, at, now)
+			cell = chargeBucket(c, &m.Limit, fresh, units, at, now)
 			// One less, because drainTime rounds up.
 			if backlog := max(levelOf(c, &m.Limit, now.Mono).drainTime(rate(c, &m.Limit), m.Per)-1, 1); r.Backlog == 0 || backlog < r.Backlog {
 				r.Backlog = backlog
 			}
 		case m.Kind != spec.Calendar:
-			cell = chargeWindow(c, s.Find(&m.Limit, true), m, fresh, r.Cost, now)
+			cell = chargeWindow(c, s.Find(&m.Limit, true), m, fresh, units, now)
 		case r.Wall != now.Wall && billsEnded(s, p, c, m, r.Wall, now):
 			_, end := m.Span(r.Wall)
 			isPeriod := readyBill(s, p, c, m, end, t, now)
-			cell = chargeEnded(c, end, fresh, r.Cost, now)
+			cell = chargeEnded(c, end, fresh, units, now)
 			keepToBill(cell, m, isPeriod)
 		default:
 			isPeriod := readyBill(s, p, c, m, 0, t, now)
-			if cell = chargeWindow(c, s.Find(&m.Limit, true), m, fresh, r.Cost, now); p.Durable || isPeriod {
+			if cell = chargeWindow(c, s.Find(&m.Limit, true), m, fresh, units, now); p.Durable || isPeriod {
 				keepToBill(cell, m, isPeriod)
 			}
 		}
@@ -89,10 +90,23 @@ func billsEnded(s *state.State, p *spec.Policy, c *state.Counter, m *spec.Meter,
 	return now.Wall-end < int64(state.PeriodKept(&m.Limit)) && (p.Durable && m == longest || billed(c, end) > 0)
 }
 
-// adjust adds units, which are mostly negative, to the windows that a receipt went to. cost is
-// what its charge has come to so far. A window that has ended, or been reset, is left alone.
+// correction is what is added to a charge. It is mostly negative.
+type correction struct {
+	units, calls int64
+	cost         int64 // what the charge has come to so far
+}
+
+// in gives the correction as a limit counts it. A grant is in its limit's own units.
+func (ch correction) in(l *spec.Limit, r *state.Receipt) (cost, units int64) {
+	if l.PerCall && !r.Grants {
+		return 1, ch.calls
+	}
+	return ch.cost, ch.units
+}
+
+// adjust makes a correction in the windows that a receipt went to. A window that has ended, or been reset, is left alone.
 // One that has yet to be merged in is adjusted in advance, unless p is nil.
-func adjust(s *state.State, p *spec.Policy, r *state.Receipt, cost, units int64, now state.Now) {
+func adjust(s *state.State, p *spec.Policy, r *state.Receipt, by correction, now state.Now) {
 	var meters []*spec.Meter
 	if p != nil {
 		meters = LimitsOf(s, p, now).Charged
@@ -107,6 +121,7 @@ func adjust(s *state.State, p *spec.Policy, r *state.Receipt, cost, units int64,
 		c := &s.Counters[i]
 		for j := 0; j < windows && c.Grants == r.Grants && c.Limit.Kind != spec.Concurrent; j++ {
 			if w, ok := c.Window(r.Windows.At(j)); ok {
+				cost, units := by.in(c.Limit, r)
 				if found[j] = true; units != 0 {
 					adjustWindow(s, c, w, r, cost, units, now)
 				}
@@ -124,6 +139,7 @@ func adjust(s *state.State, p *spec.Policy, r *state.Receipt, cost, units int64,
 		if m.Kind == spec.Calendar {
 			w.At = opening(m, r.Wall, now)
 		}
+		cost, units := by.in(&m.Limit, r)
 		switch cell := adjustWindow(s, s.Open(&m.Limit, false), w, r, cost, units, now); {
 		case cell == nil || m.IsBucket():
 		case m.Kind == spec.Calendar:

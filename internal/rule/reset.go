@@ -58,7 +58,7 @@ func penaltyReach(p spec.Penalty) time.Duration {
 	return spec.Plus(max(p.Lock, p.Max), p.Forgive)
 }
 
-// Reset forgets the key's usage, grants, pause, lock and offences. Its own limits and its credits
+// Reset forgets the key's usage, grants, pause, backoff, lock and offences. Its own limits and its credits
 // stay, and so do the windows that have ended, which may not have been billed yet.
 func Reset(s *state.State, p *spec.Policy, issued int64, now state.Now) {
 	h := HoldsOf(s, p, now)

@@ -20,7 +20,7 @@ func readSlots(c *state.Counter, now state.Now) (used int64, left time.Duration)
 
 func takeSlots(c *state.Counter, m *spec.Meter, ask *Ask, now state.Now) {
 	c.Limit = &m.Limit
-	putSlot(c, state.Slot{Name: ask.Name, Units: ask.Cost, At: now.Mono}, now)
+	putSlot(c, state.Slot{Name: ask.Name, Units: m.Counted(ask.Cost), At: now.Mono}, now)
 }
 
 func putSlot(c *state.Counter, slot state.Slot, now state.Now) {
@@ -61,7 +61,7 @@ func retakeSlots(s *state.State, freed *state.Receipt, units int64, now state.No
 	s.Clock = max(s.Clock, now.Stamp)
 	for i := range s.Counters {
 		if c := &s.Counters[i]; freedIn(s, c, freed, now) {
-			putSlot(c, state.Slot{Units: units, At: min(now.Instant(freed.Wall), now.Mono)}, now)
+			putSlot(c, state.Slot{Units: c.Limit.Counted(units), At: min(now.Instant(freed.Wall), now.Mono)}, now)
 		}
 	}
 	return state.Receipt{Writer: now.Writer, Stamp: now.Stamp, Wall: freed.Wall, Slots: true}
@@ -109,4 +109,16 @@ func FreeNamed(s *state.State, name uint64) (freed bool) {
 		}
 	}
 	return freed
+}
+
+// Renew gives the slots of a receipt their whole ttl again, and reports false if they have gone.
+func Renew(s *state.State, r *state.Receipt, now state.Now) (renewed bool) {
+	for i := range s.Counters {
+		c := &s.Counters[i]
+		if slot, ok := c.Slots.Find(r.Stamp, r.Writer); ok && slot.Units > 0 && slot.At > now.Mono-c.Limit.Per {
+			slot.At, renewed = now.Mono, true
+			c.Slots.Put(slot)
+		}
+	}
+	return renewed
 }

@@ -14,19 +14,22 @@ type Usage struct {
 	Window, ResetAfter time.Duration
 	Granted            int64 // added to this window's quota; Remaining includes it
 	RolledOver         int64 // likewise, from earlier windows
+	Withheld           int64 // taken off it while the key backs off
 	Previous           int64 // the final usage of the window before, where that is kept
 	Displaced          bool  // the limit is not in force, and only counts for the bill
 }
 
-// Quota is l's, with what has been added to this window.
+// Quota is l's, with what has been added to this window and taken off it.
 func (u *Usage) Quota(l *spec.Limit) int64 {
-	return spec.Plus(spec.Plus(l.Quota(), u.Granted), u.RolledOver)
+	return spec.Plus(spec.Plus(max(l.Quota()-u.Withheld, 0), u.Granted), u.RolledOver)
 }
 
 // Measure reads one limit. It writes in place, because copying a Usage shows in the time of a decision.
 func Measure(s *state.State, m *spec.Meter, now state.Now, u *Usage) {
 	c := s.Find(&m.Limit, false)
-	*u = Usage{Window: m.Per}
+	if *u = (Usage{Window: m.Per}); m.Full > 0 && !m.IsPacer {
+		u.Withheld = m.Full - m.Quota()
+	}
 	if u.Used, u.ResetAfter = read(c, &m.Limit, now); m.Kind == spec.Calendar {
 		start, end := m.Span(now.Wall + max(int64(u.ResetAfter)-1, 0))
 		u.Window, u.ResetAfter, u.Previous = time.Duration(end-start), time.Duration(end-now.Wall), billed(c, start)

@@ -46,7 +46,7 @@ func waitWindow(s *state.State, c *state.Counter, m *spec.Meter, ahead, cost int
 	default:
 		left = windowLasts(&m.Limit, opening(m, now.Wall, now), now)
 	}
-	switch each := spec.Plus(m.N, m.Overage); {
+	switch each := spec.Plus(m.Quota(), m.Overage); {
 	case cost <= each:
 		return spec.Plus(left, spec.Times((units-room-1)/each, length)), true
 	case cost > room && m.IsBilled:

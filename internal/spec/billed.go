@@ -11,13 +11,13 @@ const Unlimited int64 = math.MaxInt64
 // Sells reports whether the limit has overage or rollover.
 func (l *Limit) Sells() bool { return l.Overage != 0 || l.Rollover != 0 }
 
-// findBilled sets Billed. Among the longest, it is the one that sells, or else the first.
+// findBilled sets Billed. Among the longest, it is the one that sells, or else the first that counts cost, or else the first.
 func (p *Policy) findBilled() error {
 	for _, m := range p.Meters {
 		if m.Kind != Calendar {
 			continue
 		}
-		if b := p.Billed; b == nil || m.Nominal() > b.Nominal() || m.Nominal() == b.Nominal() && m.Sells() {
+		if b := p.Billed; b == nil || m.Nominal() > b.Nominal() || m.Nominal() == b.Nominal() && (m.Sells() || b.PerCall && !m.PerCall && !b.Sells()) {
 			p.Billed = m
 		}
 	}

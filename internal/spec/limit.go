@@ -22,14 +22,15 @@ const (
 
 // Limit is one quota. Fields that its Kind does not use are zero.
 type Limit struct {
-	Kind  Kind
-	Unit  Unit          // Calendar
-	Every int32         // Calendar: the units in a window. One is kept as 0, so that equal limits are ==.
-	N     int64         // units for each period
-	Per   time.Duration // the period, or a slot's ttl
-	Burst int64         // Token
-	Zone  string        // Calendar, as ZoneName spells it
-	From  int64         // Calendar: the clock reading that its windows are counted from
+	Kind    Kind
+	Unit    Unit          // Calendar
+	PerCall bool          // each request counts 1, whatever its cost
+	Every   int32         // Calendar: the units in a window. One is kept as 0, so that equal limits are ==.
+	N       int64         // units for each period
+	Per     time.Duration // the period, or a slot's ttl
+	Burst   int64         // Token
+	Zone    string        // Calendar, as ZoneName spells it
+	From    int64         // Calendar: the clock reading that its windows are counted from
 
 	Overage  int64 // Calendar: what is admitted beyond quota and credit; it may be Unlimited
 	Rollover int64 // Calendar: the most that a window takes over from the one before
@@ -43,6 +44,14 @@ func (l *Limit) Quota() int64 {
 	return l.N
 }
 
+// Counted is what the limit counts for one request of a cost.
+func (l *Limit) Counted(cost int64) int64 {
+	if l.PerCall {
+		return min(cost, 1)
+	}
+	return cost
+}
+
 // SharesCounter reports whether two limits count the same usage, as one limit
 // does in two tiers.
 func (l *Limit) SharesCounter(o *Limit) bool {
@@ -50,7 +59,7 @@ func (l *Limit) SharesCounter(o *Limit) bool {
 }
 
 func (l *Limit) samePeriod(o *Limit) bool {
-	return l.Kind == o.Kind && l.Per == o.Per && l.Unit == o.Unit && l.Units() == o.Units() && l.Zone == o.Zone
+	return l.Kind == o.Kind && l.PerCall == o.PerCall && l.Per == o.Per && l.Unit == o.Unit && l.Units() == o.Units() && l.Zone == o.Zone
 }
 
 // Check says what is wrong with a limit, leaving aside whether its zone exists.
@@ -105,8 +114,28 @@ type Meter struct {
 	Limit
 	zone     *time.Location
 	IsBilled bool // it is the Billed of its Policy
+	IsPacer  bool // it is one of the Pacers of a Slowdown
+	Place    int  // among its policy's limits. A pacer has that of the limit which it paces.
+
+	// Withheld is the part of a billed quota that may not be used for now. The bill includes it all the same.
+	Withheld int64
+	Unraised *Limit // a billed limit as it was written, if an override has raised it
+	Full     int64  // the quota before a backoff lowered it, or 0
+
 	// latest is the latest window that Span gave, packed. Reckoning one takes longer than the rest of a rule.
 	latest atomic.Uint64
+}
+
+// Quota is the limit's, less what is withheld.
+func (m *Meter) Quota() int64 { return m.Limit.Quota() - m.Withheld }
+
+// Room is how much of the quota must be free for a request of a cost. A cost that only a backoff
+// has put over the quota passes when all of that is free.
+func (m *Meter) Room(cost int64) int64 {
+	if cost = m.Counted(cost); cost <= m.Full {
+		return min(cost, m.Quota())
+	}
+	return cost
 }
 
 // NewMeter checks a limit, and loads its zone.

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"sync/atomic"
 	"time"
 	"unicode/utf8"
 
@@ -55,6 +56,15 @@ type Policy struct {
 	NameHash  uint64
 	NeedsWall bool // it has a Calendar limit, or is Durable
 	HasSlots  bool // it has a Concurrent limit
+
+	// Override has been applied to Limits, Meters, DryRun and Off.
+	Override Override
+	Off      bool // only locks by hand deny
+	written  *Policy
+
+	// These are the latest that Under and Slowed gave.
+	overridden atomic.Pointer[Policy]
+	slowed     atomic.Pointer[Slowdown]
 }
 
 // NewPolicy checks and copies a spec.
@@ -120,10 +130,10 @@ func (p *Policy) addMeter(l Limit) error {
 			return fmt.Errorf("%q and %q have one algorithm and period, so they would share a counter: keep one", earlier.Limit, l)
 		}
 	}
-	if p.Lease && (l.Kind == Leaky || l.Kind == Concurrent) {
+	if p.Lease && (l.Kind == Leaky || l.Kind == Concurrent || l.PerCall) {
 		return fmt.Errorf("%q cannot be spent ahead of time, so it does not work with Lease", l)
 	}
-	p.Meters = append(p.Meters, m)
+	m.Place, p.Meters = len(p.Meters), append(p.Meters, m)
 	p.NeedsWall = p.NeedsWall || l.Kind == Calendar
 	p.HasSlots = p.HasSlots || l.Kind == Concurrent
 	return nil

@@ -42,6 +42,7 @@ var (
 	initials = regexp.MustCompile(`(?i)^(\S*?[\dkm]) ?[rqt]p([smhd])\b`)
 	// clause is a comma that sets off a part of a plan, as in "1000/month, overage 500".
 	clause   = regexp.MustCompile(`(?i) ?,( (?:\S+ )?(?:overage|rollover)| ?(?:overage|rollover|from|with|and))\b`)
+	perCall  = regexp.MustCompile(`(?i),? per[ _-](?:call|request)( |,|$)`)
 	rollOver = regexp.MustCompile(`(?i)\broll[ -]over\b`)
 	// dashed is "5-M", in which M is a minute to some limiters and a million or a month to a reader.
 	dashed = regexp.MustCompile(`(?i)^(\d+)-([smhd])$`)

@@ -10,6 +10,10 @@ import (
 )
 
 func (l Limit) String() string {
+	if l.PerCall && l.Kind != 0 {
+		l.PerCall = false
+		return l.String() + " per call"
+	}
 	switch l.Kind {
 	case Fixed:
 		return l.rateText()
@@ -82,9 +86,12 @@ func Parse(text string) (Limit, error) {
 		return Limit{}, Invalid("limit", "%d bytes of text is over the limit of %d", len(text), MaxLimitText)
 	}
 	var l Limit
-	w, err := splitLimit(text)
+	spaced := strings.Join(strings.Fields(text), " ")
+	rest := perCall.ReplaceAllString(spaced, "$1")
+	w, err := splitLimit(rest)
 	if err == nil {
 		l, err = w.limit()
+		l.PerCall = rest != spaced
 	}
 	if err == nil && len(w) > 0 {
 		err = fmt.Errorf("%q is unexpected here", w[0])

@@ -21,6 +21,7 @@ type Receipt struct {
 	Backlog time.Duration // no bucket could run dry sooner than this after it
 	Slots   bool          // it took Concurrent slots, which have its Writer and Stamp
 	Grants  bool          // it added to a quota, not to usage
+	Call    bool          // it was counted by the limits that count calls
 	Windows Windows
 }
 
@@ -110,6 +111,7 @@ type Adjustment struct {
 	Writer uint64
 	Seq    int64
 	Units  int64
+	Calls  int64
 }
 
 // A charge's bounds. One writer stops short of them, which leaves room to merge.
@@ -127,11 +129,19 @@ func (p *Part) Applied() int64 {
 	return sum
 }
 
-// Adjust notes that a writer has added units to the part.
-func (p *Part) Adjust(writer uint64, units int64) {
-	if a := p.adjustment(writer); a != nil {
-		a.Seq, a.Units = a.Seq+1, spec.Plus(a.Units, units)
+// Calls is what the part comes to by now in the limits that count calls.
+func (p *Part) Calls() int64 {
+	sum := int64(flag(p.Call, 1))
+	for _, a := range p.Adjustments {
+		sum = spec.Plus(sum, a.Calls)
 	}
+	return sum
+}
+
+// Adjust notes that a writer has added units, or calls, to the part.
+func (p *Part) Adjust(writer uint64, units, calls int64) {
+	a := p.adjustment(writer)
+	a.Seq, a.Units, a.Calls = a.Seq+1, spec.Plus(a.Units, units), spec.Plus(a.Calls, calls)
 }
 
 func (p *Part) adjustment(writer uint64) *Adjustment {

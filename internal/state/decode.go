@@ -48,6 +48,10 @@ func (d *Decoder) Read(body []byte, at time.Duration, s *State) error {
 			d.readBill(&section, s)
 		case archiveSection:
 			d.readArchive(&section, s)
+		case backoffSection:
+			s.Register().Backoff = section.backoff()
+		case overrideSection:
+			s.Register().Override = section.override()
 		}
 		if section.err != nil {
 			r.next, r.err = len(r.all), section.err
@@ -120,7 +124,8 @@ func (d *Decoder) readLimit(outer *reader) *spec.Limit {
 	}
 	l := interned(&d.limits, form, func() *spec.Limit {
 		r := reader{all: form}
-		l := spec.Limit{Kind: spec.Kind(r.byte()), N: r.number()}
+		kind := r.byte()
+		l := spec.Limit{Kind: spec.Kind(kind &^ isPerCall), PerCall: kind&isPerCall != 0, N: r.number()}
 		switch l.Kind {
 		case spec.Calendar:
 			l.Unit, l.From, l.Zone = spec.Unit(r.byte()), r.number(), string(r.text(spec.MaxNameBytes))
@@ -197,6 +202,22 @@ func (r *reader) hold() Hold {
 	return h
 }
 
+func (r *reader) backoff() *Backoff {
+	b := &Backoff{r.register(), math.Float64frombits(r.word()), r.instant(), time.Duration(r.round()), r.byte()&1 != 0}
+	if !b.IsSound() {
+		r.fail("a backoff cannot be")
+	}
+	return b
+}
+
+func (r *reader) override() *Override {
+	o := &Override{r.register(), spec.Override{Mode: spec.Mode(r.byte()), Scale: math.Float64frombits(r.word())}, r.number()}
+	if o.Stamp == 0 || o.Check() != nil {
+		r.fail("an override cannot be")
+	}
+	return o
+}
+
 // Read replaces a with what [Admission.Append] wrote.
 func (a *Admission) Read(b []byte) error {
 	r := reader{all: b}
@@ -214,15 +235,15 @@ func (a *Admission) Read(b []byte) error {
 func (r *reader) receipt(into *Receipt, wall int64) {
 	flags := r.byte()
 	into.Writer, into.Number, into.Wall = r.word(), r.uvarint(), wall+r.signed()
-	into.Slots, into.Grants = flags&tookSlots != 0, flags&wasGrant != 0
+	into.Slots, into.Grants, into.Call = flags&tookSlots != 0, flags&wasGrant != 0, flags&isPerCall != 0
 	if into.Stamp, into.Cost = Stamp(into.Wall+r.signed()), r.signed(); flags&hasBacklog != 0 {
 		into.Backlog = time.Duration(r.number())
 	}
-	if int(flags>>receiptFlagBits) > MaxWindows || into.Wall < 0 || into.Stamp < 0 {
+	if into.Wall < 0 || into.Stamp < 0 {
 		r.fail("a receipt cannot be")
 		return
 	}
-	for i := range int(flags >> receiptFlagBits) {
+	for i := range int(flags &^ isPerCall >> receiptFlagBits) {
 		into.Windows.Set(i, max(into.Stamp-Stamp(r.signed()), 0))
 	}
 }
@@ -245,7 +266,9 @@ func (c *Charge) Read(body []byte) error {
 		p := c.Part(&receipt, uint32(r.upTo(math.MaxUint32)))
 		for range r.upTo(MaxParts) {
 			a := p.adjustment(r.word())
-			a.Seq, a.Units = r.number(), r.signed()
+			if a.Seq, a.Units = r.number(), r.signed(); p.Call {
+				a.Calls = r.signed()
+			}
 		}
 	}
 	return r.err

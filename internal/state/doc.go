@@ -5,8 +5,8 @@
 //
 //   - Cells. Each writer has its own [Cell] in a window, which only it changes. The later
 //     version of a cell stands, and usage is the sum of the cells.
-//   - Registers. A lock, a pause, a plan and a reset each have a [Stamp], and the later stands.
-//     A [Credit] and a period's [Bill] are registers too.
+//   - Registers. A lock, a pause, a plan, a backoff, an override and a reset each have a [Stamp], and
+//     the later stands. A [Credit] and a period's [Bill] are registers too.
 //
 // A [Charge] is kept beside the key. It says what a caller last stated for one id or one
 // admission, and what each writer has applied for it, so that any difference can be posted.

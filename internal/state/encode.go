@@ -2,6 +2,7 @@ package state
 
 import (
 	"encoding/binary"
+	"math"
 	"time"
 
 	"github.com/ringfence/ringfence/internal/spec"
@@ -17,7 +18,12 @@ const (
 	creditSection
 	billSection
 	archiveSection
+	backoffSection
+	overrideSection
 )
+
+// isPerCall is the top bit of a limit's kind, and of a receipt's flags.
+const isPerCall = 1 << 7
 
 // A counter, and each of its cells, begins with flags that say which of its rare fields follow.
 const (
@@ -50,6 +56,15 @@ func (s *State) append(buf []byte, at time.Duration) []byte {
 		buf, start = begin(buf, holdSection)
 		buf = appendNumber(appendNumber(append(buf, byte(h.Kind)), h.Stamp), h.Offences)
 		buf = end(appendInstant(appendInstant(buf, h.Until, at), h.Forgiven, at), start)
+	}
+	if b := r.Backoff; b != nil {
+		buf, start = begin(buf, backoffSection)
+		buf = appendInstant(appendWord(b.append(buf, at), math.Float64bits(b.Rate)), b.From, at)
+		buf = end(append(appendRound(buf, b.Step), flag(b.Paced, 1)), start)
+	}
+	if o := r.Override; o != nil {
+		buf, start = begin(buf, overrideSection)
+		buf = end(appendNumber(appendWord(append(o.append(buf, at), byte(o.Mode)), math.Float64bits(o.Scale)), o.Ends), start)
 	}
 	if r.Account != nil {
 		buf = r.Account.append(buf)
@@ -104,7 +119,7 @@ func (c *Cell) append(buf []byte, kind spec.Kind, clock Stamp, at time.Duration)
 func appendLimit(buf []byte, l *spec.Limit) []byte {
 	buf = append(buf, 0)
 	start := len(buf)
-	switch buf = appendNumber(append(buf, byte(l.Kind)), l.N); l.Kind {
+	switch buf = appendNumber(append(buf, byte(l.Kind)|flag(l.PerCall, isPerCall)), l.N); l.Kind {
 	case spec.Calendar:
 		buf = append(appendNumber(appendNumber(append(buf, byte(l.Unit)), l.From), len(l.Zone)), l.Zone...)
 		if l.Every != 0 || l.Sells() {
@@ -168,7 +183,7 @@ func (a *Admission) Append(buf []byte) []byte {
 // append counts the receipt's times from a wall time, which they are near.
 func (r *Receipt) append(buf []byte, wall int64) []byte {
 	windows := r.Windows.Len()
-	buf = append(buf, flag(r.Slots, tookSlots)|flag(r.Backlog != 0, hasBacklog)|flag(r.Grants, wasGrant)|byte(windows)<<receiptFlagBits)
+	buf = append(buf, flag(r.Slots, tookSlots)|flag(r.Backlog != 0, hasBacklog)|flag(r.Grants, wasGrant)|flag(r.Call, isPerCall)|byte(windows)<<receiptFlagBits)
 	buf = binary.AppendUvarint(appendWord(buf, r.Writer), r.Number)
 	buf = appendSigned(appendSigned(buf, r.Wall-wall), r.Stamp-Stamp(r.Wall))
 	if buf = appendSigned(buf, r.Cost); r.Backlog != 0 {
@@ -194,7 +209,9 @@ func (c *Charge) Append(buf []byte) []byte {
 		p := &c.Parts[i]
 		buf = appendNumber(appendNumber(p.append(buf, c.Opened), p.Round), len(p.Adjustments))
 		for _, a := range p.Adjustments {
-			buf = appendSigned(appendNumber(appendWord(buf, a.Writer), a.Seq), a.Units)
+			if buf = appendSigned(appendNumber(appendWord(buf, a.Writer), a.Seq), a.Units); p.Call {
+				buf = appendSigned(buf, a.Calls)
+			}
 		}
 	}
 	return buf

@@ -55,7 +55,7 @@ func sampleState(t testing.TB, at time.Duration) *State {
 }
 
 func sampleAdmission() Admission {
-	a := Admission{Receipt{5, 130, sampleWall + 32, sampleWall + 30, 400, time.Second, true, true, Windows{}}, ID{1, 15: 2}, sampleWall, 1 << 40, 2}
+	a := Admission{Receipt{5, 130, sampleWall + 32, sampleWall + 30, 400, time.Second, true, true, false, Windows{}}, ID{1, 15: 2}, sampleWall, 1 << 40, 2}
 	a.Windows.Set(0, sampleWall)
 	a.Windows.Set(4, sampleWall+36)
 	return a
@@ -65,7 +65,7 @@ func sampleCharge() *Charge {
 	return &Charge{
 		Opened: sampleWall, Estimate: 400,
 		Attempts: []Attempt{{ID: 3, Withdrawn: true}, {ID: 1 << 40, Round: 2, Settled: sampleWall + 64, Cost: 90, Released: true}},
-		Parts:    []Part{{sampleAdmission().Receipt, 2, []Adjustment{{5, 2, -310}, {6, 1, 7}}}},
+		Parts:    []Part{{sampleAdmission().Receipt, 2, []Adjustment{{5, 2, -310, 0}, {6, 1, 7, 0}}}},
 	}
 }
 

@@ -72,7 +72,7 @@ func (s *State) rehome(p *Plan) {
 	timed := &s.Registers.Timed
 	for _, m := range p.Limits.Meters {
 		for i := 0; i < len(s.Counters) && m.Kind == spec.Calendar; i++ {
-			if c := &s.Counters[i]; c.Grants || c.Limit.Unit != m.Unit || c.Limit.Every != m.Every || c.Limit.SharesCounter(&m.Limit) ||
+			if c := &s.Counters[i]; c.Grants || c.Limit.Unit != m.Unit || c.Limit.Every != m.Every || c.Limit.PerCall != m.PerCall || c.Limit.SharesCounter(&m.Limit) ||
 				p.Limits.Counts(c.Limit) || p != timed && timed.Limits.Counts(c.Limit) {
 				continue
 			}

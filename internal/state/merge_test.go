@@ -41,7 +41,7 @@ func TestMergingStaysWithinWhatCanBeRead(t *testing.T) {
 			Clock: stamp, Counters: []Counter{{Limit: &spec.Limit{Kind: spec.Fixed, Per: time.Duration(i + 1)}}},
 			Registers: &Registers{Holds: []Hold{{Ban, stamp, time.Duration(1000 - i), 1000, 0}}},
 		})
-		c.Merge(&Charge{Attempts: []Attempt{{ID: uint64(i)}}, Parts: []Part{{Receipt{Stamp: Stamp(i / 100)}, 0, []Adjustment{{uint64(i), 1, 1}}}, {Receipt: Receipt{Stamp: stamp}}}})
+		c.Merge(&Charge{Attempts: []Attempt{{ID: uint64(i)}}, Parts: []Part{{Receipt{Stamp: Stamp(i / 100)}, 0, []Adjustment{{uint64(i), 1, 1, 0}}}, {Receipt: Receipt{Stamp: stamp}}}})
 	}
 	if holds := s.Registers.Holds; len(holds) != MaxHolds || holds[0].Until != 1000 {
 		t.Errorf("%+v, want the longest", holds)

@@ -89,10 +89,10 @@ func AppendKey(buf []byte, policy, key string, s *State, at time.Duration) []byt
 func (r Record) Key() (policy, key string, body []byte, err error) {
 	in := reader{all: r.Payload}
 	name, text := in.text(spec.MaxNameBytes), in.text(spec.MaxKeyBytes)
-	if in.err != nil || len(name) == 0 || len(text) == 0 {
+	if in.err != nil || len(name) == 0 {
 		return "", "", nil, ErrDamaged
 	}
-	return unsafe.String(&name[0], len(name)), unsafe.String(&text[0], len(text)), in.rest(), nil
+	return unsafe.String(&name[0], len(name)), unsafe.String(unsafe.SliceData(text), len(text)), in.rest(), nil
 }
 
 // AppendCharge writes the record of a charge that [Charge.Append] has encoded.

@@ -29,7 +29,9 @@ type Registers struct {
 	Holds                     []Hold
 	// Timed lies over Plan while it lasts, unless Plan was set later.
 	Plan, Timed Plan
-	Account     *Account // nil unless it has credits or bills
+	Account     *Account  // nil unless it has credits or bills
+	Backoff     *Backoff  // nil unless it has backed off of late
+	Override    *Override // nil for every key that a user can name
 }
 
 // Plan is limits that a key has as its own.
@@ -81,6 +83,12 @@ func (s *State) Latest() (stamp Stamp) {
 		for _, h := range r.Holds {
 			stamp = max(stamp, h.Stamp)
 		}
+		if r.Backoff != nil {
+			stamp = max(stamp, r.Backoff.Stamp)
+		}
+		if r.Override != nil {
+			stamp = max(stamp, r.Override.Stamp)
+		}
 	}
 	return stamp
 }
@@ -117,8 +125,12 @@ func (r *Registers) lifted(h Hold) bool {
 	return h.Stamp <= max(by.Stamp, r.Reset.Stamp)
 }
 
-// Lift drops the holds that an unlock, an unpause or a reset has ended.
-func (r *Registers) Lift() { r.Holds = slices.DeleteFunc(r.Holds, r.lifted) }
+// Lift drops the holds that an unlock, an unpause or a reset has ended, and a backoff that a reset has.
+func (r *Registers) Lift() {
+	if r.Holds = slices.DeleteFunc(r.Holds, r.lifted); r.Backoff != nil && r.Backoff.Stamp <= r.Reset.Stamp {
+		r.Backoff = nil
+	}
+}
 
 // Merge keeps the later plan.
 func (p *Plan) Merge(theirs Plan) {
@@ -142,6 +154,8 @@ func (r *Registers) merge(theirs *Registers) {
 	r.Unpaused.Merge(theirs.Unpaused)
 	r.Plan.Merge(theirs.Plan)
 	r.Timed.Merge(theirs.Timed)
+	r.mergeBackoff(theirs.Backoff)
+	r.MergeOverride(theirs.Override)
 	if theirs.Account != nil {
 		if r.Account == nil {
 			r.Account = &Account{}

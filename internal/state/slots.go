@@ -54,6 +54,8 @@ func (s *Slots) Put(slot Slot) {
 	switch i, found := slices.BinarySearchFunc(s.list, slot, compareSlots); {
 	case found && slot.Units == 0:
 		s.held, s.list[i].Units = s.held-s.list[i].Units, 0
+	case found:
+		s.list[i].At = max(s.list[i].At, slot.At)
 	case !found && len(s.list) < MaxHolders:
 		s.held, s.list = s.held+slot.Units, slices.Insert(s.list, i, slot)
 	}

@@ -19,6 +19,10 @@ func (sh *shard) apply(pt *part, c *Call, s *state.State, ch *charge, now state.
 		c.Detail = &Detail{Status: new(status(s, c.Policy, now))}
 		return nil
 	}
+	if c.Op == OpBackoff {
+		c.Verdict.Changed = rule.Backoff(s, c.Policy, now)
+		return nil
+	}
 	if c.Op.Corrects() {
 		c.Verdict.Changed, err = sh.correct(pt, c, s, ch, now)
 		return err
@@ -111,6 +115,10 @@ func changeByHand(c *Call, s *state.State, ch *state.Charge, now state.Now) erro
 		rule.SetLimits(s, p, m.Limits, c.For, m.Issued, now)
 	case OpClearLimits:
 		rule.ClearLimits(s, p, m.Issued, now)
+	case OpOverride:
+		rule.SetOverride(s, m.Override, c.For, m.Issued, now)
+	case OpClearOverride:
+		rule.ClearOverride(s, m.Issued, now)
 	}
 	return nil
 }

@@ -52,6 +52,13 @@ const (
 	// These are changes by hand too. A credit's ID makes them safe to repeat.
 	OpAddCredit
 	OpVoidCredit
+
+	// These are changes by hand to the spec.OverrideKey of a policy's name.
+	OpOverride
+	OpClearOverride
+
+	OpRenew   // is on an earlier admission
+	OpBackoff // needs no id, since a repeat is one of the same burst
 	opEnd
 )
 
@@ -62,10 +69,15 @@ func (op Op) Known() bool { return op >= OpAllow && op < opEnd }
 func (op Op) Admits() bool { return op == OpAllow || op == OpWait }
 
 // Corrects reports whether the operation is on an earlier admission.
-func (op Op) Corrects() bool { return op >= OpSettle && op <= OpGiveBack }
+func (op Op) Corrects() bool { return op >= OpSettle && op <= OpGiveBack || op == OpRenew }
 
 // ByHand reports whether the operation is a change by hand.
-func (op Op) ByHand() bool { return op >= OpCharge && op <= OpClearLimits || op.OnCredit() }
+func (op Op) ByHand() bool {
+	return op >= OpCharge && op <= OpClearLimits || op.OnCredit() || op.OnOverride()
+}
+
+// OnOverride reports whether the operation sets or clears an override.
+func (op Op) OnOverride() bool { return op == OpOverride || op == OpClearOverride }
 
 // OnCredit reports whether the operation adds or voids a credit.
 func (op Op) OnCredit() bool { return op == OpAddCredit || op == OpVoidCredit }
@@ -86,7 +98,7 @@ type Call struct {
 
 	Ask   rule.Ask      // OpAllow and OpWait
 	Class string        // OpWait
-	For   time.Duration // how long OpLock, OpPause and OpSetLimits last; OpWait's deadline, or 0; the age of OpMerge's records
+	For   time.Duration // how long OpLock, OpPause, OpSetLimits and OpOverride last; OpWait's deadline, or 0; the age of OpMerge's records
 	More  *More         // nil on a plain Allow
 	// Probe marks an OpAllow of cost 0 that looks ahead of a charge of this cost, and is no
 	// decision of its own. It stays on the member that it was made on.
@@ -116,6 +128,8 @@ type More struct {
 	Amount int64
 	Credit string // the ID of OpAddCredit and OpVoidCredit
 	Until  int64  // a wall time: when OpAddCredit's expires, or by when the periods that OpPeriods leaves out had ended
+
+	Override spec.Override // OpOverride
 
 	After   string // OpDump: the policy of the Call's Key
 	Records []byte // OpMerge
@@ -196,12 +210,16 @@ func (c *Call) Check() error {
 		return spec.Invalid("operation", "%d is unknown to the key's primary, which may be of an older release", c.Op)
 	case min(c.Ask.Cost, c.Ask.Lease, int64(c.For)) < 0 || m != nil && m.Amount < 0 && c.Op != OpCharge:
 		return spec.Invalid("call", "it has a negative cost or duration")
-	case m == nil && (c.Op.Corrects() || c.Op >= OpTop) || c.Op.ByHand() && !c.HasID():
+	case m == nil && (c.Op.Corrects() || c.Op >= OpTop && c.Op != OpBackoff) || c.Op.ByHand() && !c.HasID():
 		return spec.Invalid("call", "it lacks its arguments")
 	case oneLimit && (m.Limits == nil || len(m.Limits.Limits) != 1) || c.Op == OpSetLimits && m.Limits == nil:
 		return spec.Invalid("call", "it lacks its limits")
 	case c.Tenant() != "" && c.Op.Admits():
 		return cmp.Or(spec.CheckTenant(m.Tenant, m.Weight), spec.CheckKey(c.Key))
+	case c.Op.OnOverride() && c.Key != spec.OverrideKey:
+		return spec.Invalid("call", "an override has no key")
+	case c.Op.OnOverride():
+		return m.Override.Check()
 	case c.Op.OnPartition() && c.Key == "":
 		return nil
 	case c.Op.OnCredit():

@@ -111,6 +111,10 @@ func (sh *shard) correct(pt *part, c *Call, s *state.State, ch *charge, now stat
 	leased, age := a.ID == state.ID{} && a.Attempt != 0, time.Duration(now.Wall-a.Wall)
 	settled := !found && (age >= IDLife || !leased) && pt.settled.mayHave(&a.Receipt, age >= BriefLife)
 	switch {
+	case c.Op == OpRenew && !rule.Renew(s, &a.Receipt, now):
+		return false, ErrExpired
+	case c.Op == OpRenew:
+		return true, nil
 	case c.Op == OpRelease && (a.ID != ch.id && !found || settled || !found && used > 4):
 		rule.FreeSlots(s, c.Policy, &a.Receipt, now)
 		return true, nil

@@ -22,7 +22,7 @@ const (
 // with its member. A refund or a release must not be undone, and waits for the backup.
 func needsOf(c *Call) needs {
 	switch {
-	case c.Op == OpStatus || c.Op.Admits() && (!c.Policy.Durable || c.Ask.Cost == 0):
+	case c.Op == OpStatus || c.Op == OpBackoff || c.Op.Admits() && (!c.Policy.Durable || c.Ask.Cost == 0):
 		return 0
 	case c.Policy.Durable || c.Op.ByHand() && (c.Op != OpCharge || c.More.Amount < 0):
 		return needsBackup | needsDisk

@@ -13,7 +13,7 @@ var (
 	ErrUnavailable = errors.New("ringfence: no member answered")
 	ErrInDoubt     = fmt.Errorf("%w in time, so the call may or may not have been counted", ErrUnavailable)
 	ErrIncomplete  = errors.New("ringfence: part of the state is with members or directories that have not come back")
-	ErrExpired     = errors.New("ringfence: the admission is too old to be settled again")
+	ErrExpired     = errors.New("ringfence: the admission has expired: it is too old to be settled again, or its slots have gone")
 	ErrFull        = errors.New("ringfence: the store is full of keys or ids that it may not forget; raise MaxKeys")
 )
 

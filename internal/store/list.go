@@ -131,7 +131,7 @@ func usedOf(limit *spec.Meter, p *spec.Policy, s *state.State, now state.Now) in
 	if limit.Kind == spec.Calendar && limit.From == 0 {
 		meters := rule.LimitsOf(s, p, now).Charged
 		if i := slices.IndexFunc(meters, func(m *spec.Meter) bool {
-			return m.From != 0 && m.Unit == limit.Unit && m.Every == limit.Every && m.Zone == limit.Zone
+			return m.From != 0 && m.Unit == limit.Unit && m.Every == limit.Every && m.Zone == limit.Zone && m.PerCall == limit.PerCall
 		}); i >= 0 {
 			limit = meters[i]
 		}

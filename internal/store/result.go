@@ -1,6 +1,7 @@
 package store
 
 import (
+	"slices"
 	"time"
 
 	"github.com/ringfence/ringfence/internal/rule"
@@ -55,6 +56,7 @@ func (o *OwnLimits) Or(policy []spec.Limit) []spec.Limit {
 type Status struct {
 	Usage []rule.Usage // of each limit
 	Own   *OwnLimits
+	Rate  float64 // the part of the rates that is in force
 
 	LockedFor, PausedFor time.Duration
 	LockedByHand         bool
@@ -104,12 +106,17 @@ func status(s *state.State, p *spec.Policy, now state.Now) Status {
 	h, limits := rule.HoldsOf(s, p, now), rule.LimitsOf(s, p, now)
 	st := Status{LockedFor: h.LockedFor, PausedFor: h.PausedFor, LockedByHand: h.LockedByHand, Offences: h.Offences, Statement: rule.StatementOf(s, now)}
 	if limits.Own != nil {
-		st.Own = &OwnLimits{For: limits.OwnFor}
+		st.Own = &OwnLimits{slices.Clip(limits.Own.Limits), limits.OwnFor}
 	}
-	st.Usage = make([]rule.Usage, len(limits.Charged))
-	for i, m := range limits.Charged {
-		if rule.Measure(s, m, now, &st.Usage[i]); st.Own != nil {
-			st.Own.Limits, st.Usage[i].Displaced = append(st.Own.Limits, m.Limit), i >= len(limits.InForce())
+	inForce := limits.InForce()
+	if i := slices.IndexFunc(inForce, func(m *spec.Meter) bool { return m.IsPacer }); i >= 0 {
+		inForce = inForce[:i]
+	}
+	meters := slices.Concat(inForce, limits.Displaced())
+	st.Usage, st.Rate = make([]rule.Usage, len(meters)), rule.RateOf(s, now)
+	for i, m := range meters {
+		if rule.Measure(s, m, now, &st.Usage[i]); i >= len(inForce) {
+			st.Own.Limits, st.Usage[i].Displaced = append(st.Own.Limits, m.Limit), true
 		}
 	}
 	return st

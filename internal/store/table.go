@@ -75,7 +75,9 @@ func (t *table) find(secret uint64) *entry {
 func (t *table) full() bool { return len(t.entries) == 1<<placeBits-1 || len(t.text) > math.MaxInt32 }
 
 // key gives an entry's key, as a view that never changes.
-func (t *table) key(e *entry) string { return unsafe.String(&t.text[e.text], e.textLen) }
+func (t *table) key(e *entry) string {
+	return unsafe.String(unsafe.SliceData(t.text[e.text:]), e.textLen)
+}
 
 // add takes a key that is not in the table.
 func (t *table) add(secret uint64, key string) *entry {

@@ -19,16 +19,16 @@ func (sh *shard) admitUsual(pt *part, c *Call, id KeyID, now state.Now) bool {
 	if e == nil {
 		return false
 	}
-	sp, left := &sh.all[e.shape], e.at+m.Per-now.Mono
-	if sp.writer != now.Writer || sp.limit.Kind != spec.Fixed || sp.limit.Per != m.Per || sp.limit.N != m.N ||
-		left <= 0 || e.units <= 0 || cost > m.N-e.units {
+	sp, left, units := &sh.all[e.shape], e.at+m.Per-now.Mono, m.Counted(cost)
+	if sp.writer != now.Writer || sp.limit.Kind != spec.Fixed || sp.limit.Per != m.Per || sp.limit.N != m.N || sp.limit.PerCall != m.PerCall ||
+		left <= 0 || e.units <= 0 || units > m.N-e.units {
 		return false
 	}
 	var ch charge
 	if c.HasID() && (!sh.open(pt, c, &ch, now) || len(ch.Attempts) > 0) {
 		return false
 	}
-	e.units, e.seq = e.units+cost, pt.stamp(e.seq, now)
+	e.units, e.seq = e.units+units, pt.stamp(e.seq, now)
 	sh.noteUse(e)
 	sh.noteKey(pt, e, now)
 	pt.Admissions++
@@ -37,7 +37,7 @@ func (sh *shard) admitUsual(pt *part, c *Call, id KeyID, now state.Now) bool {
 	v.Changed, c.Degraded = true, pt.inDoubt(now)
 	v.Usage.Used, v.Usage.Remaining, v.Usage.Window, v.Usage.ResetAfter = e.units, m.N-e.units, m.Per, left
 	r := &v.Admission.Receipt
-	r.Writer, r.Number, r.Stamp, r.Wall, r.Cost = now.Writer, pt.Admissions, e.seq, now.Wall, cost
+	r.Writer, r.Number, r.Stamp, r.Wall, r.Cost, r.Call = now.Writer, pt.Admissions, e.seq, now.Wall, cost, m.PerCall
 	if r.Windows.Set(0, e.window); ch.Charge != nil {
 		a := &v.Admission
 		a.ID, a.Opened, a.Attempt = ch.id, now.Wall, rule.NewAttempt(c.Ask.Name, mix(now.Writer, a.Number))

@@ -123,7 +123,7 @@ func (p *parser) parse(text []byte) error {
 
 // encode reads its record back, so that what a primary would refuse is refused here, by its line.
 func (p *parser) encode(line Head) error {
-	key, err := line.key()
+	key, err := line.key(p.state.Registers != nil && p.state.Registers.Override != nil)
 	if err != nil {
 		return err
 	}
@@ -170,7 +170,7 @@ func Decode[T any](text []byte, into *T) error {
 	return nil
 }
 
-func (h *Head) key() (key string, err error) {
+func (h *Head) key(ofOverride bool) (key string, err error) {
 	if key = h.Key; h.Escaped != "" {
 		if key, err = notation.ParseKey(h.Escaped); err != nil {
 			return "", fmt.Errorf("key_escaped: %w", err)
@@ -182,5 +182,11 @@ func (h *Head) key() (key string, err error) {
 	if err := spec.CheckName(h.Policy); err != nil {
 		return "", errors.New(strings.Replace(err.Error(), "Policy.Name", "policy", 1))
 	}
-	return key, spec.CheckKey(key)
+	switch {
+	case !ofOverride:
+		return key, spec.CheckKey(key)
+	case key != spec.OverrideKey:
+		return "", errors.New("an override is of a whole policy, so its line has no key")
+	}
+	return key, nil
 }

@@ -26,6 +26,8 @@ type view struct {
 	Reset     register   `json:"reset,omitzero"`
 	Unlocked  register   `json:"unlocked,omitzero"`
 	Unpaused  register   `json:"unpaused,omitzero"`
+	Backoff   *backoff   `json:"backoff,omitempty"`
+	Override  *override  `json:"override,omitempty"`
 }
 
 // counter is a state.Counter, or one window of it if that is a calendar's.
@@ -98,7 +100,7 @@ func viewOf(s *state.State, now state.Now) (v view) {
 		for _, h := range r.Holds {
 			v.Holds = append(v.Holds, hold{holdKinds()[h.Kind], TimeOf(h.Until, now), TimeOf(h.Forgiven, now), h.Offences, Time(h.Stamp)})
 		}
-		if r.Account != nil {
+		if v.Backoff, v.Override = backoffOf(r.Backoff, now), overrideOf(r.Override, now); r.Account != nil {
 			v.showAccount(r.Account)
 		}
 	}
@@ -123,6 +125,9 @@ func readView(f *File, text []byte, s *state.State) (Head, error) {
 	if err := cmp.Or(v.Plan.read(&r.Plan, f), v.TimedPlan.read(&r.Timed, f)); err != nil {
 		return v.Head, fmt.Errorf("its plan: %w", err)
 	}
+	if err := cmp.Or(v.Backoff.read(&r, now), v.Override.read(&r, now)); err != nil {
+		return v.Head, err
+	}
 	for _, h := range v.Holds {
 		kind := slices.Index(holdKinds(), h.Kind)
 		if kind <= 0 || min(h.SetAt, h.Until) == 0 || h.Until > h.Forgiven {
@@ -130,7 +135,7 @@ func readView(f *File, text []byte, s *state.State) (Head, error) {
 		}
 		r.Hold(state.Hold{Kind: state.HoldKind(kind), Stamp: state.Stamp(h.SetAt), Until: h.Until.Instant(now), Forgiven: h.Forgiven.Instant(now), Offences: h.Offences})
 	}
-	if len(r.Holds) > 0 || max(r.Reset.Stamp, r.Unlocked.Stamp, r.Unpaused.Stamp, r.Plan.Stamp, r.Timed.Stamp) > 0 {
+	if len(r.Holds) > 0 || r.Backoff != nil || r.Override != nil || max(r.Reset.Stamp, r.Unlocked.Stamp, r.Unpaused.Stamp, r.Plan.Stamp, r.Timed.Stamp) > 0 {
 		*s.Register() = r
 	}
 	s.Clock = max(s.Clock, s.Latest())

@@ -84,7 +84,7 @@ func writeArguments(c *store.Call, policy []byte) *pb.Arguments {
 	if m.Tenant, m.Weight = []byte(more.Tenant), uint32(more.Weight); c.Op.Corrects() {
 		m.Admission = more.Admission.Append(nil)
 	}
-	if more.Limits != nil {
+	if m.Override = writeOverride(more.Override); more.Limits != nil {
 		m.Limits = writeLimits(more.Limits.Limits, 0)
 	}
 	return m
@@ -172,7 +172,7 @@ func (r *CallReader) readArguments(message []byte, n int, c *store.Call) (err er
 	if more.Tenant, more.Weight = string(m.Tenant), int(m.Weight); m.AsIssued {
 		more.Dating = store.AsIssued
 	}
-	if m.Limits != nil {
+	if more.Override = readOverride(m.Override); m.Limits != nil {
 		if more.Limits, err = spec.NewPlan(readLimits(m.Limits.Limits)); err != nil {
 			return err
 		}

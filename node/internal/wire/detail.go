@@ -62,7 +62,12 @@ func readDetail(m *pb.Detail, c *store.Call) (err error) {
 	case store.OpDump:
 		err = checkDump(d.Records, c.More.After, c.Key)
 	default:
-		return nil
+		if len(d.Records) == 0 {
+			return nil
+		}
+		if err := state.CheckRecords(d.Records); err != nil {
+			return malformed("%v", err)
+		}
 	}
 	if c.Detail = d; d.Truncated && len(d.Keys)+len(d.Records) == 0 {
 		return malformed("a page that is not the last is empty")
@@ -107,8 +112,11 @@ func writeStatus(m *pb.KeyStatus, st *store.Status) {
 	m.Offences, m.Waiting = uint32(st.Offences), uint32(st.Waiting)
 	m.Usage = writeAll(st.Usage, func(m *pb.Usage, u rule.Usage) {
 		m.Used, m.Remaining, m.Window, m.ResetAfter = u.Used, u.Remaining, int64(u.Window), int64(u.ResetAfter)
-		m.Granted, m.RolledOver, m.Previous, m.Displaced = u.Granted, u.RolledOver, u.Previous, u.Displaced
+		m.Granted, m.RolledOver, m.Previous, m.Displaced, m.Withheld = u.Granted, u.RolledOver, u.Previous, u.Displaced, u.Withheld
 	})
+	if st.Rate < 1 {
+		m.Rate = st.Rate
+	}
 	writeShares(m, &st.Shares)
 	writeStatement(m, &st.Statement)
 }
@@ -117,18 +125,18 @@ func readStatus(m *pb.KeyStatus, p *spec.Policy, st *store.Status) (err error) {
 	if st.Own, err = readOwn(m.GetOwn()); err != nil {
 		return err
 	}
-	if m == nil || len(m.Usage) != len(st.Own.Or(p.Limits)) || min(m.LockedFor, m.PausedFor) < 0 {
+	if m == nil || len(m.Usage) != len(st.Own.Or(p.Limits)) || min(m.LockedFor, m.PausedFor) < 0 || !(m.Rate >= 0 && m.Rate <= 1) {
 		return malformed("a status does not match its limits")
 	}
 	st.LockedFor, st.LockedByHand, st.PausedFor = time.Duration(m.LockedFor), m.LockedByHand, time.Duration(m.PausedFor)
-	st.Offences, st.Waiting = int(m.Offences), int(m.Waiting)
+	st.Offences, st.Waiting, st.Rate = int(m.Offences), int(m.Waiting), cmp.Or(m.Rate, 1)
 	st.Usage, err = readAll(m.Usage, state.MaxWindows, func(m *pb.Usage) (rule.Usage, error) {
-		if min(m.Used, m.Remaining, m.Window, m.ResetAfter, m.Granted, m.RolledOver, m.Previous) < 0 {
+		if min(m.Used, m.Remaining, m.Window, m.ResetAfter, m.Granted, m.RolledOver, m.Previous, m.Withheld) < 0 {
 			return rule.Usage{}, malformed("a status has a negative figure")
 		}
 		return rule.Usage{
 			Used: m.Used, Remaining: m.Remaining, Window: time.Duration(m.Window), ResetAfter: time.Duration(m.ResetAfter),
-			Granted: m.Granted, RolledOver: m.RolledOver, Previous: m.Previous, Displaced: m.Displaced,
+			Granted: m.Granted, RolledOver: m.RolledOver, Previous: m.Previous, Displaced: m.Displaced, Withheld: m.Withheld,
 		}, nil
 	})
 	if err != nil {

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"slices"
@@ -19,9 +20,11 @@ type Policy struct {
 	Encoded []byte
 }
 
-// NewPolicy encodes p. Equal policies have equal encodings.
-func NewPolicy(p *spec.Policy) *Policy {
+// NewPolicy encodes a policy as it was written, with its override. Equal policies have equal encodings.
+func NewPolicy(inForce *spec.Policy) *Policy {
+	p := inForce.Written()
 	m := &pb.Policy{
+		Override:   writeOverride(inForce.Override),
 		Name:       []byte(p.Name),
 		MaxWaiting: int64(p.MaxWaiting),
 		Fallback:   uint32(p.Fallback),
@@ -41,7 +44,7 @@ func NewPolicy(p *spec.Policy) *Policy {
 	for _, percent := range p.NotifyAt {
 		m.NotifyAt = append(m.NotifyAt, int64(percent))
 	}
-	return &Policy{p, marshal(m)}
+	return &Policy{inForce, marshal(m)}
 }
 
 func readPolicy(encoded []byte) (*spec.Policy, error) {
@@ -75,7 +78,24 @@ func readPolicy(encoded []byte) (*spec.Policy, error) {
 	for _, percent := range m.NotifyAt {
 		t.NotifyAt = append(t.NotifyAt, toInt(percent))
 	}
-	return spec.NewPolicy(t)
+	p, err := spec.NewPolicy(t)
+	o := readOverride(m.Override)
+	if err := cmp.Or(err, o.Check()); err != nil {
+		return nil, err
+	}
+	return p.Under(o), nil
+}
+
+func writeOverride(o spec.Override) *pb.Override {
+	if o == (spec.Override{}) {
+		return nil
+	}
+	return &pb.Override{Mode: uint32(o.Mode), Scale: o.Scale}
+}
+
+// readOverride leaves checking it to its caller.
+func readOverride(m *pb.Override) spec.Override {
+	return spec.Override{Mode: spec.Mode(toByte(m.GetMode())), Scale: m.GetScale()}
 }
 
 func writeLimits(limits []spec.Limit, lasts time.Duration) *pb.Limits {
@@ -85,7 +105,7 @@ func writeLimits(limits []spec.Limit, lasts time.Duration) *pb.Limits {
 func writeLimit(m *pb.Limit, l spec.Limit) {
 	m.Kind, m.N, m.Per, m.Burst = uint32(l.Kind), l.N, int64(l.Per), l.Burst
 	m.Unit, m.Zone, m.From = uint32(l.Unit), []byte(l.Zone), l.From
-	m.Every, m.Overage, m.Rollover = l.Every, l.Overage, l.Rollover
+	m.Every, m.Overage, m.Rollover, m.PerCall = l.Every, l.Overage, l.Rollover, l.PerCall
 }
 
 // readLimits leaves checking them to its caller.
@@ -100,7 +120,7 @@ func readLimit(m *pb.Limit) spec.Limit {
 	return spec.Limit{
 		Kind: spec.Kind(toByte(m.Kind)), Unit: spec.Unit(toByte(m.Unit)),
 		N: m.N, Per: time.Duration(m.Per), Burst: m.Burst, Zone: string(m.Zone), From: m.From,
-		Overage: m.Overage, Rollover: m.Rollover,
+		Overage: m.Overage, Rollover: m.Rollover, PerCall: m.PerCall,
 	}.Spanning(int64(m.Every))
 }
 

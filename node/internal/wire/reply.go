@@ -99,8 +99,8 @@ func AppendReply(replies []byte, id uint64, r *store.Result) []byte {
 		replies = v.Admission.Append(replies)
 	}
 	var detail []byte
-	if r.Detail != nil || u.Granted != 0 || u.RolledOver != 0 || v.Leased != 0 || r.Refusal != store.NotRefused {
-		m := &pb.Detail{Granted: u.Granted, RolledOver: u.RolledOver, Leased: v.Leased, LeasedFor: int64(v.LeasedFor), Refusal: uint32(r.Refusal)}
+	if r.Detail != nil || u.Granted != 0 || u.RolledOver != 0 || u.Withheld != 0 || v.Leased != 0 || r.Refusal != store.NotRefused {
+		m := &pb.Detail{Granted: u.Granted, RolledOver: u.RolledOver, Withheld: u.Withheld, Leased: v.Leased, LeasedFor: int64(v.LeasedFor), Refusal: uint32(r.Refusal)}
 		writeDetail(m, r.Detail)
 		detail = marshal(m)
 	}
@@ -139,7 +139,7 @@ func readVerdict(m *Item, d *pb.Detail, c *store.Call) error {
 		if v.Own = own != nil; v.Own {
 			c.Detail, limits = &store.Detail{Own: own}, own.Limits
 		}
-		c.Refusal, u.Granted, u.RolledOver = store.Refusal(toByte(d.Refusal)), d.Granted, d.RolledOver
+		c.Refusal, u.Granted, u.RolledOver, u.Withheld = store.Refusal(toByte(d.Refusal)), d.Granted, d.RolledOver, d.Withheld
 		v.Leased, v.LeasedFor = d.Leased, time.Duration(d.LeasedFor)
 	}
 	v.Reason, v.Meter = rule.Reason(m.code), int(int8(f[replyFieldBytes-1]))
@@ -148,7 +148,7 @@ func readVerdict(m *Item, d *pb.Detail, c *store.Call) error {
 	switch {
 	case v.Reason > rule.TooCostly || v.Meter < rule.NoMeter || v.Meter >= len(limits):
 		return malformed("a verdict has an unknown reason or limit")
-	case min(u.Used, u.Remaining, v.Leased, u.Granted, u.RolledOver) < 0 || min(u.Window, u.ResetAfter, v.RetryAfter, v.RepeatsFor) < 0:
+	case min(u.Used, u.Remaining, v.Leased, u.Granted, u.RolledOver, u.Withheld) < 0 || min(u.Window, u.ResetAfter, v.RetryAfter, v.RepeatsFor) < 0:
 		return malformed("a verdict has a negative figure")
 	case v.Leased > c.Ask.Lease || v.LeasedFor > rule.MaxLease:
 		return malformed("a lease is larger than was asked for")

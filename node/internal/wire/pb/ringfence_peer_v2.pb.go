@@ -583,6 +583,7 @@ type Arguments struct {
 	Partition     uint32                 `protobuf:"varint,16,opt,name=partition,proto3" json:"partition,omitempty"`
 	Tenant        []byte                 `protobuf:"bytes,17,opt,name=tenant,proto3" json:"tenant,omitempty"`
 	Weight        uint32                 `protobuf:"varint,18,opt,name=weight,proto3" json:"weight,omitempty"`
+	Override      *Override              `protobuf:"bytes,19,opt,name=override,proto3" json:"override,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -743,6 +744,13 @@ func (x *Arguments) GetWeight() uint32 {
 	return 0
 }
 
+func (x *Arguments) GetOverride() *Override {
+	if x != nil {
+		return x.Override
+	}
+	return nil
+}
+
 // Detail is the message of a reply: what the answer to a plain Allow mostly does without.
 type Detail struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -759,6 +767,7 @@ type Detail struct {
 	Failure       Detail_Failure         `protobuf:"varint,11,opt,name=failure,proto3,enum=ringfence.peer.v2.Detail_Failure" json:"failure,omitempty"`
 	Cause         []byte                 `protobuf:"bytes,12,opt,name=cause,proto3" json:"cause,omitempty"`
 	OvertakenBy   int64                  `protobuf:"fixed64,13,opt,name=overtaken_by,json=overtakenBy,proto3" json:"overtaken_by,omitempty"`
+	Withheld      int64                  `protobuf:"varint,14,opt,name=withheld,proto3" json:"withheld,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -884,6 +893,13 @@ func (x *Detail) GetOvertakenBy() int64 {
 	return 0
 }
 
+func (x *Detail) GetWithheld() int64 {
+	if x != nil {
+		return x.Withheld
+	}
+	return 0
+}
+
 type Limits struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Limits        []*Limit               `protobuf:"bytes,1,rep,name=limits,proto3" json:"limits,omitempty"`
@@ -953,6 +969,7 @@ type KeyStatus struct {
 	Tenants       []*Tenant              `protobuf:"bytes,13,rep,name=tenants,proto3" json:"tenants,omitempty"`
 	TenantCount   uint32                 `protobuf:"varint,14,opt,name=tenant_count,json=tenantCount,proto3" json:"tenant_count,omitempty"`
 	Contended     bool                   `protobuf:"varint,15,opt,name=contended,proto3" json:"contended,omitempty"`
+	Rate          float64                `protobuf:"fixed64,16,opt,name=rate,proto3" json:"rate,omitempty"` // 0 for 1
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1090,6 +1107,13 @@ func (x *KeyStatus) GetContended() bool {
 		return x.Contended
 	}
 	return false
+}
+
+func (x *KeyStatus) GetRate() float64 {
+	if x != nil {
+		return x.Rate
+	}
+	return 0
 }
 
 type Tenant struct {
@@ -1347,6 +1371,7 @@ type Usage struct {
 	Previous      int64                  `protobuf:"varint,6,opt,name=previous,proto3" json:"previous,omitempty"`
 	Displaced     bool                   `protobuf:"varint,7,opt,name=displaced,proto3" json:"displaced,omitempty"`
 	RolledOver    int64                  `protobuf:"varint,8,opt,name=rolled_over,json=rolledOver,proto3" json:"rolled_over,omitempty"`
+	Withheld      int64                  `protobuf:"varint,9,opt,name=withheld,proto3" json:"withheld,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1437,6 +1462,13 @@ func (x *Usage) GetRolledOver() int64 {
 	return 0
 }
 
+func (x *Usage) GetWithheld() int64 {
+	if x != nil {
+		return x.Withheld
+	}
+	return 0
+}
+
 type Policy struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          []byte                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -1453,6 +1485,7 @@ type Policy struct {
 	DryRun        bool                   `protobuf:"varint,12,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
 	Durable       bool                   `protobuf:"varint,13,opt,name=durable,proto3" json:"durable,omitempty"`
 	NotifyAt      []int64                `protobuf:"varint,14,rep,packed,name=notify_at,json=notifyAt,proto3" json:"notify_at,omitempty"`
+	Override      *Override              `protobuf:"bytes,15,opt,name=override,proto3" json:"override,omitempty"` // to apply to all of the above
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1585,6 +1618,65 @@ func (x *Policy) GetNotifyAt() []int64 {
 	return nil
 }
 
+func (x *Policy) GetOverride() *Override {
+	if x != nil {
+		return x.Override
+	}
+	return nil
+}
+
+type Override struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Mode          uint32                 `protobuf:"varint,1,opt,name=mode,proto3" json:"mode,omitempty"`
+	Scale         float64                `protobuf:"fixed64,2,opt,name=scale,proto3" json:"scale,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Override) Reset() {
+	*x = Override{}
+	mi := &file_ringfence_peer_v2_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Override) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Override) ProtoMessage() {}
+
+func (x *Override) ProtoReflect() protoreflect.Message {
+	mi := &file_ringfence_peer_v2_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Override.ProtoReflect.Descriptor instead.
+func (*Override) Descriptor() ([]byte, []int) {
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *Override) GetMode() uint32 {
+	if x != nil {
+		return x.Mode
+	}
+	return 0
+}
+
+func (x *Override) GetScale() float64 {
+	if x != nil {
+		return x.Scale
+	}
+	return 0
+}
+
 type Limit struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Kind          uint32                 `protobuf:"varint,1,opt,name=kind,proto3" json:"kind,omitempty"`
@@ -1597,13 +1689,14 @@ type Limit struct {
 	Every         int32                  `protobuf:"varint,8,opt,name=every,proto3" json:"every,omitempty"` // 0 for one
 	Overage       int64                  `protobuf:"varint,9,opt,name=overage,proto3" json:"overage,omitempty"`
 	Rollover      int64                  `protobuf:"varint,10,opt,name=rollover,proto3" json:"rollover,omitempty"`
+	PerCall       bool                   `protobuf:"varint,11,opt,name=per_call,json=perCall,proto3" json:"per_call,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Limit) Reset() {
 	*x = Limit{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[14]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1615,7 +1708,7 @@ func (x *Limit) String() string {
 func (*Limit) ProtoMessage() {}
 
 func (x *Limit) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[14]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1628,7 +1721,7 @@ func (x *Limit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limit.ProtoReflect.Descriptor instead.
 func (*Limit) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{14}
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Limit) GetKind() uint32 {
@@ -1701,6 +1794,13 @@ func (x *Limit) GetRollover() int64 {
 	return 0
 }
 
+func (x *Limit) GetPerCall() bool {
+	if x != nil {
+		return x.PerCall
+	}
+	return false
+}
+
 type Class struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          []byte                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -1711,7 +1811,7 @@ type Class struct {
 
 func (x *Class) Reset() {
 	*x = Class{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[15]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1723,7 +1823,7 @@ func (x *Class) String() string {
 func (*Class) ProtoMessage() {}
 
 func (x *Class) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[15]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1736,7 +1836,7 @@ func (x *Class) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Class.ProtoReflect.Descriptor instead.
 func (*Class) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{15}
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Class) GetName() []byte {
@@ -1767,7 +1867,7 @@ type LeadershipRequest struct {
 
 func (x *LeadershipRequest) Reset() {
 	*x = LeadershipRequest{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[16]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1779,7 +1879,7 @@ func (x *LeadershipRequest) String() string {
 func (*LeadershipRequest) ProtoMessage() {}
 
 func (x *LeadershipRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[16]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1792,7 +1892,7 @@ func (x *LeadershipRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeadershipRequest.ProtoReflect.Descriptor instead.
 func (*LeadershipRequest) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{16}
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *LeadershipRequest) GetSeq() uint64 {
@@ -1854,7 +1954,7 @@ type LeadershipResponse struct {
 
 func (x *LeadershipResponse) Reset() {
 	*x = LeadershipResponse{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[17]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1866,7 +1966,7 @@ func (x *LeadershipResponse) String() string {
 func (*LeadershipResponse) ProtoMessage() {}
 
 func (x *LeadershipResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[17]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1879,7 +1979,7 @@ func (x *LeadershipResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeadershipResponse.ProtoReflect.Descriptor instead.
 func (*LeadershipResponse) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{17}
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *LeadershipResponse) GetSeq() uint64 {
@@ -1959,7 +2059,7 @@ type Directories struct {
 
 func (x *Directories) Reset() {
 	*x = Directories{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[18]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1971,7 +2071,7 @@ func (x *Directories) String() string {
 func (*Directories) ProtoMessage() {}
 
 func (x *Directories) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[18]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1984,7 +2084,7 @@ func (x *Directories) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Directories.ProtoReflect.Descriptor instead.
 func (*Directories) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{18}
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Directories) GetOwn() uint64 {
@@ -2042,7 +2142,7 @@ type HandOff struct {
 
 func (x *HandOff) Reset() {
 	*x = HandOff{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[19]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2054,7 +2154,7 @@ func (x *HandOff) String() string {
 func (*HandOff) ProtoMessage() {}
 
 func (x *HandOff) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[19]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2067,7 +2167,7 @@ func (x *HandOff) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandOff.ProtoReflect.Descriptor instead.
 func (*HandOff) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{19}
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *HandOff) GetPartition() uint32 {
@@ -2119,7 +2219,7 @@ type Lineage struct {
 
 func (x *Lineage) Reset() {
 	*x = Lineage{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[20]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2131,7 +2231,7 @@ func (x *Lineage) String() string {
 func (*Lineage) ProtoMessage() {}
 
 func (x *Lineage) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[20]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2144,7 +2244,7 @@ func (x *Lineage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lineage.ProtoReflect.Descriptor instead.
 func (*Lineage) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{20}
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Lineage) GetWriter() uint64 {
@@ -2203,7 +2303,7 @@ type Report struct {
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_ringfence_peer_v2_proto_msgTypes[21]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2215,7 +2315,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_ringfence_peer_v2_proto_msgTypes[21]
+	mi := &file_ringfence_peer_v2_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2228,7 +2328,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{21}
+	return file_ringfence_peer_v2_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Report) GetPartition() uint32 {
@@ -2319,7 +2419,7 @@ const file_ringfence_peer_v2_proto_rawDesc = "" +
 	"\x06Member\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04addr\x18\x02 \x01(\tR\x04addr\x12\x1b\n" +
-	"\tpeer_addr\x18\x03 \x01(\tR\bpeerAddr\"\xe8\x03\n" +
+	"\tpeer_addr\x18\x03 \x01(\tR\bpeerAddr\"\xa1\x04\n" +
 	"\tArguments\x12\x16\n" +
 	"\x06policy\x18\x01 \x01(\fR\x06policy\x12\x14\n" +
 	"\x05lease\x18\x02 \x01(\x03R\x05lease\x12\x16\n" +
@@ -2339,7 +2439,8 @@ const file_ringfence_peer_v2_proto_rawDesc = "" +
 	"\bduration\x18\x0f \x01(\x03R\bduration\x12\x1c\n" +
 	"\tpartition\x18\x10 \x01(\rR\tpartition\x12\x16\n" +
 	"\x06tenant\x18\x11 \x01(\fR\x06tenant\x12\x16\n" +
-	"\x06weight\x18\x12 \x01(\rR\x06weight\"\x99\x05\n" +
+	"\x06weight\x18\x12 \x01(\rR\x06weight\x127\n" +
+	"\boverride\x18\x13 \x01(\v2\x1b.ringfence.peer.v2.OverrideR\boverride\"\xb5\x05\n" +
 	"\x06Detail\x12\x18\n" +
 	"\agranted\x18\x01 \x01(\x03R\agranted\x12\x16\n" +
 	"\x06leased\x18\x02 \x01(\x03R\x06leased\x12\x1d\n" +
@@ -2356,7 +2457,8 @@ const file_ringfence_peer_v2_proto_rawDesc = "" +
 	"rolledOver\x12;\n" +
 	"\afailure\x18\v \x01(\x0e2!.ringfence.peer.v2.Detail.FailureR\afailure\x12\x14\n" +
 	"\x05cause\x18\f \x01(\fR\x05cause\x12!\n" +
-	"\fovertaken_by\x18\r \x01(\x10R\vovertakenBy\"\xbf\x01\n" +
+	"\fovertaken_by\x18\r \x01(\x10R\vovertakenBy\x12\x1a\n" +
+	"\bwithheld\x18\x0e \x01(\x03R\bwithheld\"\xbf\x01\n" +
 	"\aFailure\x12\b\n" +
 	"\x04NONE\x10\x00\x12\f\n" +
 	"\bNOT_HERE\x10\x01\x12\v\n" +
@@ -2376,7 +2478,7 @@ const file_ringfence_peer_v2_proto_rawDesc = "" +
 	"\tOVERTAKEN\x10\r\"P\n" +
 	"\x06Limits\x120\n" +
 	"\x06limits\x18\x01 \x03(\v2\x18.ringfence.peer.v2.LimitR\x06limits\x12\x14\n" +
-	"\x05lasts\x18\x02 \x01(\x03R\x05lasts\"\xbd\x04\n" +
+	"\x05lasts\x18\x02 \x01(\x03R\x05lasts\"\xd1\x04\n" +
 	"\tKeyStatus\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12\x12\n" +
 	"\x04rank\x18\x02 \x01(\x03R\x04rank\x12.\n" +
@@ -2395,7 +2497,8 @@ const file_ringfence_peer_v2_proto_rawDesc = "" +
 	"\acurrent\x18\f \x01(\v2\x19.ringfence.peer.v2.PeriodR\acurrent\x123\n" +
 	"\atenants\x18\r \x03(\v2\x19.ringfence.peer.v2.TenantR\atenants\x12!\n" +
 	"\ftenant_count\x18\x0e \x01(\rR\vtenantCount\x12\x1c\n" +
-	"\tcontended\x18\x0f \x01(\bR\tcontended\"z\n" +
+	"\tcontended\x18\x0f \x01(\bR\tcontended\x12\x12\n" +
+	"\x04rate\x18\x10 \x01(\x01R\x04rate\"z\n" +
 	"\x06Tenant\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\fR\x04name\x12\x16\n" +
 	"\x06weight\x18\x02 \x01(\rR\x06weight\x12\x14\n" +
@@ -2416,7 +2519,7 @@ const file_ringfence_peer_v2_proto_rawDesc = "" +
 	"\bincluded\x18\x04 \x01(\x03R\bincluded\x12\x1f\n" +
 	"\vfrom_credit\x18\x05 \x01(\x03R\n" +
 	"fromCredit\x12\x18\n" +
-	"\aoverage\x18\x06 \x01(\x03R\aoverage\"\xe7\x01\n" +
+	"\aoverage\x18\x06 \x01(\x03R\aoverage\"\x83\x02\n" +
 	"\x05Usage\x12\x12\n" +
 	"\x04used\x18\x01 \x01(\x03R\x04used\x12\x1c\n" +
 	"\tremaining\x18\x02 \x01(\x03R\tremaining\x12\x16\n" +
@@ -2427,7 +2530,8 @@ const file_ringfence_peer_v2_proto_rawDesc = "" +
 	"\bprevious\x18\x06 \x01(\x03R\bprevious\x12\x1c\n" +
 	"\tdisplaced\x18\a \x01(\bR\tdisplaced\x12\x1f\n" +
 	"\vrolled_over\x18\b \x01(\x03R\n" +
-	"rolledOver\"\x9c\x03\n" +
+	"rolledOver\x12\x1a\n" +
+	"\bwithheld\x18\t \x01(\x03R\bwithheld\"\xd5\x03\n" +
 	"\x06Policy\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\fR\x04name\x120\n" +
 	"\x06limits\x18\x02 \x03(\v2\x18.ringfence.peer.v2.LimitR\x06limits\x12\x12\n" +
@@ -2444,7 +2548,11 @@ const file_ringfence_peer_v2_proto_rawDesc = "" +
 	"\x05lease\x18\v \x01(\bR\x05lease\x12\x17\n" +
 	"\adry_run\x18\f \x01(\bR\x06dryRun\x12\x18\n" +
 	"\adurable\x18\r \x01(\bR\adurable\x12\x1b\n" +
-	"\tnotify_at\x18\x0e \x03(\x03R\bnotifyAt\"\xd9\x01\n" +
+	"\tnotify_at\x18\x0e \x03(\x03R\bnotifyAt\x127\n" +
+	"\boverride\x18\x0f \x01(\v2\x1b.ringfence.peer.v2.OverrideR\boverride\"4\n" +
+	"\bOverride\x12\x12\n" +
+	"\x04mode\x18\x01 \x01(\rR\x04mode\x12\x14\n" +
+	"\x05scale\x18\x02 \x01(\x01R\x05scale\"\xf4\x01\n" +
 	"\x05Limit\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\rR\x04kind\x12\f\n" +
 	"\x01n\x18\x02 \x01(\x03R\x01n\x12\x10\n" +
@@ -2456,7 +2564,8 @@ const file_ringfence_peer_v2_proto_rawDesc = "" +
 	"\x05every\x18\b \x01(\x05R\x05every\x12\x18\n" +
 	"\aoverage\x18\t \x01(\x03R\aoverage\x12\x1a\n" +
 	"\brollover\x18\n" +
-	" \x01(\x03R\brollover\"3\n" +
+	" \x01(\x03R\brollover\x12\x19\n" +
+	"\bper_call\x18\v \x01(\bR\aperCall\"3\n" +
 	"\x05Class\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\fR\x04name\x12\x16\n" +
 	"\x06weight\x18\x02 \x01(\x03R\x06weight\"\xe8\x01\n" +
@@ -2525,7 +2634,7 @@ func file_ringfence_peer_v2_proto_rawDescGZIP() []byte {
 }
 
 var file_ringfence_peer_v2_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_ringfence_peer_v2_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_ringfence_peer_v2_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_ringfence_peer_v2_proto_goTypes = []any{
 	(Frame_Kind)(0),            // 0: ringfence.peer.v2.Frame.Kind
 	(Detail_Failure)(0),        // 1: ringfence.peer.v2.Detail.Failure
@@ -2543,52 +2652,55 @@ var file_ringfence_peer_v2_proto_goTypes = []any{
 	(*Period)(nil),             // 13: ringfence.peer.v2.Period
 	(*Usage)(nil),              // 14: ringfence.peer.v2.Usage
 	(*Policy)(nil),             // 15: ringfence.peer.v2.Policy
-	(*Limit)(nil),              // 16: ringfence.peer.v2.Limit
-	(*Class)(nil),              // 17: ringfence.peer.v2.Class
-	(*LeadershipRequest)(nil),  // 18: ringfence.peer.v2.LeadershipRequest
-	(*LeadershipResponse)(nil), // 19: ringfence.peer.v2.LeadershipResponse
-	(*Directories)(nil),        // 20: ringfence.peer.v2.Directories
-	(*HandOff)(nil),            // 21: ringfence.peer.v2.HandOff
-	(*Lineage)(nil),            // 22: ringfence.peer.v2.Lineage
-	(*Report)(nil),             // 23: ringfence.peer.v2.Report
+	(*Override)(nil),           // 16: ringfence.peer.v2.Override
+	(*Limit)(nil),              // 17: ringfence.peer.v2.Limit
+	(*Class)(nil),              // 18: ringfence.peer.v2.Class
+	(*LeadershipRequest)(nil),  // 19: ringfence.peer.v2.LeadershipRequest
+	(*LeadershipResponse)(nil), // 20: ringfence.peer.v2.LeadershipResponse
+	(*Directories)(nil),        // 21: ringfence.peer.v2.Directories
+	(*HandOff)(nil),            // 22: ringfence.peer.v2.HandOff
+	(*Lineage)(nil),            // 23: ringfence.peer.v2.Lineage
+	(*Report)(nil),             // 24: ringfence.peer.v2.Report
 }
 var file_ringfence_peer_v2_proto_depIdxs = []int32{
 	5,  // 0: ringfence.peer.v2.Frame.hello:type_name -> ringfence.peer.v2.Hello
 	0,  // 1: ringfence.peer.v2.Frame.message_kind:type_name -> ringfence.peer.v2.Frame.Kind
 	4,  // 2: ringfence.peer.v2.Frame.acks:type_name -> ringfence.peer.v2.Ack
 	3,  // 3: ringfence.peer.v2.Frame.recalls:type_name -> ringfence.peer.v2.Recall
-	23, // 4: ringfence.peer.v2.Ack.refused:type_name -> ringfence.peer.v2.Report
+	24, // 4: ringfence.peer.v2.Ack.refused:type_name -> ringfence.peer.v2.Report
 	6,  // 5: ringfence.peer.v2.Hello.from:type_name -> ringfence.peer.v2.Member
 	9,  // 6: ringfence.peer.v2.Arguments.limits:type_name -> ringfence.peer.v2.Limits
-	9,  // 7: ringfence.peer.v2.Detail.own:type_name -> ringfence.peer.v2.Limits
-	10, // 8: ringfence.peer.v2.Detail.status:type_name -> ringfence.peer.v2.KeyStatus
-	10, // 9: ringfence.peer.v2.Detail.keys:type_name -> ringfence.peer.v2.KeyStatus
-	1,  // 10: ringfence.peer.v2.Detail.failure:type_name -> ringfence.peer.v2.Detail.Failure
-	16, // 11: ringfence.peer.v2.Limits.limits:type_name -> ringfence.peer.v2.Limit
-	14, // 12: ringfence.peer.v2.KeyStatus.usage:type_name -> ringfence.peer.v2.Usage
-	9,  // 13: ringfence.peer.v2.KeyStatus.own:type_name -> ringfence.peer.v2.Limits
-	12, // 14: ringfence.peer.v2.KeyStatus.credits:type_name -> ringfence.peer.v2.Credit
-	13, // 15: ringfence.peer.v2.KeyStatus.periods:type_name -> ringfence.peer.v2.Period
-	13, // 16: ringfence.peer.v2.KeyStatus.current:type_name -> ringfence.peer.v2.Period
-	11, // 17: ringfence.peer.v2.KeyStatus.tenants:type_name -> ringfence.peer.v2.Tenant
-	16, // 18: ringfence.peer.v2.Period.limit:type_name -> ringfence.peer.v2.Limit
-	16, // 19: ringfence.peer.v2.Policy.limits:type_name -> ringfence.peer.v2.Limit
-	17, // 20: ringfence.peer.v2.Policy.classes:type_name -> ringfence.peer.v2.Class
-	20, // 21: ringfence.peer.v2.LeadershipRequest.directories:type_name -> ringfence.peer.v2.Directories
-	21, // 22: ringfence.peer.v2.LeadershipRequest.hand_offs:type_name -> ringfence.peer.v2.HandOff
-	20, // 23: ringfence.peer.v2.LeadershipResponse.directories:type_name -> ringfence.peer.v2.Directories
-	23, // 24: ringfence.peer.v2.LeadershipResponse.reports:type_name -> ringfence.peer.v2.Report
-	6,  // 25: ringfence.peer.v2.LeadershipResponse.members:type_name -> ringfence.peer.v2.Member
-	22, // 26: ringfence.peer.v2.HandOff.lineage:type_name -> ringfence.peer.v2.Lineage
-	2,  // 27: ringfence.peer.v2.Peer.Exchange:input_type -> ringfence.peer.v2.Frame
-	2,  // 28: ringfence.peer.v2.Peer.Relay:input_type -> ringfence.peer.v2.Frame
-	2,  // 29: ringfence.peer.v2.Peer.Exchange:output_type -> ringfence.peer.v2.Frame
-	2,  // 30: ringfence.peer.v2.Peer.Relay:output_type -> ringfence.peer.v2.Frame
-	29, // [29:31] is the sub-list for method output_type
-	27, // [27:29] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	16, // 7: ringfence.peer.v2.Arguments.override:type_name -> ringfence.peer.v2.Override
+	9,  // 8: ringfence.peer.v2.Detail.own:type_name -> ringfence.peer.v2.Limits
+	10, // 9: ringfence.peer.v2.Detail.status:type_name -> ringfence.peer.v2.KeyStatus
+	10, // 10: ringfence.peer.v2.Detail.keys:type_name -> ringfence.peer.v2.KeyStatus
+	1,  // 11: ringfence.peer.v2.Detail.failure:type_name -> ringfence.peer.v2.Detail.Failure
+	17, // 12: ringfence.peer.v2.Limits.limits:type_name -> ringfence.peer.v2.Limit
+	14, // 13: ringfence.peer.v2.KeyStatus.usage:type_name -> ringfence.peer.v2.Usage
+	9,  // 14: ringfence.peer.v2.KeyStatus.own:type_name -> ringfence.peer.v2.Limits
+	12, // 15: ringfence.peer.v2.KeyStatus.credits:type_name -> ringfence.peer.v2.Credit
+	13, // 16: ringfence.peer.v2.KeyStatus.periods:type_name -> ringfence.peer.v2.Period
+	13, // 17: ringfence.peer.v2.KeyStatus.current:type_name -> ringfence.peer.v2.Period
+	11, // 18: ringfence.peer.v2.KeyStatus.tenants:type_name -> ringfence.peer.v2.Tenant
+	17, // 19: ringfence.peer.v2.Period.limit:type_name -> ringfence.peer.v2.Limit
+	17, // 20: ringfence.peer.v2.Policy.limits:type_name -> ringfence.peer.v2.Limit
+	18, // 21: ringfence.peer.v2.Policy.classes:type_name -> ringfence.peer.v2.Class
+	16, // 22: ringfence.peer.v2.Policy.override:type_name -> ringfence.peer.v2.Override
+	21, // 23: ringfence.peer.v2.LeadershipRequest.directories:type_name -> ringfence.peer.v2.Directories
+	22, // 24: ringfence.peer.v2.LeadershipRequest.hand_offs:type_name -> ringfence.peer.v2.HandOff
+	21, // 25: ringfence.peer.v2.LeadershipResponse.directories:type_name -> ringfence.peer.v2.Directories
+	24, // 26: ringfence.peer.v2.LeadershipResponse.reports:type_name -> ringfence.peer.v2.Report
+	6,  // 27: ringfence.peer.v2.LeadershipResponse.members:type_name -> ringfence.peer.v2.Member
+	23, // 28: ringfence.peer.v2.HandOff.lineage:type_name -> ringfence.peer.v2.Lineage
+	2,  // 29: ringfence.peer.v2.Peer.Exchange:input_type -> ringfence.peer.v2.Frame
+	2,  // 30: ringfence.peer.v2.Peer.Relay:input_type -> ringfence.peer.v2.Frame
+	2,  // 31: ringfence.peer.v2.Peer.Exchange:output_type -> ringfence.peer.v2.Frame
+	2,  // 32: ringfence.peer.v2.Peer.Relay:output_type -> ringfence.peer.v2.Frame
+	31, // [31:33] is the sub-list for method output_type
+	29, // [29:31] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_ringfence_peer_v2_proto_init() }
@@ -2602,7 +2714,7 @@ func file_ringfence_peer_v2_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ringfence_peer_v2_proto_rawDesc), len(file_ringfence_peer_v2_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   22,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

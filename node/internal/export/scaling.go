@@ -1,0 +1,67 @@
+package export
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/ringfence/ringfence/internal/spec"
+	"github.com/ringfence/ringfence/internal/state"
+)
+
+type backoff struct {
+	Rate      float64 `json:"rate"`
+	GrowsFrom Time    `json:"grows_from"`
+	Step      int64   `json:"step_ns"`
+	Paced     bool    `json:"paced,omitzero"`
+	register
+}
+
+func backoffOf(b *state.Backoff, now state.Now) *backoff {
+	if b == nil {
+		return nil
+	}
+	return &backoff{b.Rate, TimeOf(b.From, now), int64(b.Step), b.Paced, registerOf(b.Register, now)}
+}
+
+func (v *backoff) read(r *state.Registers, now state.Now) error {
+	if v == nil {
+		return nil
+	}
+	r.Backoff = &state.Backoff{Register: v.register.read(now), Rate: v.Rate, From: v.GrowsFrom.Instant(now), Step: time.Duration(v.Step), Paced: v.Paced}
+	if !r.Backoff.IsSound() || v.GrowsFrom == 0 {
+		return errors.New("a backoff needs set_at, grows_from, a positive step_ns, and a rate above 0 and up to 1")
+	}
+	return nil
+}
+
+type override struct {
+	Mode  string  `json:"mode"`
+	Scale float64 `json:"scale,omitzero"`
+	Until Time    `json:"until,omitzero"` // 0 once it has been cleared
+	register
+}
+
+func modes() []string {
+	return []string{spec.AsWritten: "as_written", spec.Enforce: "enforce", spec.DryRun: "dry_run", spec.Off: "off"}
+}
+
+func overrideOf(o *state.Override, now state.Now) *override {
+	if o == nil {
+		return nil
+	}
+	return &override{modes()[o.Mode], o.Scale, Time(o.Ends), registerOf(o.Register, now)}
+}
+
+func (v *override) read(r *state.Registers, now state.Now) error {
+	if v == nil {
+		return nil
+	}
+	mode := slices.Index(modes(), v.Mode)
+	if mode < 0 || v.SetAt == 0 {
+		return fmt.Errorf("an override needs set_at, and a mode among %q", modes())
+	}
+	r.Override = &state.Override{Register: v.register.read(now), Override: spec.Override{Mode: spec.Mode(mode), Scale: v.Scale}, Ends: int64(v.Until)}
+	return r.Override.Check()
+}
