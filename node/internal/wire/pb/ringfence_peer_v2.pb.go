@@ -35,7 +35,6 @@ const (
 	Frame_REQUEST  Frame_Kind = 1 // a LeadershipRequest
 	Frame_RESPONSE Frame_Kind = 2 // a LeadershipResponse
 	Frame_BATCH    Frame_Kind = 3 // deltas for a backup, laid out as wire/batch.go says
-	Frame_REPORT   Frame_Kind = 4 // the sender's node.Report, as a gob
 	Frame_QUESTION Frame_Kind = 5 // for one member, laid out as package peer says
 	Frame_ANSWER   Frame_Kind = 6 // likewise
 )
@@ -47,7 +46,6 @@ var (
 		1: "REQUEST",
 		2: "RESPONSE",
 		3: "BATCH",
-		4: "REPORT",
 		5: "QUESTION",
 		6: "ANSWER",
 	}
@@ -56,7 +54,6 @@ var (
 		"REQUEST":  1,
 		"RESPONSE": 2,
 		"BATCH":    3,
-		"REPORT":   4,
 		"QUESTION": 5,
 		"ANSWER":   6,
 	}
@@ -183,7 +180,6 @@ type Frame struct {
 	MessageKind   Frame_Kind             `protobuf:"varint,7,opt,name=message_kind,json=messageKind,proto3,enum=ringfence.peer.v2.Frame_Kind" json:"message_kind,omitempty"` // a kind that is not known is passed over
 	Acks          []*Ack                 `protobuf:"bytes,8,rep,name=acks,proto3" json:"acks,omitempty"`
 	Reading       bool                   `protobuf:"varint,9,opt,name=reading,proto3" json:"reading,omitempty"` // a long message is arriving
-	Survey        bool                   `protobuf:"varint,10,opt,name=survey,proto3" json:"survey,omitempty"`  // asks for a REPORT
 	Recalls       []*Recall              `protobuf:"bytes,11,rep,name=recalls,proto3" json:"recalls,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -278,13 +274,6 @@ func (x *Frame) GetAcks() []*Ack {
 func (x *Frame) GetReading() bool {
 	if x != nil {
 		return x.Reading
-	}
-	return false
-}
-
-func (x *Frame) GetSurvey() bool {
-	if x != nil {
-		return x.Survey
 	}
 	return false
 }
@@ -2377,7 +2366,7 @@ var File_ringfence_peer_v2_proto protoreflect.FileDescriptor
 
 const file_ringfence_peer_v2_proto_rawDesc = "" +
 	"\n" +
-	"\x17ringfence_peer_v2.proto\x12\x11ringfence.peer.v2\"\xf1\x03\n" +
+	"\x17ringfence_peer_v2.proto\x12\x11ringfence.peer.v2\"\xcd\x03\n" +
 	"\x05Frame\x12.\n" +
 	"\x05hello\x18\x01 \x01(\v2\x18.ringfence.peer.v2.HelloR\x05hello\x12\x14\n" +
 	"\x05calls\x18\x02 \x01(\fR\x05calls\x12\x18\n" +
@@ -2387,17 +2376,13 @@ const file_ringfence_peer_v2_proto_rawDesc = "" +
 	"\fmessage_ends\x18\x06 \x01(\bR\vmessageEnds\x12@\n" +
 	"\fmessage_kind\x18\a \x01(\x0e2\x1d.ringfence.peer.v2.Frame.KindR\vmessageKind\x12*\n" +
 	"\x04acks\x18\b \x03(\v2\x16.ringfence.peer.v2.AckR\x04acks\x12\x18\n" +
-	"\areading\x18\t \x01(\bR\areading\x12\x16\n" +
-	"\x06survey\x18\n" +
-	" \x01(\bR\x06survey\x123\n" +
-	"\arecalls\x18\v \x03(\v2\x19.ringfence.peer.v2.RecallR\arecalls\"\\\n" +
+	"\areading\x18\t \x01(\bR\areading\x123\n" +
+	"\arecalls\x18\v \x03(\v2\x19.ringfence.peer.v2.RecallR\arecalls\"P\n" +
 	"\x04Kind\x12\b\n" +
 	"\x04NONE\x10\x00\x12\v\n" +
 	"\aREQUEST\x10\x01\x12\f\n" +
 	"\bRESPONSE\x10\x02\x12\t\n" +
-	"\x05BATCH\x10\x03\x12\n" +
-	"\n" +
-	"\x06REPORT\x10\x04\x12\f\n" +
+	"\x05BATCH\x10\x03\x12\f\n" +
 	"\bQUESTION\x10\x05\x12\n" +
 	"\n" +
 	"\x06ANSWER\x10\x06\"D\n" +

@@ -63,16 +63,6 @@ func (m *Frame) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 			dAtA[i] = 0x5a
 		}
 	}
-	if m.Survey {
-		i--
-		if m.Survey {
-			dAtA[i] = 1
-		} else {
-			dAtA[i] = 0
-		}
-		i--
-		dAtA[i] = 0x50
-	}
 	if m.Reading {
 		i--
 		if m.Reading {
@@ -2177,9 +2167,6 @@ func (m *Frame) SizeVT() (n int) {
 	if m.Reading {
 		n += 2
 	}
-	if m.Survey {
-		n += 2
-	}
 	if len(m.Recalls) > 0 {
 		for _, e := range m.Recalls {
 			l = e.SizeVT()
@@ -3319,26 +3306,6 @@ func (m *Frame) UnmarshalVT(dAtA []byte) error {
 				}
 			}
 			m.Reading = bool(v != 0)
-		case 10:
-			if wireType != 0 {
-				return fmt.Errorf("proto: wrong wireType = %d for field Survey", wireType)
-			}
-			var v int
-			for shift := uint(0); ; shift += 7 {
-				if shift >= 64 {
-					return protohelpers.ErrIntOverflow
-				}
-				if iNdEx >= l {
-					return io.ErrUnexpectedEOF
-				}
-				b := dAtA[iNdEx]
-				iNdEx++
-				v |= int(b&0x7F) << shift
-				if b < 0x80 {
-					break
-				}
-			}
-			m.Survey = bool(v != 0)
 		case 11:
 			if wireType != 2 {
 				return fmt.Errorf("proto: wrong wireType = %d for field Recalls", wireType)
