@@ -40,6 +40,7 @@ func (l *Limiter) Status(ctx context.Context, key string) (Status, error) {
 	if err := checkRequest(ctx, key, 0); err != nil {
 		return Status{}, err
 	}
+	l = l.current()
 	c := store.Call{Op: store.OpStatus}
 	c.Address(l.policy, key)
 	if err := l.call(ctx, &c); err != nil {

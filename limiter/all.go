@@ -23,6 +23,9 @@ const maxChecks = 16
 // check alone. An admission describes the check with least remaining, or the first that a
 // DryRun let through. Its Settle, Release and Ticket cover every check.
 func AllowAll(ctx context.Context, checks ...Check) (d Decision, err error) {
+	if s, ok := startSpan(ctx, store.OpAllow, checks...); ok {
+		defer s.end(&d, &err)
+	}
 	if err := checkAll(ctx, checks); err != nil {
 		return d, err
 	}
@@ -30,12 +33,15 @@ func AllowAll(ctx context.Context, checks ...Check) (d Decision, err error) {
 	case 0:
 		return Decision{Allowed: true}, nil
 	case 1:
-		err = checks[0].decide(ctx, &d)
+		c := checks[0]
+		c.limiter = c.limiter.current()
+		err = c.decide(ctx, &d)
 		return d, err
 	}
 	decisions, steps := make([]Decision, len(checks)), make([]step, len(checks))
 	for i := range steps {
 		steps[i] = step{Check: checks[i], index: i, decision: &decisions[i]}
+		steps[i].limiter = checks[i].limiter.current()
 	}
 	together := sharesRoundTrips(steps)
 	if err := plan(ctx, steps, together); err != nil {
@@ -182,7 +188,7 @@ func (s *step) probe(ctx context.Context) (err error) {
 	}
 	l.describe(d, c)
 	s.probed = true
-	s.doubtful = !d.Allowed || !l.policy.DryRun && d.Limit != Limit{} && d.Remaining < s.cost
+	s.doubtful = !d.Allowed || !l.policy.DryRun && !l.policy.Off && d.Limit != Limit{} && d.Remaining < d.Limit.spec.Counted(s.cost)
 	d.charge = charge{}
 	return nil
 }
@@ -206,7 +212,7 @@ func (s *step) giveBack(ctx context.Context) error {
 	}
 	err := s.limiter.giveBack(ctx, &s.call)
 	d, repeated := s.decision, !s.call.Verdict.Changed
-	if back := min(d.charge.admission.Cost, d.Used); !repeated {
+	if back := min(d.Limit.spec.Counted(d.charge.admission.Cost), d.Used); !repeated {
 		d.Used, d.Remaining = d.Used-back, spec.Plus(d.Remaining, back)
 	}
 	d.charge = charge{}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ringfence/ringfence/internal/backend"
+	"github.com/ringfence/ringfence/internal/broadcast"
 	"github.com/ringfence/ringfence/internal/rule"
 	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/internal/store"
@@ -39,7 +40,9 @@ func (b *brokenLink) Do(ctx context.Context, c *store.Call) error {
 // chargeThenDeny has a Durable check charged and the next denied, and gives what stays charged.
 func (b *brokenLink) chargeThenDeny(t *testing.T) (used int64, err error) {
 	b.store = store.New(store.Config{Alone: true, Logger: slog.Default()})
-	b.Seal = backend.NewSeal(func(*spec.Policy) backend.Binding { return backend.Binding{Node: b} }, backend.PublicTicketKeys("test"))
+	b.Seal = backend.NewSeal(func(*spec.Policy) backend.Binding {
+		return backend.Binding{Node: b, Overrides: new(broadcast.Overrides)}
+	}, backend.PublicTicketKeys("test"))
 	l, err := limiter.New(b, limiter.Policy{Name: "p", Limits: []limiter.Limit{limiter.FixedWindow(10, time.Hour)}, Durable: true})
 	if err != nil {
 		t.Fatal(err)

@@ -7,6 +7,8 @@ import (
 	"sync"
 
 	"github.com/ringfence/ringfence/internal/backend"
+	"github.com/ringfence/ringfence/internal/broadcast"
+	"github.com/ringfence/ringfence/internal/drift"
 	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/internal/store"
 )
@@ -20,19 +22,29 @@ type Limiter struct {
 	policy     *spec.Policy
 	backend    backend.Binding
 	ticketKeys *backend.TicketKeys // a pointer, so that a Limiter is comparable
+	tier       *drift.Tier
+
+	// Under an override, calls are made by a copy of the limiter that has another policy.
+	written  *Limiter // the original, which may be this one
+	override broadcast.Override
+	latest   *latestChoice
 }
 
 type madeOn = backend.Origin
 
-// New checks and copies p. It registers nothing and uses no network, so making a
+// New checks and copies p. It uses no network, so making a
 // Limiter for each tier, or again after a change of config, is cheap.
 func New(b Backend, p Policy) (*Limiter, error) {
 	l, err := bind(b, p)
-	if err == nil && p.Durable && l.backend.Forgetful {
+	if err != nil {
+		return nil, err
+	}
+	if p.Durable && l.backend.Forgetful {
 		return nil, spec.Invalid("Policy.Durable", "policy %q would be forgotten when every member stops: "+
 			"give the node a StateDir, or set MemoryOnly", p.Name)
 	}
-	return l, err
+	l.tier = l.backend.Applied.Add(l.policy)
+	return l, nil
 }
 
 func bind(b Backend, p Policy) (*Limiter, error) {
@@ -44,7 +56,9 @@ func bind(b Backend, p Policy) (*Limiter, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Limiter{backend.NewOrigin(b), policy, backend.Bind(b, policy), &keys}, nil
+	l := &Limiter{madeOn: backend.NewOrigin(b), policy: policy, backend: backend.Bind(b, policy), ticketKeys: &keys, latest: new(latestChoice)}
+	l.written = l
+	return l, nil
 }
 
 // ticketKeysOf refuses a backend that cannot be used.
@@ -80,10 +94,13 @@ func (l *Limiter) AllowN(ctx context.Context, key string, cost int64) (d Decisio
 // decide fills d in place, and does without [Limiter.call], since each copy of a Decision
 // or a Call shows in the cost of a request.
 func (l *Limiter) decide(ctx context.Context, key string, cost int64, d *Decision) error {
+	if l.backend.Tracer != nil {
+		return l.decideTraced(ctx, key, cost, d)
+	}
 	if err := checkRequest(ctx, key, cost); err != nil {
 		return err
 	}
-	if l.backend.Store != nil {
+	if l = l.current(); l.backend.Store != nil {
 		var c store.Call
 		l.aim(&c, store.OpAllow, key, cost)
 		err := l.backend.Store.Do(ctx, &c)
@@ -110,6 +127,7 @@ func (l *Limiter) aim(c *store.Call, op store.Op, key string, cost int64) {
 		c.Ask.Name = rand.Uint64()
 	}
 	c.Address(l.policy, key)
+	l.tier.See(c.Hash)
 }
 
 // spareCalls spares a node's calls an allocation: what goes through an interface cannot

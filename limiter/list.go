@@ -30,6 +30,7 @@ type KeyStatus struct {
 // error ends the list.
 func (l *Limiter) Locks(ctx context.Context) iter.Seq2[LockedKey, error] {
 	return func(yield func(LockedKey, error) bool) {
+		l := l.current()
 		for page, err := range l.pages(ctx, &store.Call{Op: store.OpLocks, Policy: l.policy}) {
 			if err != nil {
 				yield(LockedKey{}, err)
@@ -53,6 +54,7 @@ func (l *Limiter) Keys(ctx context.Context) iter.Seq2[KeyStatus, error] { return
 // there. To page through the keys, pass the last of each page, and "" for the first page.
 func (l *Limiter) KeysAfter(ctx context.Context, key string) iter.Seq2[KeyStatus, error] {
 	return func(yield func(KeyStatus, error) bool) {
+		l := l.current()
 		for k, err := range l.listAfter(ctx, store.Call{Op: store.OpKeys}, key) {
 			if err != nil {
 				yield(KeyStatus{}, err)
@@ -101,6 +103,7 @@ func (l *Limiter) Top(ctx context.Context, limit Limit, n int) ([]KeyStatus, err
 	if err != nil {
 		return nil, err
 	}
+	l = l.current()
 	top := least.New(n, func(a, b store.Listed) int { return cmp.Or(cmp.Compare(b.Rank, a.Rank), cmp.Compare(a.Key, b.Key)) })
 	from := store.Call{Op: store.OpTop, Policy: l.policy, More: &store.More{Limits: limits}}
 	for page, err := range l.pages(ctx, &from) {

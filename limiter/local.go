@@ -4,6 +4,7 @@ import (
 	"log/slog"
 
 	"github.com/ringfence/ringfence/internal/backend"
+	"github.com/ringfence/ringfence/internal/broadcast"
 	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/internal/store"
 )
@@ -23,7 +24,8 @@ type seal = backend.Seal
 
 // NewLocal makes an empty Local.
 func NewLocal(cfg LocalConfig) *Local {
-	s := store.New(store.Config{MaxKeys: cfg.MaxKeys, Alone: true, Logger: slog.Default()})
-	bind := func(*spec.Policy) backend.Binding { return backend.Binding{Store: s} }
+	table := new(broadcast.Table)
+	s := store.New(store.Config{MaxKeys: cfg.MaxKeys, Alone: true, Broadcast: table, Logger: slog.Default()})
+	bind := func(*spec.Policy) backend.Binding { return backend.Binding{Store: s, Overrides: &table.Overrides} }
 	return &Local{backend.NewSeal(bind, backend.PublicTicketKeys("local"))}
 }

@@ -94,6 +94,7 @@ func (l *Limiter) Backoff(ctx context.Context, key string) error {
 	if err := checkRequest(ctx, key, 0); err != nil {
 		return err
 	}
+	l = l.current()
 	c := store.Call{Op: store.OpBackoff}
 	c.Address(l.policy, key)
 	return l.call(ctx, &c)
@@ -116,6 +117,7 @@ func (c Check) change(ctx context.Context, call *store.Call) error {
 	if err := cmp.Or(c.checkNames(), ctx.Err()); err != nil {
 		return err
 	}
+	c.limiter = c.limiter.current()
 	call.Address(c.limiter.policy, c.key)
 	c.identify(call)
 	call.Identify(rand.Uint64())

@@ -30,7 +30,7 @@ type Policy struct {
 	// Fallback decides when no member answers.
 	Fallback Fallback
 	// Lease is for very hot keys: members take budget ahead, for 100 ms at most, and
-	// spend it with no network. It does not work with LeakyBucket or Concurrent.
+	// spend it with no network. It does not work with LeakyBucket, Concurrent or PerCall.
 	Lease bool
 	// DryRun admits everything at once, and Reason says what would have happened.
 	// Usage is kept as usual. The locks that it earns hold only in a dry run, OnLock is not called,
@@ -85,9 +85,10 @@ func (p Policy) policySpec() spec.PolicySpec {
 	}
 }
 
-// Policy gives a copy of the limiter's policy, with its defaults filled in.
+// Policy gives a copy of the limiter's policy, with its defaults filled in. It is as it was written,
+// whatever override is in force.
 func (l *Limiter) Policy() Policy {
-	t := l.policy.PolicySpec
+	t := l.policy.Written().PolicySpec
 	return Policy{
 		Name:       t.Name,
 		Penalty:    Penalty(t.Penalty),

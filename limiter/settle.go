@@ -122,9 +122,10 @@ func (c *charge) correct(ctx context.Context, op store.Op, cost int64) error {
 		return err
 	}
 	call := store.Call{Op: op, AtFallback: c.fellBack, More: &store.More{Admission: c.admission, Tenant: c.tenant, Amount: cost, Issued: time.Now().UnixNano()}}
-	call.Address(c.limiter.policy, c.key)
+	l := c.limiter.current()
+	call.Address(l.policy, c.key)
 	call.Identify(rand.Uint64())
-	return c.limiter.call(ctx, &call)
+	return l.call(ctx, &call)
 }
 
 // giveBack undoes what c was granted, when nobody will use it. If that cannot be recorded, the charge

@@ -3,9 +3,11 @@ package limiter
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
+	"github.com/ringfence/ringfence/internal/broadcast"
 	"github.com/ringfence/ringfence/internal/rule"
 	"github.com/ringfence/ringfence/internal/store"
 )
@@ -25,25 +27,37 @@ func (l *Limiter) Wait(ctx context.Context, key string, cost int64, class string
 }
 
 // Wait is [Limiter.Wait] for the check's key and cost, which [Check.Once] makes safe to repeat.
-func (c Check) Wait(ctx context.Context, class string) (Decision, error) {
+func (c Check) Wait(ctx context.Context, class string) (d Decision, err error) {
+	if s, ok := startSpan(ctx, store.OpWait, c); ok {
+		defer s.end(&d, &err)
+	}
 	if err := c.check(); err != nil {
 		return Decision{}, err
 	}
 	if err := cmp.Or(c.limiter.policy.CheckClass(class), ctx.Err()); err != nil {
 		return Decision{}, err
 	}
-	call := store.Call{Class: class}
-	c.aim(&call, store.OpWait)
-	return c.limiter.wait(ctx, &call)
+	for {
+		c.limiter = c.limiter.current()
+		call := store.Call{Class: class}
+		c.aim(&call, store.OpWait)
+		if d, err = c.limiter.wait(ctx, &call); !errors.Is(err, broadcast.ErrChanged) {
+			return d, err
+		}
+	}
 }
 
 func (l *Limiter) wait(ctx context.Context, c *store.Call) (d Decision, err error) {
-	if l.policy.DryRun {
+	if l.policy.DryRun || l.policy.Off {
 		c.Op, c.Class, c.Ask.NoOffence = store.OpAllow, "", true
-	} else if deadline, ok := ctx.Deadline(); ok {
-		c.For = max(time.Until(deadline), 1)
+		err = l.call(ctx, c)
+	} else {
+		if deadline, ok := ctx.Deadline(); ok {
+			c.For = max(time.Until(deadline), 1)
+		}
+		err = l.backend.Overrides.While(ctx, l.policy.Name, l.override, func(ctx context.Context) error { return l.call(ctx, c) })
 	}
-	if err := l.call(ctx, c); err != nil {
+	if err != nil {
 		return d, err
 	}
 	l.describe(&d, c)

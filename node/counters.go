@@ -24,10 +24,12 @@ type counters struct {
 	tallies map[string]*tally
 }
 
-// tally counts one policy name's decisions, by reason.
-type tally [rule.Unreachable + 1]atomic.Int64
+// tally counts one policy name's decisions.
+type tally struct{ enforced, dryRun byReason }
 
-func (c *counters) tallyFor(policy string) *tally {
+type byReason [rule.Unreachable + 1]atomic.Int64
+
+func (c *counters) tallyFor(policy string, dryRun bool) *byReason {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.tallies == nil {
@@ -39,16 +41,22 @@ func (c *counters) tallyFor(policy string) *tally {
 	if c.tallies[policy] == nil {
 		c.tallies[policy] = &tally{}
 	}
-	return c.tallies[policy]
+	if dryRun {
+		return &c.tallies[policy].dryRun
+	}
+	return &c.tallies[policy].enforced
 }
 
 func (c *counters) decisions() (counts []DecisionCount) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, policy := range slices.Sorted(maps.Keys(c.tallies)) {
-		for reason := range c.tallies[policy] {
-			if n := c.tallies[policy][reason].Load(); n > 0 {
-				counts = append(counts, DecisionCount{policy, limiter.Reason(reason), n})
+		t := c.tallies[policy]
+		for reason := range t.enforced {
+			for _, of := range [...]*byReason{&t.enforced, &t.dryRun} {
+				if n := of[reason].Load(); n > 0 {
+					counts = append(counts, DecisionCount{policy, limiter.Reason(reason), n, of == &t.dryRun})
+				}
 			}
 		}
 	}

@@ -6,33 +6,28 @@ import (
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/ringfence/ringfence/internal/backend"
-	"github.com/ringfence/ringfence/internal/rule"
 	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/internal/store"
 	"github.com/ringfence/ringfence/node/internal/shortcut"
 	"github.com/ringfence/ringfence/node/internal/wire"
 )
 
-// unreachableRetry is a guess: nobody can say when a primary will answer again.
-const unreachableRetry = time.Second
-
 // decider makes one policy's calls on one node.
 type decider struct {
 	*Node
 	policy *wire.Policy
-	tally  func() *tally
+	tally  func() *byReason
 }
 
 func (n *Node) bind(p *spec.Policy) backend.Binding {
-	tallyOf := sync.OnceValue(func() *tally { return n.counters.tallyFor(p.Name) })
+	tallyOf := sync.OnceValue(func() *byReason { return n.counters.tallyFor(p.Name, p.DryRun) })
 	// A policy with no limits may be only a name that an operator typed, so it is listed once it decides.
 	if len(p.Limits) > 0 {
 		tallyOf()
 	}
-	return backend.Binding{Node: &decider{n, wire.NewPolicy(p), tallyOf}, Forgetful: n.forgetful}
+	return backend.Binding{Node: &decider{n, wire.NewPolicy(p), tallyOf}, Overrides: &n.table.Overrides, Applied: &n.applied, Forgetful: n.forgetful}
 }
 
 // Do makes a call here if this member is its key's primary, and otherwise at that one.
@@ -101,7 +96,7 @@ func (d *decider) allowAnywhere(ctx context.Context, c *store.Call) error {
 		answered := d.now()
 		d.denials.Remember(&q, answered)
 		d.counters.latency.observe(answered - q.At)
-	case d.policy.Durable && d.policy.Fallback == spec.FallbackDeny && errors.Is(err, store.ErrInDoubt):
+	case d.policy.Durable && d.policy.Fallback == spec.FallbackDeny && !d.policy.Off && errors.Is(err, store.ErrInDoubt):
 		// A denial would say that nothing has been charged.
 	case errors.Is(err, store.ErrUnavailable):
 		return d.fallBack(c)
@@ -109,28 +104,9 @@ func (d *decider) allowAnywhere(ctx context.Context, c *store.Call) error {
 	return err
 }
 
-// fallBack answers an Allow by the policy's Fallback. Whatever that admits is recorded.
 func (d *decider) fallBack(c *store.Call) error {
 	countDecision(&d.counters.fallbacks, c)
-	c.Result = store.Result{Verdict: rule.Verdict{Meter: rule.NoMeter}, Degraded: true, FellBack: true}
-	switch fallback := d.policy.Fallback; {
-	case fallback == spec.FallbackDeny:
-		c.Verdict.Reason, c.Verdict.RetryAfter = rule.Unreachable, unreachableRetry
-	case fallback == spec.FallbackLocal || d.policy.Durable:
-		return d.decideHere(c, fallback == spec.FallbackAllow)
-	case d.decideHere(c, true) != nil:
-		c.Verdict = rule.Verdict{Meter: rule.NoMeter} // it is admitted, though there is no room to record it
-	}
-	return nil
-}
-
-// decideHere makes a call on this member's own copy of the key, from which the outbox takes it to the primary.
-func (n *Node) decideHere(c *store.Call, force bool) error {
-	pending, err := n.store.FallBack(c, force)
-	if pending.Waits() {
-		return n.store.Await(c, pending)
-	}
-	return err
+	return backend.FallBack(d.store, c)
 }
 
 // manage makes any call but Allow.
@@ -140,12 +116,17 @@ func (d *decider) manage(ctx context.Context, c *store.Call) (err error) {
 	switch {
 	case c.Op.Corrects():
 		return d.correct(ctx, d.policy, c)
-	case c.Op.ByHand():
+	case c.Op.ByHand() || c.Op == store.OpBackoff:
 		// What this member remembers of the key may no longer hold.
 		defer d.denials.Forget(d.store.KeyID(c))
 		defer d.leases.End(d.store.KeyID(c))
 	}
-	switch err = d.route(ctx, d.policy, c, d.now()); {
+	if err = d.route(ctx, d.policy, c, d.now()); err == nil && c.Op.ByHand() && c.Detail != nil {
+		d.store.Learn(c.Detail.Records, d.now())
+	}
+	switch {
+	case c.Op == store.OpBackoff && d.policy.Fallback == spec.FallbackLocal && errors.Is(err, store.ErrUnavailable):
+		return backend.DecideHere(d.store, c, false) // a member that is cut off slows down too
 	case err != nil:
 	case c.Op == store.OpWait:
 		d.tally()[c.Verdict.Reason].Add(1)
@@ -160,11 +141,11 @@ func (d *decider) manage(ctx context.Context, c *store.Call) (err error) {
 func (n *Node) correct(ctx context.Context, p *wire.Policy, c *store.Call) error {
 	defer n.denials.Forget(n.store.KeyID(c))
 	if c.AtFallback && n.store.FellBackHere(c.Partition, &c.More.Admission) {
-		return n.decideHere(c, false)
+		return backend.DecideHere(n.store, c, false)
 	}
 	err := n.route(ctx, p, c, n.now())
 	if errors.Is(err, store.ErrUnavailable) && (c.AtFallback || c.Op == store.OpGiveBack) {
-		return n.decideHere(c, false)
+		return backend.DecideHere(n.store, c, false)
 	}
 	return err
 }

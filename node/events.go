@@ -25,8 +25,8 @@ const (
 	maxCallerBytes = 256
 )
 
-// Event is a lock that a key earned, a threshold that it reached, or a change that was made to it by
-// hand. The key's primary tells of the first two, and the member through which it was made of the last.
+// Event is a lock that a key earned, a threshold that it reached, or a change that was made by hand to it
+// or to its policy. The key's primary tells of the first two, and the member through which it was made of the last.
 type Event struct {
 	// ID is 26 letters and digits. It is the same if a fault makes a threshold, or the adding or voiding of a
 	// credit, be told twice.
@@ -34,11 +34,12 @@ type Event struct {
 	Kind        EventKind
 	Policy, Key string
 	At          time.Time
-	For         time.Duration // of a lock, a pause or a key's own limits; it may be limiter.Forever
+	For         time.Duration // of a lock, a pause, a key's own limits or an override; it may be limiter.Forever
 	Detail      string        // the limits and figures of the change, for a person to read
 	Caller      string        // from [WithCaller]
 
-	Threshold Threshold // of an EventThreshold
+	Threshold Threshold        // of an EventThreshold
+	Override  limiter.Override // of an EventOverride
 }
 
 // Threshold is how a key stood when it reached one of its policy's NotifyAt.
@@ -67,6 +68,9 @@ const (
 	EventRefund      EventKind = "refund" // Charge, with a negative cost
 	EventAddCredit   EventKind = "add_credit"
 	EventVoidCredit  EventKind = "void_credit"
+
+	EventOverride      EventKind = "override" // these two have no Key
+	EventClearOverride EventKind = "clear_override"
 )
 
 var eventKinds = map[store.Op]EventKind{
@@ -83,6 +87,9 @@ var eventKinds = map[store.Op]EventKind{
 	store.OpCharge:      EventRefund,
 	store.OpAddCredit:   EventAddCredit,
 	store.OpVoidCredit:  EventVoidCredit,
+
+	store.OpOverride:      EventOverride,
+	store.OpClearOverride: EventClearOverride,
 }
 
 type callerKey struct{}
@@ -134,6 +141,9 @@ func (e *events) changed(ctx context.Context, c *store.Call) {
 	if kind, ok := eventKinds[c.Op]; ok && (kind != EventRefund || c.More.Amount < 0) {
 		caller, _ := ctx.Value(callerKey{}).(string)
 		event := Event{Kind: kind, Policy: c.Policy.Name, Key: strings.Clone(c.Key), For: c.For, Detail: eventDetail(c), Caller: caller}
+		if kind == EventOverride {
+			event.Override = overrideOf(c.More.Override, c.For)
+		}
 		if c.More.Credit != "" {
 			event.identify(c.More.Credit)
 		}
@@ -160,6 +170,8 @@ func eventDetail(c *store.Call) string {
 			return fmt.Sprintf("%d as %q", c.More.Amount, c.More.Credit)
 		}
 		return fmt.Sprintf("%d as %q, until %s", c.More.Amount, c.More.Credit, time.Unix(0, c.More.Until).UTC().Format(time.RFC3339))
+	case store.OpOverride:
+		return overrideDetail(c.More.Override)
 	case store.OpVoidCredit:
 		return strconv.Quote(c.More.Credit)
 	case store.OpSetLimits:

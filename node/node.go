@@ -12,6 +12,8 @@ import (
 
 	"github.com/ringfence/ringfence/gossip"
 	"github.com/ringfence/ringfence/internal/backend"
+	"github.com/ringfence/ringfence/internal/broadcast"
+	"github.com/ringfence/ringfence/internal/drift"
 	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/internal/store"
 	"github.com/ringfence/ringfence/internal/topic"
@@ -51,6 +53,11 @@ type Node struct {
 	refunds   refunds
 	events    *events
 
+	table        broadcast.Table
+	tableChanged chan struct{}
+	applied      drift.Registry
+	drift        atomic.Pointer[[]string] // for Stats
+
 	away     atomic.Int64 // directories that are waited for
 	closing  atomic.Bool  // new calls are refused
 	ctx      context.Context
@@ -73,6 +80,8 @@ type seal = backend.Seal
 //
 // With a StateDir it then waits until the cluster has what the directory held, for as long as that
 // makes progress. It waits neither for MinMembers nor for the other members' directories.
+//
+// It returns with the overrides and the locks by hand that the members which it has met know.
 //
 // A mistake in cfg gives limiter.ErrInvalid.
 func Start(ctx context.Context, cfg Config) (*Node, error) {
@@ -119,6 +128,7 @@ func start(ctx context.Context, cfg Config, logs *logs) (*Node, error) {
 	n.calling.Go(n.runOutbox)
 	n.deploy.Await(ctx)
 	n.awaitRestore(ctx)
+	n.pullTables(ctx)
 	return n, nil
 }
 
@@ -161,8 +171,10 @@ func newNode(cfg Config, logs *logs) *Node {
 	n := &Node{patience: 4 * cfg.PeerTimeout, logs: logs, log: cfg.Logger, cluster: cfg.Cluster, forgetful: cfg.StateDir == "" && !cfg.MemoryOnly}
 	n.anyPolicy = wire.NewPolicy(&spec.Policy{PolicySpec: spec.PolicySpec{Name: "ringfence"}})
 	n.outbox.wake, n.outbox.turn = make(chan struct{}, 1), make(chan struct{}, 1)
+	n.tableChanged = make(chan struct{}, 1)
+	n.table.OnChange = func() { signal(n.tableChanged) }
 	n.store = store.New(store.Config{
-		MaxKeys: cfg.MaxKeys, Logger: cfg.Logger, CommitTimeout: n.patience,
+		MaxKeys: cfg.MaxKeys, Broadcast: &n.table, Logger: cfg.Logger, CommitTimeout: n.patience,
 		OnLock: func(l store.Lock) { n.events.locked(l) }, OnOwed: n.outbox.rouse,
 		OnThreshold: func(t store.Threshold) { n.events.reached(t) },
 	})
@@ -182,6 +194,9 @@ func (n *Node) run(cfg Config, group *gossip.Group, ln net.Listener, keeping kee
 	keeping.GiveBack, keeping.OnRoster, keeping.OnTick = n.giveBack, n.noteRoster, n.leases.Expire
 	n.topics = backend.TopicsOf(n)
 	n.topics.Serve(surveyTopic, topic.Server{Answer: n.answerSurvey})
+	n.topics.Serve(driftTopic, topic.Server{Answer: n.answerDrift})
+	n.topics.Serve(pushTopic, topic.Server{Answer: n.answerPush})
+	n.topics.Serve(pullTopic, topic.Server{Answer: n.answerPull})
 	keeping.Peer.Topics = n.topics
 	n.deploy = n.newDeploy()
 	keeping.Peer.Register = n.deploy.Register
@@ -189,6 +204,8 @@ func (n *Node) run(cfg Config, group *gossip.Group, ln net.Listener, keeping kee
 	n.directory = n.keeper.Directory()
 	n.running.Go(func() { n.keeper.Run(n.ctx, ln) })
 	n.running.Go(n.sweep)
+	n.running.Go(n.runBroadcast)
+	n.running.Go(n.watchDrift)
 	n.calling.Go(n.makeRefunds)
 }
 
@@ -212,12 +229,14 @@ func (n *Node) join(ctx context.Context) {
 func (n *Node) sweep() {
 	ticker := time.NewTicker(store.SweepInterval)
 	defer ticker.Stop()
-	for away := false; ; {
+	for away, full := false, false; ; {
 		select {
 		case <-n.ctx.Done():
 			return
 		case <-ticker.C:
 			n.store.Sweep()
+			n.table.Sweep(n.store.Now(true))
+			full = n.logBansRefused(full)
 			away = n.logAway(away)
 		}
 	}

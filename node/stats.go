@@ -1,6 +1,7 @@
 package node
 
 import (
+	"slices"
 	"time"
 
 	"github.com/ringfence/ringfence/limiter"
@@ -50,6 +51,16 @@ type Stats struct {
 	BackupLag, DiskLag time.Duration
 
 	DroppedLogs int64 // lines that the Logger was too slow for
+
+	// Overrides is [Node.Overrides].
+	Overrides map[string]limiter.Override
+	// Bans counts the keys that this member knows to be locked by hand, up to 10,000. BansRefused counts
+	// the times that a further one found no room. That is known only to its key's primary and backup.
+	Bans        int
+	BansRefused int64
+	// Drift names the policies under which this member applies other limits than the member that it last
+	// compared them with, which it does every 5 s. [Report.Drift] says more.
+	Drift []string
 }
 
 // DecisionCount is how often a policy gave one reason.
@@ -57,6 +68,7 @@ type DecisionCount struct {
 	Policy string
 	Reason limiter.Reason
 	Count  int64
+	DryRun bool // these were admitted, whatever the reason
 }
 
 // Histogram is a distribution of durations.
@@ -92,6 +104,11 @@ func (n *Node) Stats() Stats {
 	}
 	if st.Away, st.LostNow = keys.Away, keys.Lost; keys.Lost > 0 {
 		st.LostAt = time.Unix(0, keys.LostAt)
+	}
+	st.Overrides = n.Overrides()
+	st.Bans, st.BansRefused = n.table.Bans()
+	if differing := n.drift.Load(); differing != nil {
+		st.Drift = slices.Clone(*differing)
 	}
 	if n.disk != nil {
 		st.DiskLag = n.disk.Lag()

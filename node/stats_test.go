@@ -21,7 +21,7 @@ func TestStatsCountDecisionsWhereTheyWereAsked(t *testing.T) {
 		allow(t, l, keyOwnedBy(nodes[1], "api"))
 	}
 	st := nodes[0].Stats()
-	want := []node.DecisionCount{{"api", limiter.OK, 4}, {"api", limiter.Limited, 2}}
+	want := []node.DecisionCount{{"api", limiter.OK, 4, false}, {"api", limiter.Limited, 2, false}}
 	if !slices.Equal(st.Decisions, want) || st.Forwards != 3 || st.ForwardLatency.Count != 3 || st.Keys != 1 {
 		t.Errorf("got %+v", st)
 	}

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ringfence/ringfence/internal/drift"
 	"github.com/ringfence/ringfence/internal/store"
 )
 
@@ -26,6 +27,10 @@ type Report struct {
 	// Policies names those that it has decided under, or has limits for. As in
 	// [Stats.Decisions], "" stands for those past 256.
 	Policies []string
+	// Drift has its limits for each policy under whose name some two members apply different ones, as when
+	// a config has not reached them all. Policy files are compared whole. Limiters that are made in code differ
+	// once one key has been decided at two members, within a minute, each under limits that the other lacks.
+	Drift []PolicyLimits
 	// Err says why there is nothing but Member. It wraps limiter.ErrUnavailable.
 	Err error
 }
@@ -40,8 +45,6 @@ type Absence struct {
 // name. It waits until ctx ends, at most four times PeerTimeout, and not at all for a
 // member that is known to be suspect.
 func (n *Node) Survey(ctx context.Context) []Report {
-	ctx, cancel := context.WithTimeout(ctx, n.patience)
-	defer cancel()
 	var reports []Report
 	for _, s := range n.keeper.Roster() {
 		if !s.Suspect || isMissing(s) {
@@ -50,34 +53,54 @@ func (n *Node) Survey(ctx context.Context) []Report {
 	}
 	others := reports[1:]
 	slices.SortFunc(others, func(a, b Report) int { return strings.Compare(a.Member.Name, b.Member.Name) })
+	summaries := make([]drift.Summary, len(reports))
 	var asking sync.WaitGroup
 	for i := range others {
-		asking.Go(func() { others[i].Err = n.askForReport(ctx, &others[i]) })
+		asking.Go(func() {
+			var answer surveyAnswer
+			answer.Report.Member = others[i].Member
+			answer.Report.Err = n.askFor(ctx, others[i].Member.Name, surveyTopic, &answer)
+			others[i], summaries[i+1] = answer.Report, answer.Applied
+		})
 	}
 	n.fillReport(&reports[0])
+	summaries[0] = n.applied.Summary()
 	asking.Wait()
+	noteDrift(reports, summaries)
 	return reports
 }
 
-func (n *Node) askForReport(ctx context.Context, r *Report) error {
-	encoded, err := n.topics.Ask(ctx, r.Member.Name, surveyTopic, nil)
+type surveyAnswer struct {
+	Report  Report
+	Applied drift.Summary
+}
+
+func (n *Node) answerSurvey(context.Context, string, []byte) ([]byte, bool) {
+	answer := surveyAnswer{Applied: n.applied.Summary()}
+	n.fillReport(&answer.Report)
+	return encode(answer), true
+}
+
+// encode uses gob, which leaves out the fields that are not filled, passes over those
+// that another release lacks, and unlike JSON keeps every byte of a key.
+func encode[T surveyAnswer | drift.Summary](answer T) []byte {
+	var encoded bytes.Buffer
+	_ = gob.NewEncoder(&encoded).Encode(answer) // every value of these types has an encoding
+	return encoded.Bytes()
+}
+
+// askFor decodes a member's answer into what answer points to.
+func (n *Node) askFor(ctx context.Context, member, topic string, answer any) error {
+	ctx, cancel := context.WithTimeout(ctx, n.patience)
+	defer cancel()
+	encoded, err := n.topics.Ask(ctx, member, topic, nil)
 	if err == nil {
-		err = gob.NewDecoder(bytes.NewReader(encoded)).Decode(r)
+		err = gob.NewDecoder(bytes.NewReader(encoded)).Decode(answer)
 	}
 	if err != nil && !errors.Is(err, store.ErrUnavailable) {
 		return fmt.Errorf("%w: %w", store.ErrUnavailable, err)
 	}
 	return err
-}
-
-// answerSurvey uses gob, which leaves out the fields that are not filled, passes over those
-// that another release lacks, and unlike JSON keeps every byte of a key.
-func (n *Node) answerSurvey(context.Context, string, []byte) ([]byte, bool) {
-	var r Report
-	var encoded bytes.Buffer
-	n.fillReport(&r)
-	_ = gob.NewEncoder(&encoded).Encode(r) // every value of its types has an encoding
-	return encoded.Bytes(), true
 }
 
 func (n *Node) fillReport(r *Report) {

@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 
+	"github.com/ringfence/ringfence/internal/broadcast"
+	"github.com/ringfence/ringfence/internal/drift"
 	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/internal/store"
 	"github.com/ringfence/ringfence/internal/topic"
@@ -26,6 +28,10 @@ type Binding struct {
 	// could not stay on the stack.
 	Store *store.Store
 	Node  Decider
+	// Overrides are those that the backend knows.
+	Overrides *broadcast.Overrides
+	// Applied is told of the limits in use. It is nil where there is no other member to differ from.
+	Applied *drift.Registry
 	// Forgetful means that the node has no disk, and that its host has not said that it needs none.
 	Forgetful bool
 	// Tracer, if there is one, is told of each decision.
@@ -64,6 +70,12 @@ func TicketKeysOf(b Sealed) TicketKeys { return b.seal().ticketKeys }
 
 // Bind gives b's Binding for p. b is no zero value.
 func Bind(b Sealed, p *spec.Policy) Binding { return b.seal().bind(p) }
+
+// Declare tells b what tiers, as text, a policy file has under a name, or with none that it no longer has
+// the name. b is no zero value.
+func Declare(b Sealed, policy string, tiers []string) {
+	Bind(b, &spec.Policy{}).Applied.Declare(policy, tiers)
+}
 
 // TopicsOf gives b's way to ask its members, and to answer them. b is no zero value.
 func TopicsOf(b Sealed) *topic.Table { return b.seal().topics }

@@ -34,12 +34,13 @@ func (sh *shard) apply(pt *part, c *Call, s *state.State, ch *charge, now state.
 	if !sh.open(pt, c, ch, now) {
 		return sh.store.refuse()
 	}
-	repeated, locked := len(ch.Attempts) > 0, rule.HoldsOf(s, c.Policy, now).LockedFor
+	repeated, before := len(ch.Attempts) > 0, rule.HoldsOf(s, c.Policy, now)
 	if err := changeByHand(c, s, ch.Charge, now); err != nil {
 		return err
 	}
+	sh.announce(c, s, before.LockedByHand, now)
 	ch.changed, c.Verdict.Changed = !repeated, !repeated
-	if after := rule.HoldsOf(s, c.Policy, now).LockedFor; after > locked {
+	if after := rule.HoldsOf(s, c.Policy, now).LockedFor; after > before.LockedFor {
 		c.Verdict.Imposed = after
 	}
 	return nil

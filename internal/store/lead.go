@@ -113,6 +113,7 @@ func (sh *shard) lead(pt *part, seen uint64, now state.Now) {
 	*owed = track{reader: owed.reader, epoch: owed.epoch + 1}
 	sh.delivered(pt, true)
 	sh.repair(pt, now)
+	sh.recall(pt, now)
 }
 
 // Follow has a partition that is led here sent to a new backup, or with nil says that it can have none.

@@ -18,6 +18,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ringfence/ringfence/internal/broadcast"
 	"github.com/ringfence/ringfence/internal/partition"
 	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/internal/state"
@@ -41,6 +42,8 @@ type Config struct {
 	Partitions int
 	// CommitTimeout is how long a change may take to become safe.
 	CommitTimeout time.Duration
+	// Broadcast, unless it is nil, has the overrides and the bans that every member knows.
+	Broadcast *broadcast.Table
 
 	Clock       func() state.Now // nil: the system's
 	Rand        func() uint64    // nil: math/rand's

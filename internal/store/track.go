@@ -144,7 +144,7 @@ func (sh *shard) prefetch(b partition.Block, track int) {
 		all[i].entry = all[i].part.find(all[i].secret)
 	}
 	for _, l := range all {
-		if l.entry != nil {
+		if l.entry != nil && l.entry.textLen > 0 {
 			sh.touched += l.part.text[l.entry.text]
 		}
 	}

@@ -1,0 +1,119 @@
+package broadcast
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ringfence/ringfence/internal/spec"
+)
+
+// MaxOverrides is how many policies a caller may have overridden at one time.
+const MaxOverrides = 256
+
+// Override is a policy's override, and when it ends. The zero value is none.
+type Override struct {
+	spec.Override
+	Ends int64 // a wall time, or the largest for never
+}
+
+// Left is how much longer o is in force.
+func (o Override) Left() time.Duration {
+	switch o.Ends {
+	case 0:
+		return 0
+	case math.MaxInt64:
+		return spec.Forever
+	}
+	return time.Duration(max(o.Ends-time.Now().UnixNano(), 0))
+}
+
+// Set has overrides by the names of their policies. It never changes, and may be nil.
+type Set map[string]Override
+
+// Of gives the override that is in force for a policy's name, or none.
+func (s *Set) Of(policy string) Override {
+	if s == nil || (*s)[policy].Left() == 0 {
+		return Override{}
+	}
+	return (*s)[policy]
+}
+
+// InForce gives a copy without the overrides that have ended.
+func (s *Set) InForce() Set {
+	all := Set{}
+	if s != nil {
+		maps.Copy(all, *s)
+	}
+	maps.DeleteFunc(all, func(_ string, o Override) bool { return o.Left() == 0 })
+	return all
+}
+
+// Overrides is a table's overrides as callers read them, with no lock.
+type Overrides struct {
+	set atomic.Pointer[Set]
+
+	mu       sync.Mutex
+	watchers map[*watcher]struct{}
+}
+
+type watcher struct {
+	policy string
+	cancel context.CancelFunc
+}
+
+// Load gives the same pointer until an override changes, and nil while there is none.
+func (all *Overrides) Load() *Set { return all.set.Load() }
+
+func (all *Overrides) put(policy string, o Override) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	next := all.Load().InForce()
+	if next[policy] = o; o.Left() == 0 {
+		delete(next, policy)
+	}
+	if len(next) == 0 {
+		all.set.Store(nil)
+	} else {
+		all.set.Store(&next)
+	}
+	for w := range all.watchers {
+		if w.policy == policy {
+			w.cancel()
+		}
+	}
+}
+
+// ErrChanged ends a call that was made under an override which is no longer in force, or under none.
+var ErrChanged = errors.New("ringfence: the policy's override has changed")
+
+// While makes a call, and cancels it with ErrChanged once o is no longer what is in force for a policy's name.
+func (all *Overrides) While(ctx context.Context, policy string, o Override, call func(context.Context) error) error {
+	watched, cancel := context.WithCancel(ctx)
+	defer cancel()
+	w := &watcher{policy, cancel}
+	all.mu.Lock()
+	if all.watchers == nil {
+		all.watchers = map[*watcher]struct{}{}
+	}
+	all.watchers[w] = struct{}{}
+	all.mu.Unlock()
+	if all.Load().Of(policy) != o {
+		cancel()
+	} else if o.Ends != 0 && o.Ends != math.MaxInt64 {
+		defer time.AfterFunc(o.Left(), cancel).Stop()
+	}
+	err := call(watched)
+	all.mu.Lock()
+	delete(all.watchers, w)
+	all.mu.Unlock()
+	if errors.Is(err, context.Canceled) && watched.Err() != nil {
+		return cmp.Or(ctx.Err(), ErrChanged)
+	}
+	return err
+}
