@@ -39,7 +39,8 @@ func lockedOf(t *testing.T, n *node.Node, p limiter.Policy, keys int) (locked in
 	return locked
 }
 
-// loneSurvivor bans 300 keys among four members, lifts 100 of those bans, and kills all members but one.
+// loneSurvivor bans 300 keys among four members, lifts 100 of those bans, and kills all members but the
+// newest, which has no copies left over from when the cluster was smaller.
 func loneSurvivor(t *testing.T, cfg node.Config) *node.Node {
 	nodes := cluster(t, 4, cfg)
 	banAll(t, nodes[1], 300)
@@ -50,11 +51,11 @@ func loneSurvivor(t *testing.T, cfg node.Config) *node.Node {
 		must(t, l.Reset(t.Context(), strconv.Itoa(i+1)))
 	}
 	awaitBans(t, nodes, 200)
-	for _, n := range nodes[1:] {
+	for _, n := range nodes[:3] {
 		go crash(n)
 	}
-	poll.Equal(t, "the members", func() int { return nodes[0].Stats().Members }, 1)
-	return nodes[0]
+	poll.Equal(t, "the members", func() int { return nodes[3].Stats().Members }, 1)
+	return nodes[3]
 }
 
 func TestABanOutlivesItsPrimaryAndItsBackup(t *testing.T) {

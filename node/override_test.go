@@ -66,7 +66,9 @@ func TestEveryMemberObeysAnOverride(t *testing.T) {
 	obeyed(t, s.nodes, 10)
 	awaitLog(t, &s.log, "override has ended")
 
-	must(t, l.Override(t.Context(), limiter.Override{Scale: 3, For: 500 * time.Millisecond}))
+	must(t, l.Override(t.Context(), limiter.Override{Scale: 3, For: time.Second}))
+	obeyed(t, s.nodes, 30)
+	poll.Until(t, "it has run out", func() bool { return len(s.nodes[1].Overrides()) == 0 })
 	obeyed(t, s.nodes, 10)
 }
 
