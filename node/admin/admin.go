@@ -25,6 +25,8 @@ type Config struct {
 	// Policies takes the place of Limiters where they change while the service runs, or
 	// each key has a tier. It is called for every request, and its result is not changed.
 	Policies func() []Policy
+	// PolicyFile takes the place of Limiters, Policies, Warnings and Refused.
+	PolicyFile PolicyFile
 
 	// Token lets a caller read and change, and ReadToken only read. A caller sends one as
 	// "Authorization: Bearer TOKEN". If either is set, only the page's files need none.
@@ -53,6 +55,9 @@ func Handler(c Config) http.Handler {
 		return rest.Refuse(http.StatusInternalServerError, "admin.Config.Node is nil")
 	}
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
+	if f := c.PolicyFile; f != nil {
+		c.Policies, c.Warnings, c.Refused = policiesIn(f), f.Warnings, f.Refused
+	}
 	h := &handler{Config: c, fixed: policiesOf(c.Limiters), listings: make(chan struct{}, maxListings), page: newPageState()}
 	h.exports, h.imports = make(chan struct{}, maxTransfers), make(chan struct{}, maxTransfers)
 	access := rest.AdminAccess(c.Token, c.ReadToken, c.TrustLoopback, "set admin.Config.Token, which is empty")

@@ -29,6 +29,9 @@ func (s subject) describe(st limiter.Status) body.Status {
 		Usage:        []body.Usage{},
 		Degraded:     st.Degraded,
 	}
+	if st.Rate < 1 {
+		answer.Rate = st.Rate
+	}
 	for _, u := range st.Usage {
 		answer.Usage = append(answer.Usage, body.Usage{
 			Limit: u.Limit.String(), Quota: u.Quota, Used: u.Used, Room: body.RoomOf(u.Remaining, u.Quota, u.Limit.MaxOverage()),
@@ -43,8 +46,26 @@ func (s subject) describe(st limiter.Status) body.Status {
 func (s subject) status(ctx context.Context) (body.Status, error) {
 	st, err := s.Status(ctx, s.key)
 	answer := s.describe(st)
-	answer.EndedCredits = endedCredits(st) // A page of keys is spared them.
+	// A page of keys is spared these.
+	answer.EndedCredits, answer.Sharing = endedCredits(st), sharing(st)
+	if o, ok := s.Overridden(); ok {
+		answer.Override = new(overrideOf(s.policy, o))
+	}
 	return answer, err
+}
+
+func sharing(st limiter.Status) *body.Sharing {
+	if len(st.Tenants) == 0 {
+		return nil
+	}
+	s := &body.Sharing{Contended: st.Contended, Count: st.TenantCount}
+	for _, t := range st.Tenants {
+		if t.Name != "" {
+			t.Name = notation.Key(t.Name)
+		}
+		s.Tenants = append(s.Tenants, body.Tenant(t))
+	}
+	return s
 }
 
 func (h *handler) look(r *http.Request, t body.TierTarget) (body.Status, error) {
@@ -132,4 +153,8 @@ func (h *handler) pause(r *http.Request, req body.PauseRequest) (body.Status, er
 
 func (h *handler) unpause(r *http.Request, t body.Target) (body.Status, error) {
 	return h.change(r, body.TierTarget{Target: t}, func(ctx context.Context, s subject) error { return s.Unpause(ctx, s.key) })
+}
+
+func (h *handler) backoff(r *http.Request, t body.TierTarget) (body.Status, error) {
+	return h.changeKnown(r, t, func(ctx context.Context, s subject) error { return s.Backoff(ctx, s.key) })
 }

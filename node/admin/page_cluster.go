@@ -26,19 +26,14 @@ type cluster struct {
 	AtMS        int64            `json:"at_ms" doc:"When the members were asked, in milliseconds since 1970. Callers share each survey."`
 	Writable    bool             `json:"writable" doc:"The caller may change keys."`
 	Findings    []health.Finding `json:"findings" doc:"What an operator should know, the gravest first."`
-	Rates       *traffic         `json:"rates,omitempty" doc:"Decisions a second. Present if there was another survey in the last 10 s."`
+	Overrides   []body.Override  `json:"overrides" doc:"Those in force now, by policy."`
+	Rates       *health.Traffic  `json:"rates,omitempty" doc:"Decisions a second. Present if there was another survey in the last 10 s."`
 	Keys        int64            `json:"keys"`
 	BackedUp    float64          `json:"backed_up" doc:"The share of partitions that have a filled backup, from 0 to 1."`
 	BackupLagMS int64            `json:"backup_lag_ms" doc:"The greatest of any member."`
 	Members     []clusterMember  `json:"members" doc:"By address, the missing included."`
 	Policies    []clusterPolicy  `json:"policies" doc:"Every one that a member has. Those that deny now come first."`
 	Events      []event          `json:"events" doc:"The latest 100, shared evenly among the kinds, newest first."`
-}
-
-type traffic struct {
-	Allowed float64 `json:"allowed"`
-	Denied  float64 `json:"denied"`
-	DryRun  float64 `json:"dry_run" doc:"Those of allowed that a dry run would have denied."`
 }
 
 type clusterMember struct {
@@ -60,24 +55,24 @@ type memberFigures struct {
 }
 
 type clusterPolicy struct {
-	Name   string  `json:"name" doc:"The empty name stands for the policies past a member's first 256."`
-	Tiers  []tier  `json:"tiers" doc:"The policy itself, with no name, and then its tiers. Empty if only other members have its limits."`
-	Rates  traffic `json:"rates" doc:"Decisions a second."`
-	Totals traffic `json:"totals" doc:"Decisions since each member started."`
+	Name   string         `json:"name" doc:"The empty name stands for the policies past a member's first 256."`
+	Tiers  []tier         `json:"tiers" doc:"The policy itself, with no name, and then its tiers. Empty if only other members have its limits."`
+	Rates  health.Traffic `json:"rates" doc:"Decisions a second."`
+	Totals health.Traffic `json:"totals" doc:"Decisions since each member started."`
 }
 
 type tier struct {
 	Name     string   `json:"name"`
-	Limits   []string `json:"limits"`
-	DryRun   bool     `json:"dry_run"`
+	Limits   []string `json:"limits" doc:"As written."`
+	DryRun   bool     `json:"dry_run" doc:"As written, or by an override."`
 	NotifyAt []int    `json:"notify_at,omitempty" doc:"The percentages of the quota at which a key gives a threshold event."`
 }
 
 type event struct {
 	AtMS int64          `json:"at_ms"`
-	Kind node.EventKind `json:"kind" doc:"Such as penalty, lock, unlock, reset, grant, set_limits, add_credit or threshold."`
+	Kind node.EventKind `json:"kind" doc:"Such as penalty, lock, unlock, reset, grant, set_limits, add_credit, override or threshold."`
 	body.Target
-	ForMS  int64  `json:"for_ms,omitempty" doc:"The length of a lock, a pause or a key's own limits."`
+	ForMS  int64  `json:"for_ms,omitempty" doc:"The length of a lock, a pause, an override or a key's own limits."`
 	Detail string `json:"detail,omitempty"`
 	Caller string `json:"caller,omitempty"`
 }
@@ -102,14 +97,14 @@ func (h *handler) cluster(r *http.Request, _ rest.None) (cluster, error) {
 		AtMS: p.At.UnixMilli(), Writable: rest.RightOf(r) == rest.Write,
 		Findings: append([]health.Finding{}, p.Findings(h.configFindings()...)...),
 		Keys:     p.Keys(), BackedUp: p.BackedUp(), BackupLagMS: p.BackupLag().Milliseconds(),
-		Members: clusterMembers(p.Members), Policies: h.clusterPolicies(p), Events: []event{},
+		Members: clusterMembers(p.Members), Policies: h.clusterPolicies(p), Overrides: h.overridesInForce(), Events: []event{},
 	}
 	for _, e := range p.Events {
 		target := body.Target{Policy: e.Policy, Key: body.KeyOf(e.Key)}
 		c.Events = append(c.Events, event{e.At.UnixMilli(), e.Kind, target, e.For.Milliseconds(), e.Detail, e.Caller})
 	}
 	if p.Rates != nil {
-		c.Rates = &traffic{}
+		c.Rates = &health.Traffic{}
 		for _, policy := range c.Policies {
 			c.Rates.Allowed += policy.Rates.Allowed
 			c.Rates.Denied += policy.Rates.Denied
@@ -175,18 +170,13 @@ func (h *handler) clusterPolicies(p health.Picture) []clusterPolicy {
 	for _, policy := range h.policies() {
 		tiers[policy.name()] = tiersOf(policy)
 	}
-	rows, deniedAt := []clusterPolicy{}, map[string]time.Time{}
+	rows := []clusterPolicy{}
 	for name, tiers := range tiers {
-		// Decisions are counted by policy, so those of one that is only partly dry cannot be told apart.
-		dry := len(tiers) > 0 && !slices.ContainsFunc(tiers, func(t tier) bool { return !t.DryRun })
-		rows = append(rows, clusterPolicy{name, tiers, trafficOf(p.Rates[name], dry), trafficOf(p.Totals[name], dry)})
-		if !dry {
-			deniedAt[name] = p.DeniedAt[name]
-		}
+		rows = append(rows, clusterPolicy{name, tiers, p.Rates[name], p.Totals[name]})
 	}
 	// A policy that denies every few seconds keeps its place in between.
 	slices.SortFunc(rows, func(a, b clusterPolicy) int {
-		return cmp.Or(cmp.Compare(b.Rates.Denied, a.Rates.Denied), deniedAt[b.Name].Compare(deniedAt[a.Name]),
+		return cmp.Or(cmp.Compare(b.Rates.Denied, a.Rates.Denied), p.DeniedAt[b.Name].Compare(p.DeniedAt[a.Name]),
 			cmp.Compare(b.Totals.Denied, a.Totals.Denied), cmp.Compare(b.Totals.Allowed, a.Totals.Allowed), cmp.Compare(a.Name, b.Name))
 	})
 	return rows
@@ -194,7 +184,7 @@ func (h *handler) clusterPolicies(p health.Picture) []clusterPolicy {
 
 func tiersOf(p Policy) []tier {
 	describe := func(name string, l *limiter.Limiter) tier {
-		return tier{name, append([]string{}, texts(l.Policy().Limits)...), l.Policy().DryRun, l.Policy().NotifyAt}
+		return tier{name, append([]string{}, texts(l.Policy().Limits)...), l.DryRun(), l.Policy().NotifyAt}
 	}
 	tiers := []tier{describe("", p.Limiter)}
 	for _, name := range slices.Sorted(maps.Keys(p.Tiers)) {
@@ -203,11 +193,4 @@ func tiersOf(p Policy) []tier {
 		}
 	}
 	return tiers
-}
-
-func trafficOf(t health.Traffic, dry bool) traffic {
-	if dry {
-		return traffic{Allowed: t.OK + t.Other, DryRun: t.Other}
-	}
-	return traffic{Allowed: t.OK, Denied: t.Other}
 }

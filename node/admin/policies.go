@@ -24,6 +24,17 @@ type Policy struct {
 	TierOf func(key string) string
 }
 
+// PolicyFile is a *policyfile.Set. It is an interface so that a service with no such file links no YAML.
+type PolicyFile interface {
+	Policies() []struct {
+		Limiter *limiter.Limiter
+		Tiers   map[string]*limiter.Limiter
+		TierOf  func(key string) string
+	}
+	Warnings() []string
+	Refused() error
+}
+
 func (p Policy) name() string { return p.Limiter.Policy().Name }
 
 func policiesOf(limiters []*limiter.Limiter) []Policy {
@@ -41,6 +52,15 @@ func policiesOf(limiters []*limiter.Limiter) []Policy {
 		policies[i].Tiers[cmp.Or(strings.Join(texts(terms.Limits), ", "), "unlimited")] = l
 	}
 	return policies
+}
+
+func policiesIn(f PolicyFile) func() []Policy {
+	return func() (all []Policy) {
+		for _, p := range f.Policies() {
+			all = append(all, Policy(p))
+		}
+		return all
+	}
 }
 
 func texts(limits []limiter.Limit) []string {

@@ -67,7 +67,11 @@ func (h *handler) charge(r *http.Request, req body.ChargeRequest) (body.Status, 
 		return body.Status{}, rest.Refuse(http.StatusForbidden, `a negative "cost" needs the admin token; to correct a check, settle its ticket`)
 	}
 	return h.changeKnown(r, req.TierTarget, func(ctx context.Context, s subject) error {
-		return rest.Identify(s.Check(s.key, int64(*req.Cost)), id).Charge(ctx)
+		c, err := req.For(rest.Identify(s.Check(s.key, int64(*req.Cost)), id))
+		if err != nil {
+			return err
+		}
+		return c.Charge(ctx)
 	})
 }
 

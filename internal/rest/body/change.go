@@ -35,6 +35,7 @@ type PauseRequest struct {
 type ChargeRequest struct {
 	TierTarget
 	Cost *rest.Whole `json:"cost" doc:"A negative cost refunds, down to zero, and needs the admin token."`
+	Share
 }
 
 // LimitsRequest is the body of POST /v1/limits.

@@ -10,29 +10,32 @@ import (
 type Check struct {
 	TierTarget
 	Cost *rest.Whole `json:"cost,omitempty" minimum:"0" doc:"1 by default. 0 asks whether a cost of 1 would pass."`
+	Share
 }
 
 // CheckRequest is the body of POST /v1/check: the fields of one Check, or else Checks.
 type CheckRequest struct {
 	Policy string `json:"policy,omitempty" example:"api"`
 	Key
-	Cost   *rest.Whole `json:"cost,omitempty" minimum:"0" doc:"1 by default. 0 asks whether a cost of 1 would pass."`
-	Tier   string      `json:"tier,omitempty" doc:"The tier to apply, in place of the key's own."`
+	Cost *rest.Whole `json:"cost,omitempty" minimum:"0" doc:"1 by default. 0 asks whether a cost of 1 would pass."`
+	Tier string      `json:"tier,omitempty" doc:"The tier to apply, in place of the key's own."`
+	Share
 	Class  string      `json:"class,omitempty" doc:"One of the policy's weights, for the line."`
 	WaitMS *rest.Whole `json:"wait_ms,omitempty" minimum:"0" maximum:"60000" doc:"Stand in line for up to this long."`
-	Checks []Check     `json:"checks,omitempty" minItems:"1" maxItems:"16" doc:"In place of policy, key, cost and tier: all are charged, or none."`
+	Checks []Check     `json:"checks,omitempty" minItems:"1" maxItems:"16" doc:"In place of policy, key, cost, tier, tenant and weight: all are charged, or none."`
 	Ticket bool        `json:"ticket,omitempty" doc:"Give an admission a ticket, to settle."`
 }
 
 // One gives the check of a request that has no Checks.
 func (r *CheckRequest) One() Check {
-	return Check{TierTarget{Target{r.Policy, r.Key}, r.Tier}, r.Cost}
+	return Check{TierTarget{Target{r.Policy, r.Key}, r.Tier}, r.Cost, r.Share}
 }
 
 // CheckAnswer answers POST /v1/check.
 type CheckAnswer struct {
 	Decision
 	Ticket string           `json:"ticket,omitempty" doc:"Of an admission that asked for one, or took slots of a concurrent limit."`
+	TTLMS  int64            `json:"ttl_ms,omitempty" doc:"Of an admission that took slots: how long they last, unless its ticket is renewed."`
 	Checks []PolicyDecision `json:"checks,omitempty" doc:"Each of checks that was made, in order. A denial ends the list."`
 }
 

@@ -10,17 +10,20 @@ import (
 // Status is how one key stands. It also answers every change of a key.
 type Status struct {
 	Target
-	Tier     string `json:"tier,omitempty"`
-	InConfig bool   `json:"in_config" doc:"If false, the policy's limits are unknown here, and usage lacks them."`
+	Tier     string    `json:"tier,omitempty"`
+	InConfig bool      `json:"in_config" doc:"If false, the policy's limits are unknown here, and usage lacks them."`
+	Override *Override `json:"override,omitempty" doc:"Present if the policy has one. Then usage shows the scaled limits. A list of keys leaves it out."`
 	Lock
 	LockedByHand bool          `json:"locked_by_hand,omitempty"`
 	PausedFor    string        `json:"paused_for,omitempty"`
 	PausedForMS  int64         `json:"paused_for_ms,omitempty"`
+	Rate         float64       `json:"rate,omitempty" doc:"Present while the key is backing off: the part of its limits' rates that is in force, below 1."`
 	OwnLimits    bool          `json:"own_limits,omitempty" doc:"The key has limits of its own, in place of its tier's."`
 	OwnLimitsFor string        `json:"own_limits_for,omitempty" doc:"Such as 6d23h or forever."`
 	Offences     int           `json:"offences"`
 	Waiting      int           `json:"waiting"`
 	Usage        []Usage       `json:"usage"`
+	Sharing      *Sharing      `json:"sharing,omitempty" doc:"Present if tenants have asked for the key of late. A list of keys leaves it out."`
 	Credits      []Credit      `json:"credits,omitempty" doc:"The live ones, in the order in which they are spent."`
 	EndedCredits []EndedCredit `json:"ended_credits,omitempty" doc:"The 64 that ended last, latest first. A list of keys leaves them out."`
 	Periods      []Period      `json:"periods,omitempty" doc:"The windows that have ended, oldest first."`

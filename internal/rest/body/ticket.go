@@ -2,7 +2,7 @@ package body
 
 import "github.com/ringfence/ringfence/internal/rest"
 
-// ReleaseRequest is the body of POST /v1/release.
+// ReleaseRequest is the body of POST /v1/release and POST /v1/renew.
 type ReleaseRequest struct {
 	Ticket string `json:"ticket" doc:"From the answer to a check."`
 }

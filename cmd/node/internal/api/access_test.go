@@ -29,9 +29,9 @@ func routeKinds() map[string]kind {
 	kinds := map[string]kind{}
 	for k, paths := range map[kind]string{
 		public:      "/openapi.json /{$} /static/",
-		reads:       "/metrics /v1/members /v1/status /v1/locks /v1/keys /v1/periods /v1/export /v1/away /v1/cluster /v1/locks/search",
-		spends:      "/v1/check /v1/settle /v1/release /v1/charge /v1/pause",
-		changes:     "/v1/lock /v1/unlock /v1/reset /v1/limits /v1/limits/clear /v1/used /v1/grant /v1/credits /v1/credits/void /v1/unpause /v1/away/give-up /v1/import",
+		reads:       "/metrics /v1/members /v1/status /v1/locks /v1/keys /v1/periods /v1/export /v1/away /v1/overrides /v1/cluster /v1/locks/search",
+		spends:      "/v1/check /v1/settle /v1/renew /v1/release /v1/charge /v1/pause /v1/backoff",
+		changes:     "/v1/lock /v1/unlock /v1/reset /v1/limits /v1/limits/clear /v1/used /v1/grant /v1/credits /v1/credits/void /v1/unpause /v1/override /v1/override/clear /v1/away/give-up /v1/import",
 		forwardAuth: "/v1/auth/{policy...}",
 	} {
 		for path := range strings.FieldsSeq(paths) {

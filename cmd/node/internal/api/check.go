@@ -48,7 +48,7 @@ func (s *decisions) check(w http.ResponseWriter, r *http.Request) error {
 	}
 	answer := body.CheckAnswer{Decision: decisionOf(d)}
 	if req.Ticket || d.NeedsRelease() {
-		answer.Ticket = s.seal.close(d.Ticket())
+		answer.Ticket, answer.TTLMS = s.seal.close(d.Ticket()), body.Milliseconds(d.TTL())
 	}
 	if req.Checks != nil {
 		for _, each := range d.Checks() {
@@ -92,6 +92,10 @@ func (s *decisions) checkOne(ctx context.Context, set *policies.Set, req *body.C
 	if err != nil {
 		return limiter.Decision{}, err
 	}
+	c, err := one.For(rest.Identify(tier.Check(key, one.Cost.Or(1)), id))
+	if err != nil {
+		return limiter.Decision{}, err
+	}
 	waitMS := req.WaitMS.Or(0)
 	if waitMS < 0 || waitMS > MaxWait.Milliseconds() {
 		return limiter.Decision{}, rest.BadRequest(`"wait_ms" must be from 0 to the limit of %d`, MaxWait.Milliseconds())
@@ -99,7 +103,6 @@ func (s *decisions) checkOne(ctx context.Context, set *policies.Set, req *body.C
 	if req.Class != "" && tier.Policy().Weights[req.Class] == 0 {
 		return limiter.Decision{}, rest.BadRequest("unknown class %.128q: it is not in the weights of policy %q", req.Class, req.Policy)
 	}
-	c := rest.Identify(tier.Check(key, one.Cost.Or(1)), id)
 	if waitMS == 0 {
 		return s.allow(ctx, c)
 	}
@@ -119,7 +122,7 @@ func (s *decisions) checkOne(ctx context.Context, set *policies.Set, req *body.C
 func (s *decisions) checkAll(ctx context.Context, set *policies.Set, req *body.CheckRequest, id rest.ID) (limiter.Decision, error) {
 	switch {
 	case req.One() != body.Check{}:
-		return limiter.Decision{}, rest.BadRequest(`"checks" takes the place of "policy", "key", "cost" and "tier"`)
+		return limiter.Decision{}, rest.BadRequest(`"checks" takes the place of "policy", "key", "cost", "tier", "tenant" and "weight"`)
 	case req.WaitMS.Or(0) != 0 || req.Class != "":
 		return limiter.Decision{}, rest.BadRequest(`"wait_ms" and "class" are for one key, and cannot go with "checks"`)
 	case len(req.Checks) == 0:
@@ -138,7 +141,11 @@ func (s *decisions) checkAll(ctx context.Context, set *policies.Set, req *body.C
 			ownID.Text += "\n" + strconv.Itoa(earlier[name])
 		}
 		earlier[name]++
-		checks = append(checks, rest.Identify(tier.Check(key, c.Cost.Or(1)), ownID))
+		check, err := c.For(rest.Identify(tier.Check(key, c.Cost.Or(1)), ownID))
+		if err != nil {
+			return limiter.Decision{}, fmt.Errorf("checks[%d]: %w", i, err)
+		}
+		checks = append(checks, check)
 	}
 	return s.allow(ctx, checks...)
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/ringfence/ringfence/cmd/node/internal/policies"
 	"github.com/ringfence/ringfence/internal/rest"
-	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/node/admin"
 )
 
@@ -40,20 +39,12 @@ func adminPolicies(live *policies.Live) func() []admin.Policy {
 	}
 }
 
-// policiesOf gives set in package admin's terms. Pick cannot fail on the set's own names.
+// policiesOf gives set in package admin's terms.
 func policiesOf(set *policies.Set) []admin.Policy {
 	var all []admin.Policy
 	for _, p := range set.Policies {
-		base, _ := set.Pick(p.Name, "", "")
-		tiers := map[string]*limiter.Limiter{}
-		for _, t := range p.Tiers {
-			tier, _ := set.Pick(p.Name, t.Name, "")
-			tiers[t.Name] = tier.Limiter
-		}
-		all = append(all, admin.Policy{Limiter: base.Limiter, Tiers: tiers, TierOf: func(key string) string {
-			tier, _ := set.Pick(p.Name, "", key)
-			return tier.Name
-		}})
+		own, tiers, tierOf := set.Tiers(p.Name)
+		all = append(all, admin.Policy{Limiter: own, Tiers: tiers, TierOf: tierOf})
 	}
 	return all
 }

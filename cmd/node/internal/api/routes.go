@@ -18,6 +18,7 @@ func (s *decisions) routes() []rest.Route {
 			Body:    reflect.TypeFor[body.CheckRequest](), Answer: answer, Denial: answer,
 		}.Idempotent(),
 		rest.Post("/v1/settle", "State the true cost of an admission. The same figures again change nothing.", s.settle).Needs(rest.Check),
+		rest.Post("/v1/renew", "Give an admission's concurrent slots their whole ttl again. It is safe to repeat.", s.renew).Needs(rest.Check),
 		rest.Post("/v1/release", "Give an admission's concurrent slots back. It is safe to repeat.", s.release).Needs(rest.Check),
 	}
 }

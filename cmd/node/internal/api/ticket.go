@@ -41,3 +41,12 @@ func (s *decisions) release(r *http.Request, req body.ReleaseRequest) (rest.None
 	}
 	return rest.None{}, d.Release(r.Context())
 }
+
+func (s *decisions) renew(r *http.Request, req body.ReleaseRequest) (rest.None, error) {
+	d, err := s.resume(r, req.Ticket)
+	if err != nil {
+		return rest.None{}, err
+	}
+	// With a short ttl, the caller may not stay for the answer.
+	return rest.None{}, d.Renew(context.WithoutCancel(r.Context()))
+}

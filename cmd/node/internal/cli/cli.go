@@ -37,27 +37,30 @@ type commands struct {
 	Convert  convertCommand  `cmd:"" help:"Print our config for that of another limiter."`
 	Version  versionCommand  `cmd:"" help:"Print the version."`
 
-	Check   checkCommand   `cmd:"" group:"ask" help:"Charge a key. Exits 0 if allowed, 1 if denied, 2 on an error."`
-	Status  statusCommand  `cmd:"" group:"ask" help:"Show a key's usage and lock, without charging it."`
-	Locks   locksCommand   `cmd:"" group:"ask" help:"List the locked keys of a policy."`
-	Lock    lockCommand    `cmd:"" group:"ask" help:"Refuse a key for a time. A longer lock is not shortened."`
-	Unlock  unlockCommand  `cmd:"" group:"ask" help:"End a key's lock and forget its offences. Its usage stays."`
-	Reset   resetCommand   `cmd:"" group:"ask" help:"Forget a key's usage, lock and offences."`
-	Limits  limitsCommand  `cmd:"" group:"ask" help:"Give a key limits of its own, or clear them."`
-	Used    usedCommand    `cmd:"" group:"ask" help:"Set what a key has used."`
-	Grant   grantCommand   `cmd:"" group:"ask" help:"Add to a key's quota until the window ends."`
-	Credit  creditCommand  `cmd:"" group:"ask" help:"Add a credit, which a key spends once its quota is gone."`
-	Void    voidCommand    `cmd:"" group:"ask" help:"Take back what is left of a credit."`
-	Periods periodsCommand `cmd:"" group:"ask" help:"List the windows that have ended, for the bill: all of them, or none."`
-	Charge  chargeCommand  `cmd:"" group:"ask" help:"Record a cost that is already spent, or refund one."`
-	Pause   pauseCommand   `cmd:"" group:"ask" help:"Admit nothing for a key for a time. Waiters keep their places."`
-	Unpause unpauseCommand `cmd:"" group:"ask" help:"End a key's pause, and touch nothing else."`
-	Keys    keysCommand    `cmd:"" group:"ask" help:"List the keys of a policy, with their usage."`
-	Top     topCommand     `cmd:"" group:"ask" help:"List the keys that have used most."`
-	Export  exportCommand  `cmd:"" group:"ask" help:"Write the whole cluster's state to standard output."`
-	Import  importCommand  `cmd:"" group:"ask" help:"Merge an export into the cluster. Twice is the same as once."`
-	Away    awayCommand    `cmd:"" group:"ask" help:"Count the partitions whose state is away or lost, or stop waiting for them."`
-	Members membersCommand `cmd:"" group:"ask" help:"List the cluster's members and their shares of the ring."`
+	Check     checkCommand     `cmd:"" group:"ask" help:"Charge a key. Exits 0 if allowed, 1 if denied, 2 on an error."`
+	Status    statusCommand    `cmd:"" group:"ask" help:"Show a key's usage and lock, without charging it."`
+	Locks     locksCommand     `cmd:"" group:"ask" help:"List the locked keys of a policy."`
+	Lock      lockCommand      `cmd:"" group:"ask" help:"Refuse a key for a time. A longer lock is not shortened."`
+	Unlock    unlockCommand    `cmd:"" group:"ask" help:"End a key's lock and forget its offences. Its usage stays."`
+	Reset     resetCommand     `cmd:"" group:"ask" help:"Forget a key's usage, lock and offences."`
+	Limits    limitsCommand    `cmd:"" group:"ask" help:"Give a key limits of its own, or clear them."`
+	Used      usedCommand      `cmd:"" group:"ask" help:"Set what a key has used."`
+	Grant     grantCommand     `cmd:"" group:"ask" help:"Add to a key's quota until the window ends."`
+	Credit    creditCommand    `cmd:"" group:"ask" help:"Add a credit, which a key spends once its quota is gone."`
+	Void      voidCommand      `cmd:"" group:"ask" help:"Take back what is left of a credit."`
+	Periods   periodsCommand   `cmd:"" group:"ask" help:"List the windows that have ended, for the bill: all of them, or none."`
+	Charge    chargeCommand    `cmd:"" group:"ask" help:"Record a cost that is already spent, or refund one."`
+	Pause     pauseCommand     `cmd:"" group:"ask" help:"Admit nothing for a key for a time. Waiters keep their places."`
+	Unpause   unpauseCommand   `cmd:"" group:"ask" help:"End a key's pause, and touch nothing else."`
+	Backoff   backoffCommand   `cmd:"" group:"ask" help:"Cut a key's rates to 70%, as for an overloaded upstream. They grow back."`
+	Override  overrideCommand  `cmd:"" group:"ask" help:"Change a policy's mode or scale its limits for a time, on every member."`
+	Overrides overridesCommand `cmd:"" group:"ask" help:"List the overrides that are in force."`
+	Keys      keysCommand      `cmd:"" group:"ask" help:"List the keys of a policy, with their usage."`
+	Top       topCommand       `cmd:"" group:"ask" help:"List the keys that have used most."`
+	Export    exportCommand    `cmd:"" group:"ask" help:"Write the whole cluster's state to standard output."`
+	Import    importCommand    `cmd:"" group:"ask" help:"Merge an export into the cluster. Twice is the same as once."`
+	Away      awayCommand      `cmd:"" group:"ask" help:"Count the partitions whose state is away or lost, or stop waiting for them."`
+	Members   membersCommand   `cmd:"" group:"ask" help:"List the cluster's members and their shares of the ring."`
 }
 
 // invocation is what every command runs with.

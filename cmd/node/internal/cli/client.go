@@ -32,7 +32,7 @@ type request struct {
 }
 
 func post[T any](path string, body T) request {
-	data, _ := json.Marshal(body) // Strings and integers cannot fail.
+	data, _ := json.Marshal(body) // Strings and finite numbers cannot fail.
 	return request{path: path, body: bytes.NewReader(data), mediaType: "application/json"}
 }
 

@@ -93,6 +93,14 @@ func (c unpauseCommand) Run(in invocation) error {
 	return c.One.askStatus(in, post("/v1/unpause", c.One.target()))
 }
 
+type backoffCommand struct {
+	One oneKey `embed:""`
+}
+
+func (c backoffCommand) Run(in invocation) error {
+	return c.One.askStatus(in, post("/v1/backoff", c.One.target()))
+}
+
 type awayCommand struct {
 	GiveUp bool   `help:"Stop waiting for members and state directories that have not come back. Keys that only they had start from zero."`
 	Daemon daemon `embed:""`

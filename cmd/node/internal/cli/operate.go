@@ -45,14 +45,17 @@ func (k oneKey) askStatus(in invocation, req request) error {
 }
 
 type checkCommand struct {
-	One  oneKey `embed:""`
-	Cost int64  `default:"1" placeholder:"N" help:"What to charge; 0 only asks. Default 1."`
-	Tier string `placeholder:"T" help:"The tier to apply, in place of the key's own."`
-	Once once   `embed:""`
+	One    oneKey  `embed:""`
+	Cost   int64   `default:"1" placeholder:"N" help:"What to charge; 0 only asks. Default 1."`
+	Tier   string  `placeholder:"T" help:"The tier to apply, in place of the key's own."`
+	Tenant *string `placeholder:"NAME" help:"On whose behalf. While the key is contended, its tenants share it by weight."`
+	Weight *int64  `placeholder:"N" help:"The tenant's weight. Default 1."`
+	Once   once    `embed:""`
 }
 
 func (c checkCommand) Run(in invocation) error {
-	req := post("/v1/check", body.Check{TierTarget: c.One.inTier(c.Tier), Cost: new(rest.Whole(c.Cost))})
+	share := body.Share{Tenant: c.Tenant, Weight: (*rest.Whole)(c.Weight)}
+	req := post("/v1/check", body.Check{TierTarget: c.One.inTier(c.Tier), Cost: new(rest.Whole(c.Cost)), Share: share})
 	d, err := ask(in, c.One.Daemon, c.Once.identify(req), showDecision)
 	if err == nil && !d.Allowed {
 		return errDenied
@@ -127,11 +130,17 @@ func showStatus(t *table, s body.Status) {
 	if s.Tier != "" {
 		t.row("tier", s.Tier)
 	}
+	if o := s.Override; o != nil {
+		t.row("override", fmt.Sprintf("mode %s, scale %v, for %s", o.Mode, o.Scale, o.For))
+	}
 	t.row("locked", cmp.Or(s.LockedFor, "no"))
 	if s.LockedByHand {
 		t.row("locked by", "hand")
 	}
 	t.field("paused", s.PausedFor)
+	if s.Rate != 0 {
+		t.row("rate in force", fmt.Sprintf("%.3g%%, while it backs off", 100*s.Rate))
+	}
 	t.field("own limits", s.OwnLimitsFor)
 	t.row("offences", strconv.Itoa(s.Offences))
 	t.row("waiting", strconv.Itoa(s.Waiting))
@@ -161,9 +170,26 @@ func showStatus(t *table, s body.Status) {
 			t.row(fmt.Sprintf("%s ended its last window with %d used.", u.Limit, u.Previous))
 		}
 	}
+	if s.Sharing != nil {
+		showSharing(t, s.Sharing)
+	}
 	showBill(t, s)
 	if s.Degraded {
 		t.row("The key's state has just been lost, so these figures may be low.")
+	}
+}
+
+func showSharing(t *table, s *body.Sharing) {
+	t.row()
+	t.row("TENANT", "WEIGHT", "SHARE", "WAITING", "SLOTS")
+	for _, each := range s.Tenants {
+		t.row(cmp.Or(each.Name, "(none)"), fmt.Sprint(each.Weight), fmt.Sprintf("%.1f%%", 100*each.Share), fmt.Sprint(each.Waiting), orDash(each.Slots))
+	}
+	if more := s.Count - len(s.Tenants); more > 0 {
+		t.row(fmt.Sprintf("There are %d more.", more))
+	}
+	if s.Contended {
+		t.row("The key is contended, so each tenant is held to its share.")
 	}
 }
 

@@ -126,7 +126,7 @@ func (d document) responses(route rest.Route) map[string]*huma.Response {
 		add(http.StatusNotFound, "The policy is unknown, or the route is on the other listener.", asJSON(failure))
 	}
 	if route.Need.Has(rest.Check) {
-		add(http.StatusGone, "The ticket is too old to be settled again.", asJSON(failure))
+		add(http.StatusGone, "The ticket is too old to be settled again, or its slots have lapsed.", asJSON(failure))
 		add(http.StatusUnprocessableEntity, "The Idempotency-Key was used before with another cost, or the credit's id with another amount.", asJSON(failure))
 		add(http.StatusInsufficientStorage, "The key is new, and the store is full of keys that it may not forget.", asJSON(failure))
 	}

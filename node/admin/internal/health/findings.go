@@ -2,6 +2,7 @@ package health
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -38,7 +39,7 @@ const (
 
 // Findings lists what is wrong with the cluster, and any others, the gravest first.
 func (p Picture) Findings(others ...Finding) []Finding {
-	all := slices.Concat(p.absences(), p.losses(), p.away(), p.splits(), p.backups(), p.lags(), p.tallies(), others)
+	all := slices.Concat(p.absences(), p.losses(), p.away(), p.splits(), p.backups(), p.lags(), p.drift(), p.tallies(), others)
 	rank := func(f Finding) int { return slices.Index([]Level{Fault, Warning, Note}, f.Level) }
 	slices.SortStableFunc(all, func(a, b Finding) int { return rank(a) - rank(b) })
 	return all
@@ -152,11 +153,38 @@ func (p Picture) lags() (found []Finding) {
 	return found
 }
 
+// drift gives a finding for each of the first few policies whose limits differ between members.
+func (p Picture) drift() (found []Finding) {
+	members := map[string]map[string][]string{} // by policy, and then by its limits
+	for _, m := range p.Members {
+		for _, d := range m.Drift {
+			if members[d.Policy] == nil {
+				members[d.Policy] = map[string][]string{}
+			}
+			limits := strings.Join(d.Tiers, "; ")
+			members[d.Policy][limits] = append(members[d.Policy][limits], m.Addr)
+		}
+	}
+	policies := slices.Sorted(maps.Keys(members))
+	for i, policy := range policies {
+		if i == mostNamed {
+			return append(found, finding(Warning, "Members differ on more policies", "They are %s.", some(policies[i:]))...)
+		}
+		detail := "A config has not reached them all, so a key’s quota depends on the member that it asks."
+		for _, limits := range slices.Sorted(maps.Keys(members[policy])) {
+			detail += fmt.Sprintf("\n%s at %s", limits, some(members[policy][limits]))
+		}
+		found = append(found, Finding{Level: Warning, Title: "Members apply different limits for " + policy, Detail: detail})
+	}
+	return found
+}
+
+const mostNamed = 5
+
 // some names the first few of a list.
 func some(items []string) string {
-	const most = 5
-	if len(items) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(items[:most], ", "), len(items)-most)
+	if len(items) > mostNamed {
+		return fmt.Sprintf("%s and %d more", strings.Join(items[:mostNamed], ", "), len(items)-mostNamed)
 	}
 	return strings.Join(items, ", ")
 }

@@ -33,14 +33,19 @@ const (
 type Member struct {
 	node.Member
 	State      State
-	MissingFor time.Duration  // 0 if that is not known
-	Stats      *node.Stats    // nil if it gave none
-	Misses     []node.Absence // the members that do not answer it
-	Rate       float64        // of its decisions, a second
+	MissingFor time.Duration       // 0 if that is not known
+	Stats      *node.Stats         // nil if it gave none
+	Misses     []node.Absence      // the members that do not answer it
+	Drift      []node.PolicyLimits // its limits for the policies on which members disagree
+	Rate       float64             // of its decisions, a second
 }
 
-// Traffic is a count or a rate of decisions, by whether their reason was OK.
-type Traffic struct{ OK, Other float64 }
+// Traffic is a count or a rate of decisions.
+type Traffic struct {
+	Allowed float64 `json:"allowed"`
+	Denied  float64 `json:"denied"`
+	DryRun  float64 `json:"dry_run" doc:"Those of allowed that a dry run would have denied."`
+}
 
 // Picture is the cluster at one survey. It never changes once it is made.
 type Picture struct {
@@ -89,8 +94,8 @@ func (p Picture) Next(reports []node.Report, now time.Time) Picture {
 		}
 	}
 	for policy, t := range next.Rates {
-		next.Rates[policy] = Traffic{t.OK / span.Seconds(), t.Other / span.Seconds()}
-		if t.Other > 0 {
+		next.Rates[policy] = Traffic{t.Allowed / span.Seconds(), t.Denied / span.Seconds(), t.DryRun / span.Seconds()}
+		if t.Denied > 0 {
 			next.DeniedAt[policy] = now
 		}
 	}
@@ -127,10 +132,13 @@ func latestEvents(reports []node.Report) (latest []node.Event) {
 func add(to map[string]Traffic, s *node.Stats, sign float64) (sum float64) {
 	for _, d := range s.Decisions {
 		t, n := to[d.Policy], sign*float64(d.Count)
-		if d.Reason == limiter.OK {
-			t.OK += n
-		} else {
-			t.Other += n
+		switch {
+		case d.Reason == limiter.OK:
+			t.Allowed += n
+		case d.DryRun:
+			t.Allowed, t.DryRun = t.Allowed+n, t.DryRun+n
+		default:
+			t.Denied += n
 		}
 		to[d.Policy], sum = t, sum+n
 	}
@@ -149,7 +157,7 @@ func membersOf(reports []node.Report) []Member {
 			m.State = Up
 		}
 		if r.Err == nil {
-			m.Stats, m.Misses = &r.Stats, r.Missing
+			m.Stats, m.Misses, m.Drift = &r.Stats, r.Missing, r.Drift
 		}
 		byName[m.Name] = m
 		answering[m.Addr] = answering[m.Addr] || m.State != Missing

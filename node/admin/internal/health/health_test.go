@@ -3,6 +3,7 @@ package health
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -126,19 +127,34 @@ func TestRatesIgnoreMembersThatComeAndGo(t *testing.T) {
 	decided := func(name string, ok, locked int64) node.Report {
 		return up(name, node.Stats{Decisions: []node.DecisionCount{
 			{Policy: "api", Reason: limiter.OK, Count: ok}, {Policy: "api", Reason: limiter.Locked, Count: locked},
+			{Policy: "api", Reason: limiter.Locked, Count: ok / 10, DryRun: true},
 		}})
 	}
 	now := time.Now()
 	first := Picture{}.Next([]node.Report{decided("a", 100, 0), decided("b", 100, 10), decided("gone", 9000, 9000)}, now)
 	reports := []node.Report{decided("a", 120, 0), decided("b", 140, 16), decided("new", 5000, 0)}
 	second := first.Next(reports, now.Add(2*time.Second))
-	if got := second.Rates["api"]; got != (Traffic{30, 3}) || second.Members[1].Rate != 23 {
+	if got := second.Rates["api"]; got != (Traffic{33, 3, 3}) || second.Members[1].Rate != 25 {
 		t.Errorf("the rates are %v, and b's is %v", got, second.Members[1].Rate)
 	}
-	if got := second.Totals["api"]; got != (Traffic{5260, 16}) {
+	if got := second.Totals["api"]; got != (Traffic{5786, 16, 526}) {
 		t.Errorf("the totals are %v", got)
 	}
 	if late := first.Next(reports, now.Add(time.Hour)); first.Rates != nil || late.Rates != nil {
 		t.Errorf("with no survey shortly before, the rates are %v and %v", first.Rates, late.Rates)
+	}
+}
+
+func TestDifferingLimitsAreGroupedAndBounded(t *testing.T) {
+	applying := func(name string, tiers ...string) node.Report {
+		r := up(name, node.Stats{})
+		for i := range 256 {
+			r.Drift = append(r.Drift, node.PolicyLimits{Policy: fmt.Sprintf("p%03d", i), Tiers: tiers})
+		}
+		return r
+	}
+	found := Picture{}.Next([]node.Report{applying("a", "5/h"), applying("b", "5/h", "9/h"), applying("c", "5/h")}, time.Now()).Findings()
+	if len(found) != 6 || !strings.HasSuffix(found[0].Detail, "\n5/h at a:1, c:1\n5/h; 9/h at b:1") || !strings.HasSuffix(found[5].Detail, "p009 and 246 more.") {
+		t.Errorf("got %+v", found)
 	}
 }

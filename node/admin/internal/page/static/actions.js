@@ -73,7 +73,7 @@ const actions = {
       label: "Set limits",
       body: [
         field("Its own limits, one to a line, in place of every tier’s", { name: "limits", rows: 3, placeholder: "1000/day" }, "textarea",
-          inForce(s).map((u) => u.limit).join("\n")),
+          writtenLimits(s).join("\n")),
         duration(left),
         html("p", { class: "quiet" }, "Limits for a time lie over any that were set for ever, which then return."),
         alsoUnlock(s),
@@ -92,6 +92,9 @@ const actions = {
   }),
 };
 
+// A status shows a policy's limits as an override has scaled them, and to save those would outlast it.
+const writtenLimits = (s) => !s.own_limits && tiersOf(s.policy).find((t) => t.name === (s.tier ?? ""))?.limits || inForce(s).map((u) => u.limit);
+
 export const creditLeft = (s) => (s.credits ?? []).reduce((sum, c) => sum + c.left, 0);
 
 function expiryText(typed) {
@@ -99,9 +102,9 @@ function expiryText(typed) {
   return /^(never$|\d{4}-)/i.test(text) ? text : durationText(parseLength(text));
 }
 
-const duration = (value) => field("For how long, such as 30m, 1 day or forever", { name: "duration", value });
+export const duration = (value) => field("For how long, such as 30m, 1 day or forever", { name: "duration", value });
 
-function durationText(ms) {
+export function durationText(ms) {
   if (ms < 1) throw new Error("That leaves no time. Give a longer one.");
   return ms === Infinity ? "forever" : `${Math.round(ms)}ms`;
 }
@@ -135,7 +138,7 @@ function idFor(request) {
 
 const watchers = [];
 export const onChange = (watcher) => watchers.push(watcher);
-const changed = () => watchers.forEach((watcher) => watcher());
+export const changed = () => watchers.forEach((watcher) => watcher());
 
 // actionButton is nothing for a viewer who may not write.
 export function actionButton(name, standing) {
@@ -187,7 +190,7 @@ export const giveUpButton = () => session.cluster.writable && html("button", {
 let fading;
 
 // tell says what holds. With a caveat, it stays until the operator closes it.
-function tell(outcome, caveats) {
+export function tell(outcome, caveats) {
   const caveat = caveats.filter(Boolean).join(" ");
   const close = () => draw($("done"));
   $("done").classList.toggle("caveat", caveat !== "");

@@ -20,12 +20,12 @@ export function sources(u, s) {
     part("May still use", u.unlimited ? "any amount" : figure(u.remaining)));
 }
 
-const number = (n) => html("td", { class: "number" }, figure(n));
+export const number = (n) => html("td", { class: "number" }, figure(n));
 
-const table = (id, caption, headings, rows) => rows.length > 0 && html("table", { class: "bill", "data-id": id },
+export const table = (id, caption, headings, rows) => rows.length > 0 && html("table", { class: "bill", "data-id": id },
   html("caption", {}, caption), html("thead", {}, html("tr", {}, headings)), html("tbody", {}, rows));
 
-const heading = (text, style) => html("th", { class: style }, text);
+export const heading = (text, style) => html("th", { class: style }, text);
 
 export const credits = (s) => table("credits", "Credits, in the order of spending",
   [heading("ID"), heading("Left", "number"), heading("Of", "number"), heading("Expires"), html("td", {})],

@@ -7,6 +7,7 @@ const verbs = {
   penalty: "Locked", lock: "Locked", unlock: "Unlocked", reset: "Reset", pause: "Paused", unpause: "Ended the pause of",
   grant: "Granted more to", refund: "Refunded", set_limits: "Set the limits of", clear_limits: "Cleared the limits of", set_used: "Set the usage of",
   add_credit: "Added a credit to", void_credit: "Voided a credit of", threshold: "Usage notice for",
+  override: "Overrode", clear_override: "Ended the override of",
 };
 
 let shown = [];
@@ -31,5 +32,5 @@ const identity = (e) => JSON.stringify([e.at_ms, e.kind, e.policy, e.key, e.deta
 
 const row = (e) => html("li", { "data-id": identity(e) },
   html("time", { class: "quiet" }, clock(e.at_ms)),
-  html("span", {}, verbs[e.kind] ?? e.kind, " ", e.key && keyLink(e.key, e.policy), " ",
-    html("small", {}, "under ", code(e.policy), e.for_ms > 0 && ` for ${length(e.for_ms)}`, e.detail && ` · ${e.detail}`, e.caller && ` · from ${e.caller}`)));
+  html("span", {}, verbs[e.kind] ?? e.kind, " ", e.key ? keyLink(e.key, e.policy) : code(e.policy), " ",
+    html("small", {}, e.key && "under ", e.key && code(e.policy), e.for_ms > 0 && ` for ${length(e.for_ms)}`, e.detail && ` · ${e.detail}`, e.caller && ` · from ${e.caller}`)));

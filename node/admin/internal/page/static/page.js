@@ -1,11 +1,12 @@
 // The page's clock: it asks for the cluster's figures each second, and says so when those on screen are no longer live.
 
-import { giveUpButton } from "./actions.js";
+import { giveUpButton, onChange } from "./actions.js";
 import { drawChart, record } from "./chart.js";
 import { $, draw, html } from "./dom.js";
 import { drawEvents } from "./events.js";
 import { clock, figure, length } from "./format.js";
 import { drawMembers } from "./members.js";
+import { drawOverrides } from "./overrides.js";
 import { drawPolicies } from "./policies.js";
 import { feed, get, needsToken, offerSignIn, session } from "./server.js";
 import "./locks.js";
@@ -38,6 +39,7 @@ function show(answer) {
   draw($("self"), self && `as seen from ${self.addr}`);
   draw($("findings"), cluster.findings.map((f) => html("li", { class: `finding ${f.level}`, "data-id": f.away && "away" },
     html("b", {}, f.title, f.at_ms && ` at ${clock(f.at_ms)}`, ". "), html("span", {}, f.detail), f.away && [" ", giveUpButton()])));
+  drawOverrides();
   drawTiles();
   drawMembers(cluster.members);
   drawPolicies();
@@ -79,6 +81,7 @@ offerSignIn(() => {
   heardAt = performance.now();
   refresh();
 });
+onChange(() => refresh());
 document.addEventListener("visibilitychange", () => refresh());
 setInterval(() => document.hidden || drawState(), 250);
 refresh();

@@ -15,13 +15,15 @@ export const policyNames = () => session.cluster?.policies.map((p) => p.name).fi
 // tiersOf begins with the policy itself. It is empty if this member does not have the policy.
 export const tiersOf = (policy) => session.cluster?.policies.find((p) => p.name === policy)?.tiers ?? [];
 
+export const overrideOf = (policy) => session.cluster?.overrides.find((o) => o.policy === policy);
+
 export const isDry = (policy) => tiersOf(policy).length > 0 && tiersOf(policy).every((t) => t.dry_run);
 
 // The API writes each limit in one way. Only a fixed window or a calendar can take a grant, and ends all at once.
 export const hasWindow = (limit) => !/ (sliding|burst|paced|concurrent)\b/.test(limit);
 
 // counter is the same for limits that rank keys by the same usage, whatever their quotas, overage and billing dates.
-export const counter = (limit) => limit.replace(/^\d+|(?<= burst) \d+| from .*| (rollover|overage) \w+/g, "");
+export const counter = (limit) => limit.replace(/^\d+|(?<= burst) \d+| from .*?(?= per call$|$)| (rollover|overage) \w+/g, "");
 
 // policyMenu fills a menu with the cluster's policies, and calls changed when its choice changes. It gives a function
 // that chooses. With a label for every policy, that is the first choice, and its value is "".
@@ -71,8 +73,12 @@ function row(p) {
     dry > 0 && html("small", { title: "A dry run admitted these, and would otherwise have denied them." }, `${figure(dry)} dry`),
   ];
   const dry = p.tiers.filter((t) => t.dry_run).length;
+  const { mode = "as_written", scale = 1 } = overrideOf(p.name) ?? {};
+  const tag = (text, tone = "") => html("span", { class: `tag ${tone}` }, text);
   return html("tr", { "data-id": p.name },
-    html("td", {}, p.name ? code(p.name) : "All others", dry > 0 && html("span", { class: "tag" }, dry < p.tiers.length ? "partly a dry run" : "dry run"),
+    html("td", {}, p.name ? code(p.name) : "All others",
+      mode !== "as_written" ? tag(mode.replace("_", " "), "warning") : dry > 0 && tag(dry < p.tiers.length ? "partly a dry run" : "dry run"),
+      scale !== 1 && tag(`× ${scale}`, "warning"),
       html("small", {}, p.tiers[0]?.limits.join(", ")), notices(p.tiers)),
     html("td", { class: "number" }, figure(p.rates.allowed)),
     html("td", { class: "number" }, denied(p.rates.denied, p.rates.dry_run)),

@@ -4,14 +4,19 @@ import { actionButton, inForce } from "./actions.js";
 import { credits, endedCredits, periods, sources } from "./bill.js";
 import { bar, code, hint, html } from "./dom.js";
 import { clock, count, figure, isForever, length, sentence } from "./format.js";
+import { holds } from "./overrides.js";
 import { hasWindow, tiersOf } from "./policies.js";
+import { tenants } from "./tenants.js";
 
-export const onRecord = (s) => Boolean(s.locked_for_ms || s.paused_for_ms || s.own_limits || s.offences || s.waiting || s.credits || s.ended_credits || s.periods
+export const onRecord = (s) => Boolean(s.locked_for_ms || s.paused_for_ms || s.own_limits || s.offences || s.waiting || s.rate || s.sharing || s.credits || s.ended_credits || s.periods
   || s.usage.some((u) => u.used || u.granted || u.previous));
 
 // judged adds what follows from a status. The caller of each request may name a tier, so the tier is known only if
 // ownTier, which the policy gives the key, is the one that was asked about.
 export function judged(s, ownTier) {
+  if (s.override?.mode === "off") {
+    return { ...s, ownTier, limitsKnown: false, sure: true, spent: [], refusedMs: s.locked_by_hand ? s.locked_for_ms : 0, bound: "" };
+  }
   const tiers = tiersOf(s.policy);
   const dry = tiers.find((t) => t.name === (s.tier ?? ""))?.dry_run;
   const tierKnown = tiers.length < 2 || Boolean(ownTier) && s.tier === ownTier;
@@ -73,9 +78,12 @@ function details(s) {
     !s.sure && html("p", { "data-id": "tier" }, "The service may pick any tier for it. ",
       s.tier ? `In tier ${s.tier}` : "With no tier", s.refusedMs ? ":" : ", it would pass."),
     s.refusedMs > 0 && html("p", { "data-id": "why" }, why(s), " ", until(s)),
+    s.override && html("p", { class: "warning" }, `By an override, the policy ${holds(s.override)}.`),
+    s.rate && html("p", { class: "warning", "data-id": "rate" }, `It is backing off, with ${figure(100 * s.rate)}% of its rates in force. They grow back while no overload is reported.`),
     ...s.usage.map((u) => u.displaced ? onlyCounted(u) : usage(u, s)),
     facts.length > 0 && hint(facts.join(" ")),
     buttons.length > 0 && html("div", { class: "actions", "data-id": "actions" }, buttons),
+    tenants(s),
     credits(s),
     periods(s),
     endedCredits(s),
