@@ -19,6 +19,8 @@ policies:
     tiers: {gold: {limits: [100/1h]}}
   slots: {limits: [1 concurrent ttl 1h], weights: {urgent: 2}}
   job: {limits: [1000/1h, 500 concurrent ttl 1h]}
+  short: {limits: [1 concurrent ttl 3s]}
+  model: {limits: [10000/1h per call, 1000000/1h]}
   hundred: {limits: [100/1h]}
   none: {limits: [0/1h]}
   sold: {limits: [10/year], durable: true}

@@ -13,15 +13,16 @@ import socket
 import sys
 import threading
 import weakref
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Generic, cast
 
 import aiohttp
 
-from ._calls import Call
+from ._calls import Call, Renew
 from ._failover import Daemons
+from ._model import Reservation
 from ._settings import Settings
 from ._steps import Attempt, Failure, Flow, Reply, Response, T, Wait
 
@@ -62,6 +63,23 @@ class Background:
                     else:
                         worker.abandon(job)
             raise
+
+    @contextmanager
+    def renewing(self, reservation: Reservation, timeout: float) -> Iterator[None]:
+        job: _Job[None] = _Job(Renew(reservation, timeout, _Event()), asyncio.get_running_loop().create_future())
+        with self._lock:
+            worker = self._running()
+            worker.begin(job)
+        try:
+            yield
+        finally:
+            if worker.process == os.getpid():
+                worker.abandon(job)
+
+    def stop(self) -> None:
+        """Let the worker end once it has no job left."""
+        if worker := self._worker:
+            worker.stop()
 
     async def close(self) -> None:
         # A task that was cancelled just now may only learn of it while we wait, and start a worker to clean up.

@@ -2,16 +2,18 @@
 
 import ssl
 import threading
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from typing import Any, cast
 
 import urllib3
 from urllib3.connection import HTTPSConnection
 from urllib3.exceptions import ConnectTimeoutError, HTTPError, ReadTimeoutError
 
-from ._calls import Call
+from ._calls import Call, Renew, log
 from ._errors import RingfenceError
 from ._failover import MOST_CONNECTIONS, Daemons
+from ._model import Reservation
 from ._settings import Settings
 from ._steps import Attempt, Failure, Flow, Reply, Response, T
 
@@ -45,6 +47,19 @@ class Blocking:
             self._cleaners[call] = cleaner
             cleaner.start()
             raise
+
+    @contextmanager
+    def renewing(self, reservation: Reservation, timeout: float) -> Iterator[None]:
+        ended = threading.Event()
+        flow = Renew(reservation, timeout, ended).run(self._daemons)
+        try:
+            try:
+                threading.Thread(target=self._follow, args=(flow,), name="ringfence", daemon=True).start()
+            except RuntimeError as error:  # as while the interpreter exits
+                log.warning("a reservation's slots will not be renewed: %s", error)
+            yield
+        finally:
+            ended.set()
 
     def close(self) -> None:
         for cleaner in self._cleaners.copy().values():

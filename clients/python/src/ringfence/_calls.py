@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from http import HTTPStatus
 from time import monotonic
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -12,9 +13,11 @@ from ._failover import Daemons
 from ._messages import Message
 from ._model import Decision, Reservation
 from ._outcome import Outcome
-from ._steps import Flow
+from ._steps import Event, Flow, Wait
 
 log = logging.getLogger("ringfence")
+
+_LONGEST_WAIT = 86400.0  # A lock's timeout can overflow.
 
 T_co = TypeVar("T_co", covariant=True)
 
@@ -109,6 +112,36 @@ class Read(Generic[T_co]):
             return self._parse(outcome.body)
         except (KeyError, TypeError, ValueError) as error:
             raise RequestError(200, f"the answer to {self._message.path} is not a daemon's: {error!r}") from error
+
+    def clean_up(self, daemons: Daemons) -> Flow[None]:
+        yield from ()
+
+
+class Renew:
+    """Keep a reservation's slots until an event is set. It raises nothing."""
+
+    def __init__(self, reservation: Reservation, timeout: float, ended: Event) -> None:
+        self._reservation, self._ended = reservation, ended
+        # This leaves time for a second renewal after one that a frozen daemon has swallowed.
+        self._interval = (reservation.decision.ttl or 0.0) / 3
+        self._timeout, self._due = min(timeout, self._interval), monotonic() + self._interval
+
+    def run(self, daemons: Daemons) -> Flow[None]:
+        reservation = self._reservation
+        while ticket := reservation._ticket:
+            yield Wait(min(max(self._due - monotonic(), 0.0), _LONGEST_WAIT), self._ended)
+            if self._ended.is_set():
+                return
+            self._due = monotonic() + self._interval
+            try:
+                yield from _tell(daemons, messages.renew(ticket), self._timeout)
+            except RingfenceError as error:
+                if reservation._ended:  # The release came first.
+                    return
+                log.warning("a reservation's slots were not renewed: %s", error)
+                if isinstance(error, RequestError) and error.status == HTTPStatus.GONE:
+                    reservation.lapsed = True
+                    return
 
     def clean_up(self, daemons: Daemons) -> Flow[None]:
         yield from ()

@@ -1,6 +1,6 @@
 import ssl
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from datetime import date, timedelta
 from typing import Self
 
@@ -39,6 +39,8 @@ class Client:
     ) -> None:
         self._settings = Settings(daemons, on_failure, token, tls, timeout, attempt_timeout)
         self._runner = PerProcess(Blocking, self._settings)
+        # Renewals have a runner of their own, so that they wait behind no burst of calls, and no close waits for them.
+        self._renewer = PerProcess(Blocking, self._settings)
 
     def __enter__(self) -> Self:
         return self
@@ -50,6 +52,8 @@ class Client:
         """Finish what interrupted calls have left to do, and close the connections. A later call opens new ones."""
         if runner := self._runner.existing():
             runner.close()
+        if renewer := self._renewer.existing():
+            renewer.close()
 
     def check(
         self,
@@ -58,12 +62,14 @@ class Client:
         cost: int = 1,
         *,
         tier: str | None = None,
+        tenant: Key | None = None,
+        weight: int = 1,
         ticket: bool = False,
         idempotency_key: Key | None = None,
         timeout: Seconds | None = None,
     ) -> Decision:
         """Charge a key, if its limits allow. A repeat with the same idempotency key is charged nothing."""
-        message = messages.check(Check(policy, key, cost, tier), 0, None, ticket, idempotency_key)
+        message = messages.check(Check(policy, key, cost, tier, tenant, weight), 0, None, ticket, idempotency_key)
         return self._decide(message, timeout)
 
     def check_all(
@@ -81,12 +87,16 @@ class Client:
         max_wait: Seconds,
         class_: str | None = None,
         tier: str | None = None,
+        tenant: Key | None = None,
+        weight: int = 1,
         ticket: bool = False,
         idempotency_key: Key | None = None,
         timeout: Seconds | None = None,
     ) -> Decision:
         """Stand in the key's line for up to max_wait seconds, after which the timeout begins."""
-        message = messages.check(Check(policy, key, cost, tier), max_wait, class_, ticket, idempotency_key)
+        message = messages.check(
+            Check(policy, key, cost, tier, tenant, weight), max_wait, class_, ticket, idempotency_key
+        )
         return self._decide(message, timeout)
 
     @contextmanager
@@ -96,13 +106,16 @@ class Client:
         """Charge estimates, or raise Denied. The end of the block settles them, and frees concurrency slots.
 
         If the block did not call `settle`, the estimates stand, or are refunded if it raised.
+        The slots are renewed while the block runs, so their ttl can be short.
         """
         decision = self._decide(messages.reserve(checks, max_wait, class_), timeout)
         if not decision:
             raise Denied(decision)
         reservation, failed = Reservation(decision, checks), True
         try:
-            yield reservation
+            limit = self._settings.timeout(timeout)
+            with self._renewer.get().renewing(reservation, limit) if decision.ttl else nullcontext():
+                yield reservation
             failed = False
         finally:
             self._runner.get().run(Finish(reservation, failed, self._settings.timeout(timeout)))
@@ -110,6 +123,10 @@ class Client:
     def settle(self, ticket: str, *costs: int, timeout: Seconds | None = None) -> None:
         """Correct an admission to the true cost of each of its checks. It is safe to repeat."""
         self._tell(messages.settle(ticket, costs), timeout)
+
+    def renew(self, ticket: str, *, timeout: Seconds | None = None) -> None:
+        """Give an admission's concurrency slots their whole ttl again. Once they have lapsed, it raises with 410."""
+        self._tell(messages.renew(ticket), timeout)
 
     def release(self, ticket: str, *, timeout: Seconds | None = None) -> None:
         """Free an admission's concurrency slots. It is safe to repeat."""
@@ -122,11 +139,17 @@ class Client:
         cost: int,
         *,
         tier: str | None = None,
+        tenant: Key | None = None,
+        weight: int = 1,
         idempotency_key: Key | None = None,
         timeout: Seconds | None = None,
     ) -> None:
         """Record a cost that is already spent. A repeat with the same idempotency key is charged nothing."""
-        self._tell(messages.charge(Check(policy, key, cost, tier), idempotency_key), timeout)
+        self._tell(messages.charge(Check(policy, key, cost, tier, tenant, weight), idempotency_key), timeout)
+
+    def backoff(self, policy: str, key: Key, *, tier: str | None = None, timeout: Seconds | None = None) -> None:
+        """Report an overloaded upstream. The key's rates fall to 70%, once for a burst of reports, and grow back."""
+        self._tell(messages.backoff(policy, key, tier), timeout)
 
     def pause(self, policy: str, key: Key, seconds: Seconds, *, timeout: Seconds | None = None) -> None:
         """Admit nothing for a key for this long, as when an upstream says Retry-After."""

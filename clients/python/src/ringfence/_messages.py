@@ -41,8 +41,8 @@ class Message:
 
     @property
     def line(self) -> str:
-        """Names the line in which a waiter stands."""
-        return _line(self.body)
+        """Names the line in which a waiter stands. Each tenant has its own, or a busy one would keep the others out."""
+        return repr([_key(self.body), self.body.get("class"), self.body.get("tenant")])
 
 
 def check(one: Check, max_wait: Seconds, class_: str | None, ticket: bool, id: Key | None) -> Message:
@@ -78,7 +78,7 @@ def recalls(asked: Message) -> list[Message]:
     """Repeat each key's checks alone, which gives a ticket for whatever is charged under the id."""
     by_key: dict[str, list[Mapping[str, object]]] = {}
     for one in asked.checks:
-        by_key.setdefault(_line(one), []).append(one)
+        by_key.setdefault(_key(one), []).append(one)
     return [
         Message("/v1/check", {**own[0], "ticket": True, "wait_ms": int(SHORT_WAIT * 1000)}, asked.id, True)
         if len(own) == 1
@@ -95,6 +95,10 @@ def release(ticket: str) -> Message:
     return Message("/v1/release", {"ticket": _ticket(ticket)})
 
 
+def renew(ticket: str) -> Message:
+    return Message("/v1/renew", {"ticket": _ticket(ticket)})
+
+
 def charge(one: Check, id: Key | None) -> Message:
     return Message("/v1/charge", _charge(one, signed=True), _id(id), id is None)
 
@@ -108,6 +112,10 @@ def pause(policy: str, key: Key, seconds: Seconds) -> Message:
 
 def unpause(policy: str, key: Key) -> Message:
     return Message("/v1/unpause", target(policy, key))
+
+
+def backoff(policy: str, key: Key, tier: str | None) -> Message:
+    return Message("/v1/backoff", target(policy, key, tier))
 
 
 def _id(given: Key | None) -> str:
@@ -130,7 +138,19 @@ def _ticket(ticket: object) -> str:
 def _charge(one: Check, *, signed: bool = False) -> dict[str, object]:
     if not isinstance(one, Check):
         raise InvalidArgument(f"each check must be a Check and an argument of its own, not a {type(one).__name__}")
-    return target(one.policy, one.key, one.tier) | {"cost": values.cost(one.cost, signed=signed)}
+    return target(one.policy, one.key, one.tier) | {"cost": values.cost(one.cost, signed=signed)} | _share(one)
+
+
+def _share(one: Check) -> dict[str, object]:
+    weight = values.weight(one.weight)
+    if one.tenant is None:
+        if weight != 1:
+            raise InvalidArgument("a weight needs a tenant")
+        return {}
+    try:
+        return {"tenant": _bytes("tenant", one.tenant).decode(), "weight": weight}
+    except UnicodeDecodeError:
+        raise InvalidArgument(f"tenant must be UTF-8, not {one.tenant!r}") from None
 
 
 def target(policy: str, key: Key, tier: str | None = None) -> dict[str, object]:
@@ -150,8 +170,8 @@ def _bytes(what: str, given: Key) -> bytes:
     return key.encode(errors="surrogatepass") if isinstance(key, str) else key
 
 
-def _line(body: Mapping[str, object]) -> str:
-    return repr([body.get(field) for field in ("policy", "key", "key_escaped", "class")])
+def _key(body: Mapping[str, object]) -> str:
+    return repr([body.get(field) for field in ("policy", "key", "key_escaped")])
 
 
 class DecisionBody(TypedDict):
@@ -167,6 +187,7 @@ class DecisionBody(TypedDict):
     policy: NotRequired[str]
     checks: NotRequired[list["DecisionBody"]]
     ticket: NotRequired[str]
+    ttl_ms: NotRequired[int]
 
 
 def decision_of(body: DecisionBody) -> Decision:
@@ -184,4 +205,5 @@ def decision_of(body: DecisionBody) -> Decision:
         policy=body.get("policy", denier),
         checks=checks,
         ticket=body.get("ticket"),
+        ttl=body["ttl_ms"] / 1000 if "ttl_ms" in body else None,
     )

@@ -15,6 +15,9 @@ class Check:
     key: Key
     cost: int = 1
     tier: str | None = None
+    tenant: Key | None = None
+    """On whose behalf. While the key is contended, its tenants share it by weight."""
+    weight: int = 1
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -39,7 +42,9 @@ class Decision:
     checks: tuple["Decision", ...] = ()
     """Of several checks, the decision of each that was made, in order."""
     ticket: str | None = field(default=None, repr=False)
-    """What `settle` and `release` take, from any process and at any daemon."""
+    """What `settle`, `renew` and `release` take, from any process and at any daemon."""
+    ttl: float | None = None
+    """Seconds that its concurrency slots last unless they are renewed, or None if it took none."""
 
     def __bool__(self) -> bool:
         return self.allowed
@@ -79,6 +84,8 @@ class Reservation:
         self.decision = decision
         self.recorded = False
         """After the block, whether the daemons took its costs and freed its slots."""
+        self.lapsed = False
+        """Whether its slots ran out during the block, because no daemon could renew them in time."""
         self._estimates = tuple(values.cost(check.cost) for check in checks)
         self._costs: tuple[int, ...] | None = None
         self._ended = False

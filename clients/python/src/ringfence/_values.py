@@ -52,6 +52,13 @@ def cost(value: object, *, signed: bool = False) -> int:
     raise InvalidArgument(f"costs must be whole numbers from 0 to 2**63 - 1, not {value!r}")
 
 
+def weight(value: object) -> int:
+    with suppress(InvalidArgument):
+        if whole := cost(value):
+            return whole
+    raise InvalidArgument(f"weight must be a whole number from 1 up, not {value!r}")
+
+
 def seconds(what: str, value: object) -> float:
     if isinstance(value, timedelta):
         return value.total_seconds()
