@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 
+	"github.com/ringfence/ringfence/internal/broadcast"
 	"github.com/ringfence/ringfence/internal/rule"
 	"github.com/ringfence/ringfence/internal/state"
 )
@@ -48,7 +49,7 @@ func (s *Store) FallBack(c *Call, force bool) (pending Pending, err error) {
 	c.Refusal, c.Detail = NotRefused, nil
 	id := s.KeyID(c)
 	sh, pt, now := s.enter(c.Partition, s.Now(true))
-	if pt.fallback == 0 {
+	if sh.recallKey(pt, c, now); pt.fallback == 0 {
 		pt.fallback = s.newWriter()
 	}
 	now.Writer, now.Fallback, c.Ask.Force = pt.fallback, true, force
@@ -130,8 +131,12 @@ func (sh *shard) run(pt *part, c *Call, id KeyID, now state.Now) error {
 	}
 	if err == nil && c.Verdict.Changed {
 		s.Clock = max(s.Clock, now.Stamp)
+		var past int64
+		if c.Op.OnOverride() { // a flood that has filled the store is when one is needed
+			past = broadcast.MaxOverrides
+		}
 		// A reset or an unlock has its effect on a key that there is no room to keep.
-		if !sh.keep(pt, e, id.Secret, c.Policy.Name, c.Key, s, 0, now.Before(c.Verdict.Backdated)) && c.Op != OpReset && c.Op != OpUnlock {
+		if !sh.keep(pt, e, id.Secret, c.Policy.Name, c.Key, s, past, now.Before(c.Verdict.Backdated)) && c.Op != OpReset && c.Op != OpUnlock {
 			c.Result, err = Result{}, sh.store.refuse()
 		}
 		if e == nil && c.Op.Admits() && sh.groups[c.Policy.Name] != nil {
@@ -168,6 +173,9 @@ func (sh *shard) keep(pt *part, e *entry, secret uint64, policy, key string, s *
 	}
 	if s.Account() != nil {
 		sh.notify(pt, e, s, now)
+	}
+	if s.Registers != nil {
+		sh.publish(pt, e, s, now)
 	}
 	sh.noteKey(pt, e, now)
 	return true
