@@ -283,8 +283,12 @@ func balanceSlots(s *state.State, p *spec.Policy, ch *state.Charge, now state.No
 			continue
 		}
 		kept := func(o state.Part) bool { return o.Slots && o.Round == part.Round && !wereFreed(s, &o.Receipt, now) }
+		first := slices.IndexFunc(ch.Parts[:i], func(o state.Part) bool { return kept(o) && !haveLapsed(s, &o.Receipt, now) })
 		switch r := roundOf(ch, part.Round); {
-		case r.released || !r.live || slices.ContainsFunc(ch.Parts[:i], kept):
+		case r.released || !r.live:
+			FreeSlots(s, p, &part.Receipt, now)
+		case first >= 0:
+			passRenewals(s, &part.Receipt, &ch.Parts[first].Receipt)
 			FreeSlots(s, p, &part.Receipt, now)
 		case r.withdrawn && !slices.ContainsFunc(ch.Parts, kept):
 			lacking = part

@@ -1,6 +1,7 @@
 package rule
 
 import (
+	"cmp"
 	"flag"
 	"slices"
 	"testing"
@@ -112,10 +113,17 @@ func (k *key) fork() *key {
 		for _, slot := range k.state.Counters[i].Slots.All() {
 			c.Slots.Put(slot)
 		}
+		for _, slot := range k.state.Counters[i].Slots.Lapsed() {
+			c.Slots.PutLapsed(slot)
+		}
 	}
 	if r := k.state.Registers; r != nil {
 		f.state.Registers = new(*r)
-		f.state.Registers.Holds = slices.Clone(r.Holds)
+		if f.state.Registers.Holds = slices.Clone(r.Holds); r.Backoff != nil {
+			f.state.Registers.Backoff = new(*r.Backoff)
+		}
+		f.state.Registers.Override = nil
+		f.state.Registers.MergeOverride(r.Override)
 		if a := r.Account; a != nil {
 			f.state.Registers.Account = &state.Account{Credits: slices.Clone(a.Credits), Archived: slices.Clone(a.Archived)}
 			for i := range a.Bills {
@@ -265,6 +273,23 @@ func (k *key) release(a state.Admission) {
 			Release(s, p, k.chargeOf(&a), &a, now)
 		}
 	})
+}
+
+func (k *key) renew(a state.Admission) (renewed bool) {
+	k.do(func(s *state.State, p *spec.Policy, now state.Now) {
+		renewed = Renew(s, p, cmp.Or(k.charges[chargeName{id: a.ID}], &state.Charge{}), &a, now)
+	})
+	return renewed
+}
+
+func (k *key) backoff() {
+	k.do(func(s *state.State, p *spec.Policy, now state.Now) { Backoff(s, p, now) })
+}
+
+// under applies an override, as a member does that makes a call.
+func (k *key) under(o spec.Override) *key {
+	k.policy = k.policy.Written().Under(o)
+	return k
 }
 
 func (k *key) tryCharge(cost int64) error {

@@ -106,7 +106,7 @@ func pruneRegisters(r *state.Registers, now state.Now) (matters bool) {
 
 func pruneCounter(s *state.State, c *state.Counter, now state.Now) (matters bool) {
 	if c.Limit.Kind == spec.Concurrent {
-		c.Slots.Expire(now.Mono - c.Limit.Per)
+		expireSlots(c, now)
 		dropReleased(c)
 	}
 	kept, erased := 0, s.ErasedThrough(c)

@@ -8,14 +8,18 @@ import (
 	"github.com/ringfence/ringfence/internal/state"
 )
 
-func readSlots(c *state.Counter, now state.Now) (used int64, left time.Duration) {
-	c.Slots.Expire(now.Mono - c.Limit.Per)
-	for _, slot := range slices.Backward(c.Slots.All()) {
-		if slot.Units > 0 {
-			return c.Slots.Held(), now.Until(slot.At + c.Limit.Per)
-		}
+// expireSlots remembers enough lapsed slots for all those that another side of a split may be renewing.
+func expireSlots(c *state.Counter, now state.Now) {
+	remembered := 2 * int(c.Limit.N)
+	if now.Alone {
+		remembered = 0
 	}
-	return 0, 0
+	c.Slots.Expire(now.Mono-c.Limit.Per, remembered)
+}
+
+func readSlots(c *state.Counter, now state.Now) (used int64, left time.Duration) {
+	expireSlots(c, now)
+	return c.Slots.Held(), now.Until(spec.Plus(c.Slots.Latest(), c.Limit.Per))
 }
 
 func takeSlots(c *state.Counter, m *spec.Meter, ask *Ask, now state.Now) {
@@ -35,9 +39,14 @@ func putSlot(c *state.Counter, slot state.Slot, now state.Now) {
 	c.Slots.Put(slot)
 }
 
+// isPastTTL reports whether a receipt's slots have lapsed, unless they were renewed.
+func isPastTTL(r *state.Receipt, l *spec.Limit, now state.Now) bool {
+	return now.Wall-r.Wall >= int64(l.Per)
+}
+
 // freedIn reports whether a receipt's slots have gone from a counter before their time, and not by a reset.
 func freedIn(s *state.State, c *state.Counter, r *state.Receipt, now state.Now) bool {
-	if c.Limit.Kind != spec.Concurrent || r.Stamp <= s.ErasedThrough(c) || now.Wall-r.Wall >= int64(c.Limit.Per) {
+	if c.Limit.Kind != spec.Concurrent || r.Stamp <= s.ErasedThrough(c) || isPastTTL(r, c.Limit, now) {
 		return false
 	}
 	if slot, ok := c.Slots.Find(r.Stamp, r.Writer); ok {
@@ -69,7 +78,7 @@ func retakeSlots(s *state.State, freed *state.Receipt, units int64, now state.No
 
 // FreeSlots frees the slots of a receipt. Those that have yet to be merged in are freed in advance.
 func FreeSlots(s *state.State, p *spec.Policy, r *state.Receipt, now state.Now) {
-	if p != nil && !now.Alone && r.Writer != now.Writer {
+	if p != nil && !now.Alone {
 		for _, m := range LimitsOf(s, p, now).InForce() {
 			if m.Kind == spec.Concurrent {
 				s.Open(&m.Limit, false)
@@ -83,10 +92,10 @@ func FreeSlots(s *state.State, p *spec.Policy, r *state.Receipt, now state.Now) 
 	for i := range s.Counters {
 		switch c := &s.Counters[i]; {
 		case c.Limit.Kind != spec.Concurrent:
-		case now.Alone || r.Writer == now.Writer || c.HasSeen(r.Stamp, r.Writer):
+		case now.Alone:
 			c.Slots.Remove(r.Stamp, r.Writer)
 		default:
-			c.Slots.Put(state.Slot{Stamp: r.Stamp, Writer: r.Writer, At: min(now.Instant(r.Wall)+clockSlack, now.Mono)})
+			c.Release(r.Stamp, r.Writer, now.Mono)
 		}
 	}
 }
@@ -109,16 +118,4 @@ func FreeNamed(s *state.State, name uint64) (freed bool) {
 		}
 	}
 	return freed
-}
-
-// Renew gives the slots of a receipt their whole ttl again, and reports false if they have gone.
-func Renew(s *state.State, r *state.Receipt, now state.Now) (renewed bool) {
-	for i := range s.Counters {
-		c := &s.Counters[i]
-		if slot, ok := c.Slots.Find(r.Stamp, r.Writer); ok && slot.Units > 0 && slot.At > now.Mono-c.Limit.Per {
-			slot.At, renewed = now.Mono, true
-			c.Slots.Put(slot)
-		}
-	}
-	return renewed
 }

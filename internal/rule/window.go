@@ -69,7 +69,7 @@ func waitBatches(c *state.Counter, m *spec.Meter, units int64, now state.Now) ti
 	switch {
 	case mustGo <= 0:
 	case m.Kind == spec.Concurrent:
-		for _, slot := range c.Slots.All() {
+		for _, slot := range c.Slots.ByAge() {
 			if !free(slot.At, slot.Units) {
 				break
 			}

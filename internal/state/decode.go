@@ -85,8 +85,14 @@ func (d *Decoder) readCounter(r *reader, s *State) {
 	if l.Kind != spec.Concurrent {
 		return
 	}
+	if r.slots(s.Clock, c.Slots.Put); r.left() > 0 {
+		r.slots(s.Clock, c.Slots.PutLapsed)
+	}
+}
+
+func (r *reader) slots(clock Stamp, put func(Slot)) {
 	for n := r.upTo(MaxHolders); n > 0 && r.err == nil; n-- {
-		c.Slots.Put(Slot{s.Clock - Stamp(r.signed()), r.word(), r.word(), r.number(), r.past()})
+		put(Slot{clock - Stamp(r.signed()), r.word(), r.word(), r.number(), r.past()})
 	}
 }
 

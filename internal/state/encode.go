@@ -84,8 +84,15 @@ func (c *Counter) append(buf []byte, clock Stamp, at time.Duration) []byte {
 	if c.Limit.Kind != spec.Concurrent {
 		return buf
 	}
-	buf = appendNumber(buf, len(c.Slots.list))
-	for _, s := range c.Slots.list {
+	if buf = appendSlots(buf, c.Slots.list, clock, at); len(c.Slots.Lapsed()) == 0 {
+		return buf
+	}
+	return appendSlots(buf, c.Slots.Lapsed(), clock, at)
+}
+
+func appendSlots(buf []byte, slots []Slot, clock Stamp, at time.Duration) []byte {
+	buf = appendNumber(buf, len(slots))
+	for _, s := range slots {
 		buf = appendWord(appendWord(appendSigned(buf, clock-s.Stamp), s.Writer), s.Name)
 		buf = appendInstant(appendNumber(buf, s.Units), s.At, at)
 	}

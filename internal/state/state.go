@@ -37,7 +37,7 @@ type Cell struct {
 	// Part is, in a bucket, a part of one more unit, counted in 1/Per. For a sliding limit it is
 	// how long the batch had been open at At.
 	Part int64
-	// At is when a fixed window opened, when a batch or a slot was last charged, or when a
+	// At is when a fixed window opened, when a batch was last charged, when a slot was last taken or released, or when a
 	// bucket's level was taken. For a calendar window it is the end, in Unix nanoseconds.
 	At time.Duration
 	// Keep is how much longer than usual the cell is kept: to be billed, or to overrule a copy.
@@ -199,6 +199,10 @@ func (c *Counter) Put(theirs Cell) {
 	erased := ours.Erased
 	if theirs.Erased.Seq > erased.Seq {
 		erased = theirs.Erased
+	}
+	if c.Limit.Kind == spec.Concurrent { // whoever releases a slot has its cell kept longer
+		ours.At = max(ours.At, theirs.At)
+		theirs.At = ours.At
 	}
 	if theirs.Seq > ours.Seq {
 		*ours = theirs

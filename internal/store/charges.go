@@ -41,6 +41,11 @@ func (ch *charge) outlastSlots(s *state.State) {
 	}
 }
 
+// hasOtherSlots reports whether the record has slots besides those of an admission's own receipt.
+func (ch *charge) hasOtherSlots(a *state.Admission) bool {
+	return slices.ContainsFunc(ch.Parts, func(p state.Part) bool { return p.Slots && (p.Stamp != a.Stamp || p.Writer != a.Writer) })
+}
+
 // idsUsed is how many quarters of its bound the store's ids take.
 func (s *Store) idsUsed(pt *part) int64 {
 	most := max(int64(s.cfg.MaxKeys)*idsPerKey, minIDs)
@@ -100,7 +105,7 @@ func (sh *shard) findAdmission(pt *part, c *Call, ch *charge, now state.Now) (fo
 
 func sameLife(a, b int64) bool { return time.Duration(a-b).Abs() < IDLife }
 
-// correct settles, releases or gives back an admission, and reports whether it changed anything.
+// correct settles, renews, releases or gives back an admission, and reports whether it changed anything.
 func (sh *shard) correct(pt *part, c *Call, s *state.State, ch *charge, now state.Now) (bool, error) {
 	m, a := c.More, &c.More.Admission
 	// A Settle that was held up on its way, and has been repeated since, must not undo a later one.
@@ -111,9 +116,9 @@ func (sh *shard) correct(pt *part, c *Call, s *state.State, ch *charge, now stat
 	leased, age := a.ID == state.ID{} && a.Attempt != 0, time.Duration(now.Wall-a.Wall)
 	settled := !found && (age >= IDLife || !leased) && pt.settled.mayHave(&a.Receipt, age >= BriefLife)
 	switch {
-	case c.Op == OpRenew && !rule.Renew(s, &a.Receipt, now):
+	case c.Op == OpRenew && !rule.Renew(s, c.Policy, ch.Charge, a, now):
 		return false, ErrExpired
-	case c.Op == OpRenew:
+	case c.Op == OpRenew && !ch.hasOtherSlots(a):
 		return true, nil
 	case c.Op == OpRelease && (a.ID != ch.id && !found || settled || !found && used > 4):
 		rule.FreeSlots(s, c.Policy, &a.Receipt, now)
@@ -129,6 +134,9 @@ func (sh *shard) correct(pt *part, c *Call, s *state.State, ch *charge, now stat
 	switch c.Op {
 	case OpRelease:
 		rule.Release(s, c.Policy, ch.Charge, a, now)
+	case OpRenew: // the record must last as long as the slots do
+		rule.Adopt(ch.Charge, a)
+		rule.Repair(s, c.Policy, ch.Charge, now)
 	case OpGiveBack:
 		rule.Withdraw(s, c.Policy, ch.Charge, a, m.AllTries, now)
 	default:
