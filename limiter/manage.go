@@ -89,7 +89,7 @@ func (l *Limiter) Unpause(ctx context.Context, key string) error {
 // its rates are also spread evenly over their periods. [Status] has the Rate in force.
 //
 // Rates are buckets, and windows of less than a day. Each keeps at least 1% and at least 1, and no cost
-// becomes TooCostly. They do not grow during a Pause. Reset ends a backoff.
+// becomes TooCostly. They wait out a Pause that comes with the report. Reset ends a backoff.
 func (l *Limiter) Backoff(ctx context.Context, key string) error {
 	if err := checkRequest(ctx, key, 0); err != nil {
 		return err

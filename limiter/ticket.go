@@ -25,7 +25,7 @@ type ticket struct {
 	Charges []ticketCharge
 }
 
-// ticketCharge has as much of its policy as Settle and Release need.
+// ticketCharge has as much of its policy as Settle, Renew and Release need.
 type ticketCharge struct {
 	Policy, Key []byte
 	Limits      [][]byte // as text
@@ -33,6 +33,8 @@ type ticketCharge struct {
 	FellBack    bool
 	Admission   []byte // as package state encodes it
 	Tenant      []byte `asn1:"optional"`
+	// Own are the key's own limits, if it took slots under them. They say how soon to renew.
+	Own [][]byte `asn1:"optional"`
 }
 
 // Ticket gives an admission as URL-safe text, which [Resume] turns back into one on any
@@ -42,15 +44,16 @@ type ticketCharge struct {
 // backends that would refuse each other's tickets.
 func (d Decision) Ticket() string {
 	t, key := ticket{Version: ticketVersion}, []byte(nil)
-	for i, c := range d.charges() {
-		if c.limiter == nil {
+	for i, check := range d.Checks() {
+		c := &check.charge
+		if !d.Allowed || c.limiter == nil {
 			return ""
 		}
 		signer := (*c.limiter.ticketKeys)()[0]
 		if i > 0 && !bytes.Equal(signer, key) {
 			return ""
 		}
-		t.Charges, key = append(t.Charges, c.written()), signer
+		t.Charges, key = append(t.Charges, c.written(check.limits)), signer
 	}
 	if len(t.Charges) == 0 {
 		return ""
@@ -59,16 +62,31 @@ func (d Decision) Ticket() string {
 	return base64.RawURLEncoding.EncodeToString(append(sign(key, body), body...))
 }
 
-func (c *charge) written() ticketCharge {
+func (c *charge) written(inForce *[]spec.Limit) ticketCharge {
 	p := c.limiter.policy.Written()
 	t := ticketCharge{Policy: []byte(p.Name), Key: []byte(c.key), Durable: p.Durable, FellBack: c.fellBack, Admission: c.admission.Append(nil)}
 	if c.tenant != "" {
 		t.Tenant = []byte(c.tenant)
 	}
-	for _, l := range p.Limits {
-		t.Limits = append(t.Limits, []byte(l.String()))
+	if t.Limits = limitTexts(p.Limits); c.admission.Slots && inForce != &c.limiter.policy.Limits {
+		t.Own = limitTexts(*inForce)
 	}
 	return t
+}
+
+func limitTexts(limits []spec.Limit) (texts [][]byte) {
+	for _, l := range limits {
+		texts = append(texts, []byte(l.String()))
+	}
+	return texts
+}
+
+func parseLimits(texts [][]byte) (limits []Limit, err error) {
+	limits = make([]Limit, len(texts))
+	for i := 0; i < len(texts) && err == nil; i++ {
+		limits[i], err = ParseLimit(string(texts[i]))
+	}
+	return limits, err
 }
 
 func sign(key, body []byte) []byte {
@@ -77,7 +95,7 @@ func sign(key, body []byte) []byte {
 	return mac.Sum(nil)[:signatureBytes]
 }
 
-// Resume turns a ticket back into an admission, to Settle or Release. The Decision has no
+// Resume turns a ticket back into an admission, to Settle, Renew or Release. The Decision has no
 // Usage. A ticket that was altered, or is another cluster's, is [ErrInvalid]. Where the
 // cluster has Secrets, none can be forged.
 func Resume(b Backend, ticket string) (Decision, error) {
@@ -119,17 +137,22 @@ func readTicket(text string, keys [][]byte) (t ticket, err error) {
 
 // resume checks every field, because without Secrets anyone can sign a ticket.
 func (t *ticketCharge) resume(b Backend) (d Decision, err error) {
-	p := Policy{Name: string(t.Policy), Durable: t.Durable, Limits: make([]Limit, len(t.Limits))}
-	for i, text := range t.Limits {
-		if p.Limits[i], err = ParseLimit(string(text)); err != nil {
-			return d, err
-		}
+	p := Policy{Name: string(t.Policy), Durable: t.Durable}
+	if p.Limits, err = parseLimits(t.Limits); err != nil {
+		return d, err
+	}
+	own, err := parseLimits(t.Own)
+	if err != nil {
+		return d, err
 	}
 	l, err := bind(b, p)
 	if err != nil {
 		return d, err
 	}
 	d = Decision{Allowed: true, Degraded: t.FellBack, Policy: p.Name, limits: &l.policy.Limits}
+	if len(own) > 0 {
+		d.limits = new(unwrapLimits(own))
+	}
 	d.charge = charge{limiter: l, key: string(t.Key), tenant: string(t.Tenant), fellBack: t.FellBack}
 	if err := d.charge.admission.Read(t.Admission); err != nil {
 		return d, err

@@ -55,10 +55,7 @@ func limitsOfRare(s *state.State, p *spec.Policy, now state.Now) Limits {
 	var pacers []*spec.Meter
 	l.inForce = l.of.Meters
 	if rate := RateOf(s, now); rate < 1 {
-		slowed := l.of.Slowed(rate)
-		if l.inForce = slowed.Meters; r.Backoff.Paced {
-			pacers = slowed.Pacers
-		}
+		l.inForce, pacers = slow(l.of, r.Backoff, rate)
 	}
 	if l.Charged = slices.Clip(l.inForce); l.Own != nil && p.Durable {
 		l.displace(l.under.Meters)

@@ -82,21 +82,27 @@ func (p *Policy) Paces() (paces []*Meter) {
 type Slowdown struct {
 	Meters []*Meter // one for each limit
 	// Pacers are token buckets that spread the rates of Paces evenly over their periods.
-	Pacers []*Meter
-	rate   float64
+	Pacers        []*Meter
+	rate, sliding float64
 }
 
-// Slowed gives p's meters with a part of their rates. It remembers the last, since a rate lasts for many decisions.
-func (p *Policy) Slowed(rate float64) *Slowdown {
-	if last := p.slowed.Load(); last != nil && last.rate == rate {
+// Slowed gives p's meters with a part of their rates, which for sliding windows is given apart. It remembers
+// the last, since a rate lasts for many decisions.
+func (p *Policy) Slowed(rate, sliding float64) *Slowdown {
+	if last := p.slowed.Load(); last != nil && last.rate == rate && last.sliding == sliding {
 		return last
 	}
-	s := &Slowdown{Meters: slices.Clone(p.Meters), rate: rate}
+	s := &Slowdown{Meters: slices.Clone(p.Meters), rate: rate, sliding: sliding}
 	for i, m := range p.Meters {
-		if m.isRate() {
+		switch {
+		case !m.isRate():
+			continue
+		case m.Kind == Sliding:
+			s.Meters[i] = m.times(sliding)
+		default:
 			s.Meters[i] = m.times(rate)
-			s.Meters[i].Full = m.Quota()
 		}
+		s.Meters[i].Full = m.Quota()
 	}
 	for _, m := range p.Paces() {
 		in := func(d time.Duration) int64 { return scale(m.N-m.Withheld, rate*float64(d)/float64(m.Period())) }

@@ -209,7 +209,7 @@ func (r *reader) hold() Hold {
 }
 
 func (r *reader) backoff() *Backoff {
-	b := &Backoff{r.register(), math.Float64frombits(r.word()), r.instant(), time.Duration(r.round()), r.byte()&1 != 0}
+	b := &Backoff{r.register(), r.float(), r.float(), r.instant(), time.Duration(r.round()), r.byte()&1 != 0}
 	if !b.IsSound() {
 		r.fail("a backoff cannot be")
 	}
@@ -217,7 +217,7 @@ func (r *reader) backoff() *Backoff {
 }
 
 func (r *reader) override() *Override {
-	o := &Override{r.register(), spec.Override{Mode: spec.Mode(r.byte()), Scale: math.Float64frombits(r.word())}, r.number()}
+	o := &Override{r.register(), spec.Override{Mode: spec.Mode(r.byte()), Scale: r.float()}, r.number()}
 	if o.Stamp == 0 || o.Check() != nil {
 		r.fail("an override cannot be")
 	}

@@ -59,8 +59,8 @@ func (s *State) append(buf []byte, at time.Duration) []byte {
 	}
 	if b := r.Backoff; b != nil {
 		buf, start = begin(buf, backoffSection)
-		buf = appendInstant(appendWord(b.append(buf, at), math.Float64bits(b.Rate)), b.From, at)
-		buf = end(append(appendRound(buf, b.Step), flag(b.Paced, 1)), start)
+		buf = appendInstant(appendWord(appendWord(b.append(buf, at), math.Float64bits(b.Rate)), math.Float64bits(b.Top)), b.From, at)
+		buf = end(append(appendRound(buf, b.Span), flag(b.Paced, 1)), start)
 	}
 	if o := r.Override; o != nil {
 		buf, start = begin(buf, overrideSection)

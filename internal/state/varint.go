@@ -86,10 +86,11 @@ func (r *reader) text(most int) []byte {
 	return r.all[r.next-int(n) : r.next]
 }
 
-func (r *reader) byte() byte    { return r.bytes(1)[0] }
-func (r *reader) word() uint64  { return binary.LittleEndian.Uint64(r.bytes(8)) }
-func (r *reader) number() int64 { return r.upTo(math.MaxInt64) }
-func (r *reader) stamp() Stamp  { return Stamp(r.number()) }
+func (r *reader) byte() byte     { return r.bytes(1)[0] }
+func (r *reader) word() uint64   { return binary.LittleEndian.Uint64(r.bytes(8)) }
+func (r *reader) float() float64 { return math.Float64frombits(r.word()) }
+func (r *reader) number() int64  { return r.upTo(math.MaxInt64) }
+func (r *reader) stamp() Stamp   { return Stamp(r.number()) }
 
 func (r *reader) uvarint() uint64 {
 	v, n := binary.Uvarint(r.rest())

@@ -12,8 +12,9 @@ import (
 
 type backoff struct {
 	Rate      float64 `json:"rate"`
+	Top       float64 `json:"top"`
 	GrowsFrom Time    `json:"grows_from"`
-	Step      int64   `json:"step_ns"`
+	Span      int64   `json:"span_ns"`
 	Paced     bool    `json:"paced,omitzero"`
 	register
 }
@@ -22,16 +23,16 @@ func backoffOf(b *state.Backoff, now state.Now) *backoff {
 	if b == nil {
 		return nil
 	}
-	return &backoff{b.Rate, TimeOf(b.From, now), int64(b.Step), b.Paced, registerOf(b.Register, now)}
+	return &backoff{b.Rate, b.Top, TimeOf(b.From, now), int64(b.Span), b.Paced, registerOf(b.Register, now)}
 }
 
 func (v *backoff) read(r *state.Registers, now state.Now) error {
 	if v == nil {
 		return nil
 	}
-	r.Backoff = &state.Backoff{Register: v.register.read(now), Rate: v.Rate, From: v.GrowsFrom.Instant(now), Step: time.Duration(v.Step), Paced: v.Paced}
+	r.Backoff = &state.Backoff{Register: v.register.read(now), Rate: v.Rate, Top: v.Top, From: v.GrowsFrom.Instant(now), Span: time.Duration(v.Span), Paced: v.Paced}
 	if !r.Backoff.IsSound() || v.GrowsFrom == 0 {
-		return errors.New("a backoff needs set_at, grows_from, a positive step_ns, and a rate above 0 and up to 1")
+		return errors.New("a backoff needs set_at, grows_from, a span_ns of up to an hour, a top of up to 1, and a positive rate of up to that")
 	}
 	return nil
 }

@@ -81,7 +81,7 @@ func sampleExchanges(t testing.TB) (all []exchange) {
 	ok(t, err)
 	own := &store.OwnLimits{Limits: parse(t, "5/s sliding", "5/s paced", "5 concurrent ttl 1m"), For: time.Hour}
 	usage := rule.Usage{Used: 1, Remaining: 2, Window: 3, ResetAfter: 4, Granted: 5}
-	status := store.Status{Usage: []rule.Usage{usage, {}, {Previous: 6, Displaced: true}}, Own: own, LockedFor: 7, PausedFor: 8, LockedByHand: true, Offences: 9, Waiting: 10}
+	status := store.Status{Usage: []rule.Usage{usage, {}, {Previous: 6, Displaced: true}}, Own: own, LockedFor: 7, PausedFor: 8, LockedByHand: true, Offences: 9, Waiting: 10, Rate: 1}
 	admission := state.Admission{Receipt: state.Receipt{Writer: 5, Number: 2, Stamp: 32, Wall: 30, Cost: 4}, ID: state.ID{1}, Attempt: 300}
 	selling := newPolicy(t, spec.PolicySpec{Name: "sold", Limits: parse(t, "9/3 months overage 5 rollover 7"), Durable: true, NotifyAt: []int{80, 100}})
 	for op := store.OpAllow; op.Known(); op++ {
@@ -99,6 +99,12 @@ func sampleExchanges(t testing.TB) (all []exchange) {
 			period := rule.Period{Limit: selling.Limits[0], Start: 1, End: 2, Included: 3, FromCredit: 4, Overage: 5}
 			statement := rule.Statement{Credits: []rule.Credit{{ID: "pay", Amount: 9, Spent: 8, Expires: 7, Ended: 6, Voided: true}}, Periods: []rule.Period{period}, Current: &period}
 			e.More.Until, e.Detail = 1, &store.Detail{Keys: []store.Listed{{Key: "x", Status: store.Status{Statement: statement}}}}
+		case op.OnOverride():
+			e.Key, e.For, e.Detail = spec.OverrideKey, time.Hour, &store.Detail{Records: sampleRecords(spec.OverrideKey)}
+			e.More = &store.More{ID: state.ID{4}, Override: spec.Override{Mode: spec.DryRun, Scale: 0.5}, Dating: store.IfLatest}
+		case op == store.OpBackoff:
+			e.More, e.Verdict.Changed = nil, true
+			e.policy = NewPolicy(newPolicy(t, spec.PolicySpec{Name: "upstream", Limits: parse(t, "9/s", "9/s per call")}).Under(spec.Override{Mode: spec.Off, Scale: 2}))
 		case op.OnCredit():
 			e.policy, e.More = selling, &store.More{ID: state.ID{3}, Credit: "pay", Amount: 9, Until: 10, Dating: store.IfLatest}
 		case op.Corrects():
@@ -163,7 +169,13 @@ func checkFrame(t *testing.T, encoded []byte) {
 		var c store.Call
 		ok(t, r.Read(m, &c, new(store.More)))
 		ok(t, ReadReply(replies[i], &c))
-		same(t, c, sampleExchanges(t)[i].Call)
+		// A policy remembers the last one that was derived from it, by its address.
+		want := sampleExchanges(t)[i].Call
+		if want.Policy.Written() != want.Policy {
+			same(t, []any{c.Policy.PolicySpec, c.Policy.Meters, c.Policy.Override}, []any{want.Policy.PolicySpec, want.Policy.Meters, want.Policy.Override})
+			want.Policy = c.Policy
+		}
+		same(t, c, want)
 	}
 	if len(calls) < int(store.OpMerge) {
 		t.Errorf("%d calls", len(calls))
@@ -181,13 +193,14 @@ func recorded(t *testing.T, name string) []byte {
 
 func TestRecordedCallsAndRepliesAreRead(t *testing.T) { checkFrame(t, recorded(t, "calls")) }
 
-func TestRolloverTravels(t *testing.T) {
+func TestWhatIsAddedToAQuotaOrWithheldTravels(t *testing.T) {
 	for _, op := range []store.Op{store.OpAllow, store.OpStatus} {
 		want := sampleExchanges(t)[op-1].Call
 		if op == store.OpAllow {
-			want.Verdict = rule.Verdict{Usage: rule.Usage{RolledOver: 7}}
+			want.Verdict = rule.Verdict{Usage: rule.Usage{RolledOver: 7, Withheld: 8}}
 		} else {
-			want.Detail.Status.Usage[0].RolledOver = 7
+			st := want.Detail.Status
+			st.Usage[0].RolledOver, st.Usage[0].Withheld, st.Rate = 7, 8, 0.7
 		}
 		got := want
 		ok(t, ReadReply(itemsOf(AppendReply(nil, 1, &want.Result))[0], &got))
