@@ -19,7 +19,7 @@ func drain(l *Line[string]) (order string) {
 
 func join(l *Line[string], class string, weight int, cost int64, n int) {
 	for range n {
-		l.Join(class, class, weight, cost)
+		l.Join(class, class, weight, cost, nil)
 	}
 }
 
@@ -57,8 +57,8 @@ func TestHugeCostsDoNotOverflow(t *testing.T) {
 	var l Line[string]
 	join(&l, "B", 1, math.MaxInt64, 3)
 	join(&l, "s", 1, 1, 1)
-	if l.Cost() < math.MaxInt64/2 {
-		t.Errorf("Cost() = %d", l.Cost())
+	if _, cost := l.Cost(); cost < math.MaxInt64/2 {
+		t.Errorf("Cost() = %d", cost)
 	}
 	if got := drain(&l); got != "sBBB" {
 		t.Error(got)
@@ -73,7 +73,7 @@ func TestFairness(t *testing.T) {
 		dearest := rapid.Int64Range(1, 50).Draw(t, "dearest")
 		var l Line[int]
 		refill := func(class int) {
-			l.Join(class, strconv.Itoa(class), weights[class], rapid.Int64Range(1, dearest).Draw(t, "cost"))
+			l.Join(class, strconv.Itoa(class), weights[class], rapid.Int64Range(1, dearest).Draw(t, "cost"), nil)
 		}
 		for class := range weights {
 			refill(class)
@@ -101,7 +101,7 @@ func TestAgainstSlices(t *testing.T) {
 		t.Repeat(map[string]func(*rapid.T){
 			"join": func(t *rapid.T) {
 				name := class.Draw(t, "class")
-				model[name] = append(model[name], l.Join(name, name, rapid.IntRange(1, 3).Draw(t, "weight"), rapid.Int64Range(1, 9).Draw(t, "cost")))
+				model[name] = append(model[name], l.Join(name, name, rapid.IntRange(1, 3).Draw(t, "weight"), rapid.Int64Range(1, 9).Draw(t, "cost"), nil))
 			},
 			"leave": func(t *rapid.T) {
 				name := class.Draw(t, "class")
@@ -129,7 +129,7 @@ func TestAgainstSlices(t *testing.T) {
 					for _, p := range places {
 						want += p.cost
 					}
-					if n, cost := l.Class(name); n != len(places) || cost != want {
+					if n, cost := l.Lane(name, nil); n != len(places) || cost != want {
 						t.Fatalf("class %s has %d costing %d, want %d costing %d", name, n, cost, len(places), want)
 					}
 					total += len(places)

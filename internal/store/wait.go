@@ -117,7 +117,7 @@ func (s *Store) Join(c *Call, notify func(Result, error)) *Waiter {
 		sh.lines[id] = w.line
 	}
 	w.line.mixed = !w.line.charges(p) || w.ask.Cost == 0
-	w.place = w.line.Join(w, strings.Clone(c.Class), p.Weights[c.Class], max(w.ask.Cost, 1))
+	w.place = w.line.Join(w, strings.Clone(c.Class), p.Weights[c.Class], max(w.ask.Cost, 1), nil)
 	s.waiters.Add(1)
 	sh.serve(pt, w.line, now)
 	return w
@@ -137,7 +137,7 @@ func (sh *shard) tryAtOnce(pt *part, c *Call, id KeyID, now state.Now) error {
 	inClass, classes, due := 0, 0, time.Duration(0)
 	if l := sh.lines[id]; l != nil {
 		// Only the newcomer's own class is certain to go first.
-		if inClass, c.Ask.Ahead = l.Class(c.Class); !l.charges(c.Policy) {
+		if inClass, c.Ask.Ahead = l.Lane(c.Class, nil); !l.charges(c.Policy) {
 			c.Ask.Ahead = 0
 		}
 		c.Ask.Behind, classes, due = true, l.Classes(), now.Until(l.due)
@@ -212,7 +212,7 @@ func (sh *shard) runBesideLine(pt *part, c *Call, id KeyID, now state.Now) error
 	}
 	ask := c.Ask
 	if c.Ask.Behind = true; l.charges(c.Policy) {
-		c.Ask.Ahead = l.Cost()
+		_, c.Ask.Ahead = l.Cost()
 	}
 	err := sh.run(pt, c, id, now)
 	c.Ask = ask
