@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"encoding/binary"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -138,7 +139,10 @@ func (n *Node) pullTables(ctx context.Context) {
 func (n *Node) pull(ctx context.Context, member string) {
 	for cursor := uint64(0); ; {
 		answer, ok := n.exchange(ctx, member, pullTopic, tablePage{version: n.table.Version(), cursor: cursor})
-		if cursor = answer.cursor; !ok || cursor >= answer.version.Number {
+		switch {
+		case ok && answer.cursor < answer.version.Number:
+			cursor = answer.cursor
+		case ok || !slices.Contains(n.topics.Members(), member) || n.pause(ctx) != nil:
 			return
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -59,6 +60,9 @@ func claimEverything(s grpc.ServerStream, me leadership.Member) error {
 				resp.Reports = append(resp.Reports, leadership.Report{Partition: p, Leading: true})
 			}
 			out.MessageKind, out.Message, out.MessageEnds = pb.Frame_RESPONSE, wire.WriteResponse(&resp), true
+		}
+		if in.MessageKind == pb.Frame_QUESTION { // it has no overrides or bans for the node to pull
+			out.MessageKind, out.Message, out.MessageEnds = pb.Frame_ANSWER, slices.Concat(in.Message[:8], []byte{1}, make([]byte, 24)), true
 		}
 		if err := s.SendMsg(&out); err != nil {
 			return err

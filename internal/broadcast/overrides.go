@@ -1,9 +1,6 @@
 package broadcast
 
 import (
-	"cmp"
-	"context"
-	"errors"
 	"maps"
 	"math"
 	"sync"
@@ -56,23 +53,18 @@ func (s *Set) InForce() Set {
 
 // Overrides is a table's overrides as callers read them, with no lock.
 type Overrides struct {
-	set atomic.Pointer[Set]
-
-	mu       sync.Mutex
-	watchers map[*watcher]struct{}
-}
-
-type watcher struct {
-	policy string
-	cancel context.CancelFunc
+	set     atomic.Pointer[Set]
+	watches sync.Map // its keys are *watch
 }
 
 // Load gives the same pointer until an override changes, and nil while there is none.
 func (all *Overrides) Load() *Set { return all.set.Load() }
 
+// put needs the table's lock.
 func (all *Overrides) put(policy string, o Override) {
-	all.mu.Lock()
-	defer all.mu.Unlock()
+	if o.Left() == 0 && (all.Load() == nil || (*all.Load())[policy] == Override{}) {
+		return // only a tombstone has come
+	}
 	next := all.Load().InForce()
 	if next[policy] = o; o.Left() == 0 {
 		delete(next, policy)
@@ -82,38 +74,5 @@ func (all *Overrides) put(policy string, o Override) {
 	} else {
 		all.set.Store(&next)
 	}
-	for w := range all.watchers {
-		if w.policy == policy {
-			w.cancel()
-		}
-	}
-}
-
-// ErrChanged ends a call that was made under an override which is no longer in force, or under none.
-var ErrChanged = errors.New("ringfence: the policy's override has changed")
-
-// While makes a call, and cancels it with ErrChanged once o is no longer what is in force for a policy's name.
-func (all *Overrides) While(ctx context.Context, policy string, o Override, call func(context.Context) error) error {
-	watched, cancel := context.WithCancel(ctx)
-	defer cancel()
-	w := &watcher{policy, cancel}
-	all.mu.Lock()
-	if all.watchers == nil {
-		all.watchers = map[*watcher]struct{}{}
-	}
-	all.watchers[w] = struct{}{}
-	all.mu.Unlock()
-	if all.Load().Of(policy) != o {
-		cancel()
-	} else if o.Ends != 0 && o.Ends != math.MaxInt64 {
-		defer time.AfterFunc(o.Left(), cancel).Stop()
-	}
-	err := call(watched)
-	all.mu.Lock()
-	delete(all.watchers, w)
-	all.mu.Unlock()
-	if errors.Is(err, context.Canceled) && watched.Err() != nil {
-		return cmp.Or(ctx.Err(), ErrChanged)
-	}
-	return err
+	all.interrupt(policy)
 }
