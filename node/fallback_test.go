@@ -13,6 +13,7 @@ import (
 
 	"github.com/ringfence/ringfence/gossip"
 	"github.com/ringfence/ringfence/internal/poll"
+	"github.com/ringfence/ringfence/internal/testmode"
 	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/node"
 	"github.com/ringfence/ringfence/node/internal/leadership"
@@ -71,6 +72,7 @@ func claimEverything(s grpc.ServerStream, me leadership.Member) error {
 }
 
 func TestFallbackAnswersWhenNoPrimaryDoes(t *testing.T) {
+	testmode.Long(t)
 	var calls sync.WaitGroup
 	n := besideAMutePrimary(t)
 	for name, test := range map[string]struct {

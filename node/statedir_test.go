@@ -13,6 +13,7 @@ import (
 
 	"github.com/ringfence/ringfence/internal/logtest"
 	"github.com/ringfence/ringfence/internal/poll"
+	"github.com/ringfence/ringfence/internal/testmode"
 	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/node"
 )
@@ -142,6 +143,7 @@ func wantAway(t *testing.T, n *node.Node, p limiter.Policy) {
 }
 
 func TestCountsOutliveEveryMember(t *testing.T) {
+	testmode.Long(t)
 	for name, test := range map[string]struct {
 		crash bool
 		back  []int
@@ -197,6 +199,7 @@ func TestDurableUsageAddsUpWithADiskThatIsLate(t *testing.T) {
 }
 
 func TestAnOldDiskUndoesNothing(t *testing.T) {
+	testmode.Long(t)
 	for _, restart := range []bool{false, true} {
 		s, plain := newSite(t, 2), hourly("plain", 1000)
 		away, n := s.start(0), s.start(1)
