@@ -20,6 +20,7 @@ import (
 
 	"github.com/ringfence/ringfence/internal/broadcast"
 	"github.com/ringfence/ringfence/internal/partition"
+	"github.com/ringfence/ringfence/internal/share"
 	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/internal/state"
 )
@@ -87,6 +88,7 @@ type Store struct {
 	blocks    atomic.Int64 // of settled admissions
 	restoring atomic.Int64 // partitions whose primary has yet to get what the disk had
 	waiters   atomic.Int64
+	tenants   atomic.Int64
 	evictions atomic.Int64
 	refusals  atomic.Int64
 	alarms    [alarmCount]atomic.Int64 // each is not logged again until this instant
@@ -102,6 +104,7 @@ type shard struct {
 	store      *Store
 	first, end int // its partitions
 	lines      map[KeyID]*waitLine
+	shares     map[KeyID]*share.Table
 	uses       uint32 // counts uses of keys, to tell which has been idle longer
 	size       int    // keys
 
