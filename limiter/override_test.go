@@ -69,7 +69,7 @@ func TestAnOverrideScalesEveryTierUntilItEnds(t *testing.T) {
 		if o, _ := pro.Overridden(); o != (limiter.Override{Scale: 3, For: 1}) {
 			t.Errorf("%+v", o)
 		}
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		if o, ok := pro.Overridden(); ok || passing(t, pro, "c") != 5 {
 			t.Errorf("it outlasts its time: %+v", o)
 		}
