@@ -120,11 +120,9 @@ func (n *Node) answerPush(_ context.Context, _ string, question []byte) ([]byte,
 	return tablePage{version: n.table.Version()}.encode(), ok
 }
 
-// pullTables returns when this member has what the others know, or has waited long enough. It asks them
-// all, since any one may have just started too, but the first is likely to leave the rest nothing to send.
+// pullTables returns when this member has what the others know. It asks them all,
+// since any one may have just started too, but the first is likely to leave the rest nothing to send.
 func (n *Node) pullTables(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, joinTimeout)
-	defer cancel()
 	var pulling sync.WaitGroup
 	defer pulling.Wait()
 	for i, s := range n.keeper.Roster()[1:] {
@@ -136,13 +134,14 @@ func (n *Node) pullTables(ctx context.Context) {
 	}
 }
 
+// pull goes on for as long as it makes progress, or the member may yet answer.
 func (n *Node) pull(ctx context.Context, member string) {
-	for cursor := uint64(0); ; {
+	for cursor, progressed := uint64(0), n.now(); ; {
 		answer, ok := n.exchange(ctx, member, pullTopic, tablePage{version: n.table.Version(), cursor: cursor})
 		switch {
 		case ok && answer.cursor < answer.version.Number:
-			cursor = answer.cursor
-		case ok || !slices.Contains(n.topics.Members(), member) || n.pause(ctx) != nil:
+			cursor, progressed = answer.cursor, n.now()
+		case ok || n.now()-progressed > joinTimeout || !slices.Contains(n.topics.Members(), member) || n.pause(ctx) != nil:
 			return
 		}
 	}

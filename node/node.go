@@ -129,6 +129,7 @@ func start(ctx context.Context, cfg Config, logs *logs) (*Node, error) {
 	n.deploy.Await(ctx)
 	n.awaitRestore(ctx)
 	n.pullTables(ctx)
+	n.running.Go(n.runBroadcast) // only now, or it would push back what it is pulling
 	return n, nil
 }
 
@@ -204,7 +205,6 @@ func (n *Node) run(cfg Config, group *gossip.Group, ln net.Listener, keeping kee
 	n.directory = n.keeper.Directory()
 	n.running.Go(func() { n.keeper.Run(n.ctx, ln) })
 	n.running.Go(n.sweep)
-	n.running.Go(n.runBroadcast)
 	n.running.Go(n.watchDrift)
 	n.calling.Go(n.makeRefunds)
 }
