@@ -50,7 +50,7 @@ func (c Check) Briefly(id string) Check {
 // share it by weight, counted in settled cost, in Allow and in Wait. What one leaves unused goes to
 // the others. Classes divide first, then tenants in each.
 //
-// A tenant is any 1 to 256 bytes, and has the weight that it last gave. Calls with no tenant share
+// A tenant is any 1 to 128 bytes, and has the weight that it last gave. Calls with no tenant share
 // such a key as one more, of weight 1. Shares start afresh when the key moves to another member.
 func (c Check) For(tenant string, weight int) Check {
 	c.tenant, c.weight, c.shared = tenant, weight, true
@@ -80,7 +80,6 @@ func (c *Check) checkNames() error {
 func (c *Check) aim(call *store.Call, op store.Op) {
 	c.limiter.aim(call, op, c.key, c.cost)
 	c.identify(call)
-	c.nameTenant(call)
 }
 
 func (c *Check) nameTenant(call *store.Call) {
@@ -93,9 +92,9 @@ func (c *Check) nameTenant(call *store.Call) {
 	call.More.Tenant, call.More.Weight = c.tenant, c.weight
 }
 
-// identify gives a call that has been addressed the check's id, if it has one.
+// identify gives a call that has been addressed the check's tenant and id, if it has them.
 func (c *Check) identify(call *store.Call) {
-	if !c.once {
+	if c.nameTenant(call); !c.once {
 		return
 	}
 	if call.More == nil {

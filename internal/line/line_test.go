@@ -141,3 +141,46 @@ func TestAgainstSlices(t *testing.T) {
 		})
 	})
 }
+
+func TestRanksOrderTheTenantsOfAClass(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var l Line[int]
+		ranks, model := make([]Rank, 5), make([][]*Place[int], 5)
+		tenant := rapid.IntRange(0, len(ranks)-1)
+		first := func(most int64) (best *Place[int]) {
+			key := func(p *Place[int]) []float64 {
+				return []float64{ranks[p.Value].Held * float64(l.Order), ranks[p.Value].Served, float64(p.number)}
+			}
+			for _, lane := range model {
+				if len(lane) > 0 && lane[0].cost <= most && (best == nil || slices.Compare(key(lane[0]), key(best)) < 0) {
+					best = lane[0]
+				}
+			}
+			return best
+		}
+		t.Repeat(map[string]func(*rapid.T){
+			"join": func(t *rapid.T) {
+				i := tenant.Draw(t, "tenant")
+				model[i] = append(model[i], l.Join(i, "", 1, rapid.Int64Range(1, 9).Draw(t, "cost"), &ranks[i]))
+			},
+			"leave": func(t *rapid.T) {
+				if i := tenant.Draw(t, "tenant"); len(model[i]) > 0 {
+					j := rapid.IntRange(0, len(model[i])-1).Draw(t, "place")
+					l.Leave(model[i][j])
+					model[i] = slices.Delete(model[i], j, j+1)
+				}
+			},
+			"change": func(t *rapid.T) {
+				i := tenant.Draw(t, "tenant")
+				ranks[i] = Rank{float64(rapid.IntRange(0, 3).Draw(t, "served")), float64(rapid.IntRange(0, 3).Draw(t, "held"))}
+				l.Reorder(&ranks[i])
+			},
+			"order": func(*rapid.T) { l.Order = ByHeld - l.Order },
+			"": func(t *rapid.T) {
+				if next := l.Next(); next != first(9) || next != nil && l.Overtaker(next, 4) != first(4) {
+					t.Fatal("the next, or the first small one, is not that of the tenant with least")
+				}
+			},
+		})
+	})
+}

@@ -110,6 +110,9 @@ func (t *Table) waitForRate(n *Tenant, l *limit, s *state.State, u *rule.Usage, 
 			others := (t.asked - t.greediest) / l.unit / float64(max(t.last-t.since, min(l.Period(), t.halfLife)))
 			kept = min(max(1.2*others/l.rate, minKept), maxKept)
 		}
+		if l.Kind == spec.Sliding { // it frees some of its quota ten times in a period
+			reserve = min(reserve, max(reserve/3, 3*usual))
+		}
 		var needed float64
 		pace *= kept
 		needed, next = untilFreed(l, pace, s, u, now)

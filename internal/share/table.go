@@ -83,10 +83,12 @@ func (t *Table) Find(name string, weight int, now time.Duration) *Tenant {
 		n.Served = t.level
 	}
 	if w := float64(weight); weight > 0 && w != n.weight {
-		lead := t.lead(n)
-		t.charge(n, -lead)
+		if n.at >= 0 { // it keeps its lead
+			t.weights += w - n.weight
+			t.move(n, t.level+t.lead(n)/w)
+			heap.Fix(&t.ahead, n.at)
+		}
 		n.weight, n.Held = w, float64(n.slots)/w
-		t.charge(n, lead)
 	}
 	return n
 }
@@ -119,18 +121,20 @@ func (t *Table) age(now time.Duration) {
 	t.since += (now - t.since) / 2
 	t.asked, t.greediest, t.settled, t.admitted = t.asked/2, t.greediest/2, t.settled/2, t.admitted/2
 	for _, n := range t.all {
-		n.asked, n.settled = n.asked/2, n.settled/2
+		n.asked, n.settled, n.Served = n.asked/2, n.settled/2, n.Served-t.level
 	}
-	// Sums that are kept step by step would gather rounding errors.
-	t.top, t.weights, t.leads = t.level, 0, 0
+	// Counters that grew for ever would lose their precision, and sums that are kept step by step would drift.
+	t.level, t.top, t.weights, t.leads = 0, 0, 0, 0
 	for _, n := range t.ahead {
 		t.top, t.weights, t.leads = max(t.top, n.Served), t.weights+n.weight, t.leads+t.lead(n)
 	}
 }
 
 // Ask notes a request, whatever its answer.
-func (t *Table) Ask(n *Tenant, cost int64) {
-	n.asked, t.asked = n.asked+float64(cost), t.asked+float64(cost)
+func (t *Table) Ask(n *Tenant, cost int64) { t.ask(n, float64(cost)) }
+
+func (t *Table) ask(n *Tenant, cost float64) {
+	n.asked, t.asked = n.asked+cost, t.asked+cost
 	t.greediest = max(t.greediest, n.asked)
 }
 
@@ -148,8 +152,10 @@ func (t *Table) Admit(n *Tenant, cost int64) {
 
 // Settle notes that a tenant's cost has turned out to be so much more, or less.
 func (t *Table) Settle(n *Tenant, units int64) {
-	t.Ask(n, max(units, -int64(n.asked)))
-	t.count(n, max(float64(units), -n.settled))
+	// A debt far beyond the table's memory would be forgiven at once, and would swamp its other figures.
+	more := min(max(float64(units), -n.settled), 16*max(t.memory, t.mean()))
+	t.ask(n, max(more, -n.asked))
+	t.count(n, more)
 }
 
 func (t *Table) count(n *Tenant, units float64) {
@@ -178,11 +184,10 @@ func (t *Table) rank(n *Tenant) float64 {
 }
 
 func (t *Table) charge(n *Tenant, units float64) {
-	wasTop := n.Served >= t.top
 	t.leads -= t.lead(n)
-	n.Served += units / n.weight
+	t.move(n, n.Served+units/n.weight)
 	t.leads += t.lead(n)
-	switch isAhead := n.Served > t.level && (units != 0 || n.at >= 0); {
+	switch isAhead := n.Served > t.level; {
 	case isAhead && n.at >= 0:
 		heap.Fix(&t.ahead, n.at)
 	case isAhead:
@@ -192,10 +197,14 @@ func (t *Table) charge(n *Tenant, units float64) {
 		t.weights -= n.weight
 		heap.Remove(&t.ahead, n.at)
 	}
-	// After a refund another tenant may be the top. That one's next charge says so.
-	if wasTop || n.Served > t.top {
-		t.top = n.Served
+}
+
+// move sets a counter. If the top one falls, another may be the top, and its next charge says so.
+func (t *Table) move(n *Tenant, served float64) {
+	if n.Served >= t.top || served > t.top {
+		t.top = served
 	}
+	n.Served = served
 }
 
 // raise forgives every tenant alike, for its weight, until the leads are within the table's memory.

@@ -31,7 +31,7 @@ func (s *Store) Try(c *Call, now state.Now) (pending Pending, err error) {
 	}
 	id := s.KeyID(c)
 	sh, pt, now := s.enter(c.Partition, now)
-	if c.Op == OpAllow && sh.admitUsual(pt, c, id, now) {
+	if c.Op == OpAllow && c.Tenant() == "" && !sh.isShared(id) && sh.admitUsual(pt, c, id, now) {
 		sh.mu.Unlock()
 		return pending, nil
 	}
@@ -104,7 +104,7 @@ func (sh *shard) answer(pt *part, c *Call, id KeyID, now state.Now) (pending Pen
 	if err := sh.store.diskFailure(); err != nil && needs&needsDisk != 0 {
 		return pending, err
 	}
-	if len(sh.lines) == 0 {
+	if len(sh.lines)+len(sh.shares) == 0 && c.Tenant() == "" {
 		err = sh.run(pt, c, id, now)
 	} else {
 		err = sh.runBesideLine(pt, c, id, now)

@@ -53,6 +53,7 @@ func (sh *shard) sweepOnSchedule(now state.Now) {
 		sh.inbox = inbox{} // an idle backup keeps no buffer
 	}
 	sh.mergeInbox()
+	sh.sweepShares(now)
 	for range sweepRounds {
 		if sh.sweep(now, sweepBatch) < sweepBatch/4 {
 			break

@@ -8,6 +8,7 @@ import (
 
 	"github.com/ringfence/ringfence/internal/line"
 	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/share"
 	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/internal/state"
 )
@@ -41,6 +42,9 @@ type Waiter struct {
 	notify func(Result, error)
 	line   *waitLine
 	place  *line.Place[*Waiter]
+
+	tenant    *share.Tenant // nil on a key that has none
+	overtaken float64       // the cost that has passed it while its turn had come
 }
 
 // waitLine exists only while somebody waits.
@@ -117,7 +121,13 @@ func (s *Store) Join(c *Call, notify func(Result, error)) *Waiter {
 		sh.lines[id] = w.line
 	}
 	w.line.mixed = !w.line.charges(p) || w.ask.Cost == 0
-	w.place = w.line.Join(w, strings.Clone(c.Class), p.Weights[c.Class], max(w.ask.Cost, 1), nil)
+	var rank *line.Rank
+	if t := sh.sharesOf(c, id); t != nil {
+		w.tenant = sh.tenantOf(t, c, id, now)
+		t.Join(w.tenant, 1)
+		rank = &w.tenant.Rank
+	}
+	w.place = w.line.Join(w, strings.Clone(c.Class), p.Weights[c.Class], max(w.ask.Cost, 1), rank)
 	s.waiters.Add(1)
 	sh.serve(pt, w.line, now)
 	return w
@@ -134,37 +144,59 @@ func (sh *shard) tryAtOnce(pt *part, c *Call, id KeyID, now state.Now) error {
 		return err
 	}
 	sh.serve(pt, sh.lines[id], now)
-	inClass, classes, due := 0, 0, time.Duration(0)
-	if l := sh.lines[id]; l != nil {
-		// Only the newcomer's own class is certain to go first.
-		if inClass, c.Ask.Ahead = l.Lane(c.Class, nil); !l.charges(c.Policy) {
-			c.Ask.Ahead = 0
-		}
-		c.Ask.Behind, classes, due = true, l.Classes(), now.Until(l.due)
+	var rank *line.Rank
+	if t := sh.sharesOf(c, id); t != nil {
+		n := sh.tenantOf(t, c, id, now)
+		t.Ask(n, c.Ask.Cost)
+		rank = &n.Rank
 	}
-	if err := sh.run(pt, c, id, now); err != nil || c.Verdict.Reason != rule.Limited {
+	inLane, noClass, due := 0, false, time.Duration(0)
+	if l := sh.lines[id]; l != nil {
+		// Only those of the newcomer's own class and tenant are certain to go first.
+		var cost int64
+		if inLane, cost = l.Lane(c.Class, rank); l.charges(c.Policy) {
+			c.Ask.Ahead, c.Ask.AheadCalls = cost, int64(inLane)
+		}
+		c.Ask.Behind, noClass, due = true, !l.HasClass(c.Class) && l.Classes() >= maxLineClasses, now.Until(l.due)
+	}
+	if err := sh.runShared(pt, c, id, now); err != nil || c.Verdict.Reason != rule.Limited {
 		return err
 	}
 	c.Verdict.RetryAfter = max(c.Verdict.RetryAfter, due)
+	free := MaxWaiters - sh.store.waiters.Load()
 	switch {
 	case c.For > 0 && c.Verdict.Soonest > c.For:
 		c.Refusal = TooLate
-	case inClass >= c.Policy.MaxWaiting || inClass == 0 && classes >= maxLineClasses:
+	case inLane >= c.Policy.MaxWaiting || noClass:
 		c.Refusal = LineFull
-	case sh.store.waiters.Load() >= MaxWaiters:
+	case free <= 0 || rank != nil && free <= int64(inLane): // the last places are for tenants that have few
 		c.Refusal = AllLinesFull
 	}
 	return nil
+}
+
+// leave takes a waiter out of line, and reports whether it was still there.
+func (w *Waiter) leave(sh *shard) bool {
+	if !w.line.Leave(w.place) {
+		return false
+	}
+	w.forget(sh)
+	return true
+}
+
+func (w *Waiter) forget(sh *shard) {
+	if sh.store.waiters.Add(-1); w.tenant != nil {
+		sh.shares[w.line.id].Join(w.tenant, -1)
+	}
 }
 
 // Cancel takes a waiter out of line. It reports false if the waiter was notified.
 func (s *Store) Cancel(w *Waiter) bool {
 	sh, pt, now := s.enter(w.line.id.Partition(), s.Now(true))
 	defer sh.mu.Unlock()
-	if !w.line.Leave(w.place) {
+	if !w.leave(sh) {
 		return false
 	}
-	s.waiters.Add(-1)
 	sh.serve(pt, w.line, now)
 	return true
 }
@@ -175,8 +207,7 @@ func (s *Store) Dismiss(waiters []*Waiter) {
 	lines := map[*waitLine]bool{}
 	for _, w := range waiters {
 		sh, _ := s.lock(w.line.id.Partition())
-		if w.line.Leave(w.place) {
-			s.waiters.Add(-1)
+		if w.leave(sh) {
 			lines[w.line] = true
 			w.notify(Result{}, ErrMoved)
 		}
@@ -200,22 +231,25 @@ func (s *Store) EndWaits() {
 	}
 }
 
-// runBesideLine is run for a key that may have a line. A caller who will not wait does
-// not pass those who do, and any other change may bring their turn.
+// runBesideLine is run for a key that may have a line or tenants. A caller who will not wait does
+// not pass those who do, unless its tenant has had less, and any other change may bring their turn.
 func (sh *shard) runBesideLine(pt *part, c *Call, id KeyID, now state.Now) error {
 	if c.Op == OpAllow {
 		sh.serve(pt, sh.lines[id], now)
 	}
-	l := sh.lines[id]
-	if l == nil {
-		return sh.run(pt, c, id, now)
+	l, ask := sh.lines[id], c.Ask
+	if c.Ask.Behind = l != nil && !sh.passesLine(l, c, now); c.Ask.Behind && l.charges(c.Policy) {
+		waiting, cost := l.Cost()
+		c.Ask.Ahead, c.Ask.AheadCalls = cost, int64(waiting)
 	}
-	ask := c.Ask
-	if c.Ask.Behind = true; l.charges(c.Policy) {
-		_, c.Ask.Ahead = l.Cost()
-	}
-	err := sh.run(pt, c, id, now)
+	err := sh.runShared(pt, c, id, now)
 	c.Ask = ask
+	if t := sh.shares[id]; t != nil && c.Op == OpStatus && err == nil {
+		c.Detail.Status.Shares = t.Status(now.Mono)
+	}
+	if l == nil {
+		return err
+	}
 	if c.Verdict.Reason == rule.Limited {
 		c.Verdict.RetryAfter = max(c.Verdict.RetryAfter, now.Until(l.due))
 	}
@@ -226,6 +260,15 @@ func (sh *shard) runBesideLine(pt *part, c *Call, id KeyID, now state.Now) error
 		sh.serve(pt, l, now)
 	}
 	return err
+}
+
+func (sh *shard) passesLine(l *waitLine, c *Call, now state.Now) bool {
+	t, first := sh.sharesOf(c, l.id), l.Next().Rank()
+	if t == nil || first == nil || c.Op != OpAllow {
+		return false
+	}
+	n := sh.tenantOf(t, c, l.id, now)
+	return n.Waiting == 0 && n.Served < first.Served
 }
 
 // serve answers waiters until one has to wait on, and sets the timer for that one.
@@ -240,20 +283,41 @@ func (sh *shard) serve(pt *part, l *waitLine, now state.Now) {
 	}
 	now.Writer = pt.Writer
 	for place := l.Next(); place != nil; place = l.Next() {
-		w := place.Value
-		w.ask.Late = now.Mono - min(l.due, now.Mono)
-		c := w.call(l.id, l.key)
-		err := sh.run(pt, &c, l.id, now)
-		if err == nil && c.Verdict.Reason == rule.Limited {
-			l.due = now.After(c.Verdict.RetryAfter)
-			sh.wakeAfter(l, c.Verdict.RetryAfter)
+		wait, answered := sh.offerTurn(pt, l, place, now)
+		if t, w := sh.shares[l.id], place.Value; !answered && t != nil {
+			// Other tenants' small requests go on while room is saved for a large one.
+			if l.Order = t.Order(); w.ask.Cost > t.Small() && t.MayOvertake(w.overtaken) {
+				if small := l.Overtaker(place, t.Small()); small != nil {
+					var sooner time.Duration
+					if sooner, answered = sh.offerTurn(pt, l, small, now); answered {
+						w.overtaken += float64(max(small.Value.ask.Cost, 1))
+					}
+					wait = min(wait, sooner)
+				}
+			}
+		}
+		if !answered {
+			l.due = now.After(wait)
+			sh.wakeAfter(l, wait)
 			return
 		}
-		l.Serve(place)
-		sh.store.waiters.Add(-1)
-		sh.tell(pt, w, &c, err, now)
 	}
 	sh.closeLine(l, nil)
+}
+
+// offerTurn answers a waiter, or says how long it has yet to wait.
+func (sh *shard) offerTurn(pt *part, l *waitLine, place *line.Place[*Waiter], now state.Now) (wait time.Duration, answered bool) {
+	w := place.Value
+	w.ask.Late = now.Mono - min(l.due, now.Mono)
+	c := w.call(l.id, l.key)
+	err := sh.runShared(pt, &c, l.id, now)
+	if err == nil && c.Verdict.Reason == rule.Limited {
+		return c.Verdict.RetryAfter, false
+	}
+	l.Serve(place)
+	w.forget(sh)
+	sh.tell(pt, w, &c, err, now)
+	return 0, true
 }
 
 // tell gives a waiter its answer, once a Durable grant is safe.
@@ -284,8 +348,7 @@ func (sh *shard) wakeAfter(l *waitLine, d time.Duration) {
 // closeLine ends a line, and tells err to whoever is still in it.
 func (sh *shard) closeLine(l *waitLine, err error) {
 	for place := l.Next(); place != nil; place = l.Next() {
-		l.Leave(place)
-		sh.store.waiters.Add(-1)
+		place.Value.leave(sh)
 		place.Value.notify(Result{}, err)
 	}
 	if l.timer != nil {

@@ -99,6 +99,7 @@ type setup struct {
 	Timed    bool // record latencies
 	Lagged   bool // sample BackupLag, which costs the members some time
 	Once     bool // each call has a new id
+	Tenants  int  // each call is for one of so many
 	Together bool // each call is an AllowAll of several keys
 	Listing  bool // the keys are listed during each timed run
 }

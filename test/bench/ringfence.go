@@ -19,6 +19,7 @@ var errDegraded = errors.New("no holder answered, so the fallback decided")
 type ringfence struct {
 	limiter *limiter.Limiter
 	ids     *idSource // nil for plain calls
+	tenants []string
 }
 
 func newRingfence(b limiter.Backend, s setup) (ringfence, error) {
@@ -29,6 +30,7 @@ func newRingfence(b limiter.Backend, s setup) (ringfence, error) {
 	if s.Once {
 		r.ids = newIDSource()
 	}
+	r.tenants = tenantNames(s.Tenants)
 	return r, err
 }
 
@@ -39,6 +41,9 @@ func openLocal(_ context.Context, s setup, _ []string) (member, error) {
 func (r ringfence) allow(ctx context.Context, key string) (bool, error) {
 	if r.ids != nil {
 		return r.allowOnce(ctx, key)
+	}
+	if r.tenants != nil {
+		return r.allowFor(ctx, key)
 	}
 	d, err := r.limiter.Allow(ctx, key)
 	if d.Degraded {

@@ -42,7 +42,7 @@ const (
 // mainRows are those that run when none is named.
 func mainRows() []row {
 	return []row{
-		clusterRow(), processesRow(), delayRow(), loneRow(), localRow(), memoryRow(), onceRow(), idsRow(),
+		clusterRow(), processesRow(), delayRow(), loneRow(), localRow(), memoryRow(), onceRow(), idsRow(), tenantsRow(),
 		stateDirRow(), durableRow(), durableDiskRow(), togetherRow(), lagRow(), envoyRow(), httpRow(),
 		listingRow(), startRow("start", 1), importRow("import", 1),
 	}

@@ -1,0 +1,37 @@
+package store
+
+import (
+	"strconv"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/spec"
+)
+
+func TestTenantsAreBoundedAndForgotten(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := New(Config{Alone: true})
+		p, err := spec.NewPolicy(spec.PolicySpec{Name: "p", Limits: []spec.Limit{{Kind: spec.Fixed, N: 10, Per: time.Minute}}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		for i := range MaxTenants/tableTenants + 1000 {
+			c := Call{Op: OpAllow, Ask: rule.Ask{Cost: 1}, More: &More{Tenant: "t", Weight: 1}}
+			if c.Address(p, strconv.Itoa(i)); s.Do(t.Context(), &c) != nil || c.Verdict.Reason != rule.OK {
+				t.Fatalf("key %d was not admitted", i)
+			}
+		}
+		if n := s.tenants.Load(); n > MaxTenants || n < MaxTenants*9/10 {
+			t.Errorf("%d tenants are kept, want nearly %d", n, MaxTenants)
+		}
+		time.Sleep(3 * time.Minute)
+		s.Sweep()
+		for i := range s.shards {
+			if n := len(s.shards[i].shares); n > 0 || s.tenants.Load() != 0 {
+				t.Fatalf("a shard keeps %d idle tables, and the store counts %d tenants", n, s.tenants.Load())
+			}
+		}
+	})
+}
