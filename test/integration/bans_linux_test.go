@@ -5,11 +5,13 @@ import (
 	"testing"
 
 	"github.com/ringfence/ringfence/internal/poll"
+	"github.com/ringfence/ringfence/internal/testmode"
 	"github.com/ringfence/ringfence/ring"
 	"github.com/ringfence/ringfence/test/internal/harness"
 )
 
 func TestBansHoldOnBothSidesOfASplit(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	s := openSpread(t)
 	pair, lone := s.Members()[0], s.Members()[2]

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/ringfence/ringfence/internal/poll"
+	"github.com/ringfence/ringfence/internal/testmode"
 	"github.com/ringfence/ringfence/test/internal/harness"
 )
 
@@ -48,6 +49,7 @@ func (ns namespace) unadvertised(join ...string) harness.Host {
 }
 
 func TestAdvertisesTheAddressThatRoutesToJoin(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	for name, joinOfFirst := range map[string]func(a, b namespace) []string{
 		"the other":                func(_, b namespace) []string { return []string{b.ip} },
@@ -77,6 +79,7 @@ func TestAdvertisesTheAddressThatRoutesToJoin(t *testing.T) {
 }
 
 func TestGuessedAddressIsLogged(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	a, _ := bridgedPair(t)
 	d := newDaemons(t, binaryLikeOurs, patient).grow(a.unadvertised())

@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/ringfence/ringfence/internal/testmode"
 )
 
 // render is "helm template" of one of the chart's files, which needs no cluster.
@@ -23,6 +25,7 @@ func render(t *testing.T, file, values string) (string, error) {
 }
 
 func TestChartRefusesValuesThatCannotWork(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	const keys = `{config: {policies: {api: {limits: [1/s], tiers: {big: {}}, keys: {%s: big}}}}}`
 	for values, cause := range map[string]string{
@@ -50,6 +53,7 @@ func TestChartRefusesValuesThatCannotWork(t *testing.T) {
 }
 
 func TestChartKeepsKeysAsTheyAreWritten(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	daemon, err := plainBinary()
 	check(t, err)
@@ -76,6 +80,7 @@ config:
 }
 
 func TestChartGivesAWebhookItsSecret(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	for file, want := range map[string]string{
 		"configmap.yaml": "url: https://billing.test/events",
@@ -92,6 +97,7 @@ func TestChartGivesAWebhookItsSecret(t *testing.T) {
 }
 
 func TestChartBoundsMemory(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	for values, want := range map[string][2]string{
 		`{}`:                              {`"3441Mi"`, "3096MiB"},
@@ -110,6 +116,7 @@ func TestChartBoundsMemory(t *testing.T) {
 }
 
 func TestChartNamesPortsByWhatTheySpeak(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	for values, want := range map[string]string{
 		`{}`:                     "http 8080, grpc 8081, admin 9090, ",

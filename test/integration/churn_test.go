@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/ringfence/ringfence/internal/poll"
+	"github.com/ringfence/ringfence/internal/testmode"
 	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/test/internal/harness"
 )
@@ -35,6 +36,7 @@ func (c *cluster) churn(random *rand.Rand, events int) {
 }
 
 func TestRandomChurnIsExact(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	seed := rand.Uint64()
 	t.Logf("seed %d", seed)

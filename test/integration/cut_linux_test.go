@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ringfence/ringfence/internal/poll"
+	"github.com/ringfence/ringfence/internal/testmode"
 	"github.com/ringfence/ringfence/ring"
 	"github.com/ringfence/ringfence/test/internal/harness"
 )
@@ -137,6 +138,7 @@ func (d cutOff) Charge(ctx context.Context, key string) (int64, error) {
 }
 
 func TestSplitOfAMinuteHeals(t *testing.T) {
+	testmode.Long(t)
 	a, b := wiredPair(t)
 	c := newDaemons(t, plainBinary, brisk)
 	pair, loner := &pool[*harness.Daemon]{t: t}, &pool[cutOff]{t: t}
@@ -189,6 +191,7 @@ func TestSplitOfAMinuteHeals(t *testing.T) {
 }
 
 func TestCallsGoRoundALinkThatDropsPackets(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	hosts, c := wired(t, 3), newDaemons(t, plainBinary, brisk)
 	for _, ns := range hosts {

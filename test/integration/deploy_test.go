@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/ringfence/ringfence/internal/testmode"
 	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/node"
 )
@@ -53,6 +54,7 @@ func TestDeploysAreExact(t *testing.T) {
 }
 
 func TestSecretRotationLosesNoCount(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	old, next := rand.Text(), rand.Text()
 	cfg := patientConfig()

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/ringfence/ringfence/internal/poll"
+	"github.com/ringfence/ringfence/internal/testmode"
 	"github.com/ringfence/ringfence/node"
 	"github.com/ringfence/ringfence/test/internal/harness"
 )
@@ -42,6 +43,7 @@ func TestIPv6(t *testing.T) {
 }
 
 func TestAdvertisedAddressDiffersFromTheBoundOne(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	c := newCluster(t, patientConfig())
 	var seed string
@@ -62,6 +64,7 @@ func TestAdvertisedAddressDiffersFromTheBoundOne(t *testing.T) {
 }
 
 func TestDeadEntriesFirstInJoin(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	c := startCluster(t, 2, patientConfig())
 	markers := c.plant("marker")
@@ -75,6 +78,7 @@ func TestDeadEntriesFirstInJoin(t *testing.T) {
 }
 
 func TestAllReplicasStartInTheSameInstant(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	c := newCluster(t, patientConfig())
 	c.cfg.Join = freeAddrs(t, 5)
@@ -104,6 +108,7 @@ func TestAllReplicasStartInTheSameInstant(t *testing.T) {
 }
 
 func TestAnotherClusterReusesAMembersAddress(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	addr := freeAddrs(t, 1)[0]
 	c := newCluster(t, patientConfig())

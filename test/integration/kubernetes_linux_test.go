@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/ringfence/ringfence/internal/poll"
+	"github.com/ringfence/ringfence/internal/testmode"
 )
 
 const (
@@ -25,6 +26,7 @@ const (
 )
 
 func TestKubernetes(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	k := startControlPlane(t)
 	t.Run("the chart as a Deployment", func(t *testing.T) { chartAsDeployment(k.newProject(t, "plain")) })

@@ -14,6 +14,7 @@ import (
 	"github.com/anishathalye/porcupine"
 
 	"github.com/ringfence/ringfence/internal/poll"
+	"github.com/ringfence/ringfence/internal/testmode"
 	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/test/internal/harness"
 )
@@ -144,6 +145,7 @@ func observe(t *testing.T, backend func() limiter.Backend, during func()) porcup
 }
 
 func TestCallsAreLinearizable(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	c := startCluster(t, 3, patientConfig())
 	anyNode := func() limiter.Backend { return c.Any().Node }
@@ -151,6 +153,7 @@ func TestCallsAreLinearizable(t *testing.T) {
 }
 
 func TestSeparateLimitersAreNotLinearizable(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	locals := []limiter.Backend{limiter.NewLocal(limiter.LocalConfig{}), limiter.NewLocal(limiter.LocalConfig{})}
 	either := func() limiter.Backend { return locals[rand.N(len(locals))] }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/ringfence/ringfence/internal/poll"
+	"github.com/ringfence/ringfence/internal/testmode"
 	"github.com/ringfence/ringfence/test/internal/harness"
 )
 
@@ -92,6 +93,7 @@ func (p *pool[M]) awaitMerges(n int) {
 }
 
 func TestSIGTERM(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	c := startDaemons(t, 3, patient)
 	traffic := c.startTraffic()
@@ -109,6 +111,7 @@ func TestSIGTERM(t *testing.T) {
 }
 
 func TestSIGKILL(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	c := startDaemons(t, 3, patient)
 	victim := c.Members()[0]
@@ -122,6 +125,7 @@ func TestSIGKILL(t *testing.T) {
 }
 
 func TestSIGSTOPThenSIGCONT(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	c := startDaemons(t, 3, brisk)
 	victim := c.Members()[0]
@@ -149,6 +153,7 @@ func TestSIGSTOPThenSIGCONT(t *testing.T) {
 // With a PeerTimeout that is never reached, the hung member's keys wait for as long as
 // it hangs. So calls that finish meanwhile did not wait for it.
 func TestHungPeerHoldsUpOnlyItsOwnKeys(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	c := startDaemons(t, 3, time.Minute)
 	hung, through := c.Members()[0], c.Members()[1]

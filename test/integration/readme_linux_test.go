@@ -14,6 +14,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/ringfence/ringfence/internal/testmode"
 	"github.com/ringfence/ringfence/test/internal/harness"
 )
 
@@ -87,6 +88,7 @@ func (ns namespace) listens(port int) bool {
 }
 
 func TestReadmeExampleKeepsItsCountsThroughSIGTERM(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	a, b := wiredPair(t)
 	binary, err := readmeBinary()

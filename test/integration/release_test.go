@@ -19,6 +19,7 @@ import (
 	"testing"
 
 	"github.com/ringfence/ringfence/internal/poll"
+	"github.com/ringfence/ringfence/internal/testmode"
 	"github.com/ringfence/ringfence/ring"
 	"github.com/ringfence/ringfence/test/internal/harness"
 )
@@ -216,6 +217,7 @@ func (u *upgrade) stop(d *harness.Daemon) {
 }
 
 func TestWhatTheReleaseStoredOpensWhole(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	u, dir := newUpgrade(t), t.TempDir()
 	old := u.grow(released(t, "--state-dir", dir))
@@ -282,6 +284,7 @@ func (u *upgrade) flow(rounds *atomic.Int64) func(context.Context, int) error {
 }
 
 func TestARollingDeployFromTheReleaseKeepsEverything(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	for name, tc := range map[string]struct {
 		surge, directories bool

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/ringfence/ringfence/internal/poll"
+	"github.com/ringfence/ringfence/internal/testmode"
 	"github.com/ringfence/ringfence/node"
 	"github.com/ringfence/ringfence/ring"
 	"github.com/ringfence/ringfence/test/internal/harness"
@@ -23,6 +24,7 @@ var (
 )
 
 func TestARefundOutlivesAGracefulRestart(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	s, keys := newSite(t).open(here(3)...), harness.Keys("customer", 90)
 	tickets := s.admit(&s.Pool, harness.Request{Policy: "hourly", Cost: 4000}, keys)
@@ -35,6 +37,7 @@ func TestARefundOutlivesAGracefulRestart(t *testing.T) {
 
 // The daemons have no directories here, which would bring back what a backup had missed.
 func TestChangesByHandOutliveKills(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	const operators, quota, extra = 16, 7000, 500
 	s := newSite(t)
@@ -107,6 +110,7 @@ func (s *site) probe(sets []refused, right func(refused, harness.Answer) bool) {
 func forItsReason(set refused, a harness.Answer) bool { return !a.Allowed && a.Reason == set.reason }
 
 func TestNoRefusedKeyPassesWhileMembersReturnApart(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	for _, setting := range []string{"min_members: 0", "min_members: 2"} {
 		t.Run(setting, func(t *testing.T) {
@@ -135,6 +139,7 @@ func TestNoRefusedKeyPassesWhileMembersReturnApart(t *testing.T) {
 }
 
 func TestOneOfTwelveMembersListsNothing(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	s, keys := newSite(t).open(here(12)...), harness.Keys("customer", 200)
 	s.admit(&s.Pool, harness.Request{ID: "order", Policy: "billed", Cost: 5}, keys)
@@ -160,6 +165,7 @@ func keeps(members ring.Ring, i int, policy, key string) bool {
 }
 
 func TestAnOutnumberedSurvivorFallsBackOnWhatItHas(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	s := newSite(t, "min_members: 2").open(here(3)...)
 	sets := s.refuse("hourly", 100_000, 150)
@@ -182,6 +188,7 @@ func TestAnOutnumberedSurvivorFallsBackOnWhatItHas(t *testing.T) {
 
 // The keys go from a node's directory to a daemon, from that to another, and from its directory to a node.
 func TestALargeDirectoryIsWholeOnceReady(t *testing.T) {
+	testmode.Long(t)
 	keys, first, second := harness.Keys("customer", *storedKeys), t.TempDir(), t.TempDir()
 	s := newSite(t, fmt.Sprint("max_keys: ", 2*len(keys)))
 	timed := func(what string, do func()) {
@@ -235,6 +242,7 @@ func TestALargeDirectoryIsWholeOnceReady(t *testing.T) {
 }
 
 func TestBillingThroughKillsOfAll(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	s := newSite(t).open(here(3)...)
 	tally := s.newTally().call(harness.Plain, 12, "billed").call(harness.Thorough, 6, "billed-slots", "strict-slots")
@@ -253,6 +261,7 @@ func TestBillingThroughKillsOfAll(t *testing.T) {
 }
 
 func TestKillingAZoneLosesNoKey(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	east, west := harness.Host{Flags: []string{"--zone=east"}}, harness.Host{Flags: []string{"--zone=west"}}
 	s := newSite(t).open(east, east, west, west)
@@ -275,6 +284,7 @@ func (s *site) awaitLag(name string) {
 }
 
 func TestAResetOutlivesAnOldDisk(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	s, keys := newSite(t).open(here(3)...), harness.Keys("reset", 20)
 	s.admit(&s.Pool, harness.Request{ID: "before", Policy: "billed", Cost: 3}, keys)

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ringfence/ringfence/internal/testmode"
 	"github.com/ringfence/ringfence/test/internal/harness"
 )
 
@@ -17,6 +18,7 @@ const (
 )
 
 func TestAMillionKeysAreHandedOver(t *testing.T) {
+	testmode.Long(t)
 	cfg, size := patientConfig(), manyKeys
 	if cfg.MaxKeys = 2 * manyKeys; harness.Racing() {
 		size /= 5 // the detector makes each key cost that much more
@@ -66,12 +68,14 @@ func bootMany(t *testing.T, peerTimeout time.Duration) *daemons {
 }
 
 func TestSixtyMembersWithDefaultSettingsSettle(t *testing.T) {
+	testmode.Long(t)
 	c := bootMany(t, 0)
 	c.verify(c.plant("marker"))
 	c.settle()
 }
 
 func TestSixtyMembersAreReplacedAQuarterAtATime(t *testing.T) {
+	testmode.Long(t)
 	c := bootMany(t, 2*time.Second)
 	markers, merges := c.plant("marker"), c.census().Total().Merges
 	load := c.Load(harness.Keys("load", loadKeys), 10*loadPace)

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/ringfence/ringfence/internal/poll"
+	"github.com/ringfence/ringfence/internal/testmode"
 	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/test/internal/harness"
 )
@@ -103,6 +104,7 @@ func TestHotKeyThroughMembersThatDoNotOwnIt(t *testing.T) {
 }
 
 func TestLeaseNeverExceedsAWindow(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	const quota = 3000
 	c := startCluster(t, 3, patientConfig())

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ringfence/ringfence/internal/poll"
+	"github.com/ringfence/ringfence/internal/testmode"
 	"github.com/ringfence/ringfence/ring"
 	"github.com/ringfence/ringfence/test/internal/harness"
 )
@@ -42,6 +43,7 @@ func (s spread) split(meanwhile func()) {
 }
 
 func TestCountsThroughNetworkFaults(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	s := openSpread(t)
 
@@ -80,6 +82,7 @@ func TestCountsThroughNetworkFaults(t *testing.T) {
 }
 
 func TestTheLoneSideAdmitsNothingAsAPrimary(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	s := openSpread(t, "min_members: 2")
 	tally, lone := s.newTally().call(harness.Plain, 24, "billed"), s.Members()[2]
@@ -105,6 +108,7 @@ func TestTheLoneSideAdmitsNothingAsAPrimary(t *testing.T) {
 
 // Every request has an id, so the books must equal the client's tally to the unit.
 func TestBillingThroughEveryFault(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	s := openSpread(t)
 	durable := s.newTally().call(harness.Thorough, 6, "strict-slots", "billed-slots").call(harness.Hasty, 6, "strict", "billed")

@@ -10,12 +10,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ringfence/ringfence/internal/testmode"
 	"github.com/ringfence/ringfence/test/internal/harness"
 )
 
 const shortStall = 500 * time.Millisecond
 
 func TestCountsThroughStalls(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	s := newSite(t).open(here(3)...)
 
@@ -80,6 +82,7 @@ func (s *site) stallAmid(victim *harness.Daemon, calls func() error) {
 }
 
 func TestNoneIsServedOverTheQuotaThroughStalls(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	for _, setting := range []string{"min_members: 0", "min_members: 2"} {
 		t.Run(setting, func(t *testing.T) {

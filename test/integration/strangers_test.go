@@ -15,11 +15,13 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/ringfence/ringfence/internal/poll"
+	"github.com/ringfence/ringfence/internal/testmode"
 	"github.com/ringfence/ringfence/node"
 	"github.com/ringfence/ringfence/test/internal/harness"
 )
 
 func TestStrangersCannotJoin(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	cfg := patientConfig()
 	cfg.Secrets = []string{rand.Text()}

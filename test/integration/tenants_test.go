@@ -32,7 +32,7 @@ func TestTenantsShareAKeyThroughEveryMember(t *testing.T) {
 			t.Fatalf("quiet tenant %d was denied, or the noisy one was not", i)
 		}
 	}
-	for i, r := range c.members {
+	for i, r := range c.Members() {
 		resumed, err := limiter.Resume(r.Node, allow(i, fmt.Sprint("settles", i), 7).Ticket())
 		check(t, err)
 		check(t, resumed.Settle(ctx, 20))

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/ringfence/ringfence/internal/poll"
+	"github.com/ringfence/ringfence/internal/testmode"
 	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/limiter/queue"
 	"github.com/ringfence/ringfence/test/internal/harness"
@@ -26,6 +27,7 @@ func (c *cluster) awaitLine(p limiter.Policy, length int) {
 }
 
 func TestWeightsHoldAcrossNodes(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	const admissions, gap = 300, 2 * time.Millisecond
 	c := startCluster(t, 3, patientConfig())
@@ -64,6 +66,7 @@ func TestWeightsHoldAcrossNodes(t *testing.T) {
 }
 
 func TestTenThousandWaitersThroughARollingRestart(t *testing.T) {
+	testmode.Long(t)
 	leavesNoGoroutine(t)
 	const waiting, batch = 10_000, 2500
 	c := startCluster(t, 3, patientConfig())
@@ -110,6 +113,7 @@ func TestTenThousandWaitersThroughARollingRestart(t *testing.T) {
 }
 
 func TestConcurrentThroughARollingRestart(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	const slots = 5
 	c := startCluster(t, 3, patientConfig())

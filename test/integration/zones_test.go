@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ringfence/ringfence/internal/testmode"
 	"github.com/ringfence/ringfence/test/internal/harness"
 )
 
@@ -18,6 +19,7 @@ func whereItIs(hour int) harness.Host {
 }
 
 func TestDaemonsInDifferentZonesShareALocalQuota(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	c := newDaemons(t, binaryLikeOurs, patient, "daily: {limits: [5/day calendar Local]}")
 	morning, evening := c.grow(whereItIs(6)), c.grow(whereItIs(18))
