@@ -19,10 +19,11 @@ type shutDownError struct{}
 func (shutDownError) Error() string { return "ringfence: the queue has shut down" }
 func (shutDownError) Unwrap() error { return limiter.ErrClosed }
 
-// PanicError is a panic, or a runtime.Goexit, in a function of the [Config].
+// PanicError is a panic, or a runtime.Goexit, in a function of the [Config], or in a method
+// that makes or reads JSON.
 type PanicError struct {
-	Func  string // "Handle", "Merge" or "MergeKey"
-	Value any    // given to panic; nil for runtime.Goexit
+	Func  string // "Handle", "Merge", "MergeKey", "MarshalJSON" or "UnmarshalJSON"
+	Value any    // given to panic, or its text in a queue with a Name; nil for runtime.Goexit
 	Stack []byte
 }
 

@@ -19,7 +19,7 @@ func TestPanicReachesItsCallersAndTheQueueLivesOn(t *testing.T) {
 			t.Run(where+" "+how, func(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) {
 					in := func(name string, e edit) edit {
-						if name == where && e.text == "bad" {
+						if name == where && e.Text == "bad" {
 							crash()
 						}
 						return e
@@ -27,9 +27,9 @@ func TestPanicReachesItsCallersAndTheQueueLivesOn(t *testing.T) {
 					l := newLimiter(t, limiter.FixedWindow(1, time.Minute), limiter.Concurrent(2, time.Hour))
 					q := newQueue(t, l, config{
 						Workers:  1,
-						Handle:   func(_ context.Context, e edit) (string, error) { return in("Handle", e).text, nil },
+						Handle:   func(_ context.Context, e edit) (string, error) { return in("Handle", e).Text, nil },
 						Merge:    func(_, newer edit) edit { return in("Merge", newer) },
-						MergeKey: func(e edit) string { return in("MergeKey", e).object },
+						MergeKey: func(e edit) string { return in("MergeKey", e).Object },
 					})
 					call(t, q, "", "x", "good").want(t, "good")
 					for _, c := range []*caller{call(t, q, "", "x", "bad"), call(t, q, "", "x", "bad")} {
@@ -185,7 +185,7 @@ func TestBadInputNamesItsCause(t *testing.T) {
 	}
 	_, err = q.Do(t.Context(), "urgent", edit{})
 	wantInvalid(`"urgent"`, err)
-	if resp, err := q.Do(t.Context(), "", edit{text: "plain"}); resp != "plain" || err != nil {
+	if resp, err := q.Do(t.Context(), "", edit{Text: "plain"}); resp != "plain" || err != nil {
 		t.Errorf("with no merging: %q, %v", resp, err)
 	}
 }

@@ -19,7 +19,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 const key = "backend"
 
 // edit appends text to an object.
-type edit struct{ object, text string }
+type edit struct{ Object, Text string }
 
 type config = queue.Config[edit, string]
 
@@ -43,10 +43,10 @@ func newQueue(t *testing.T, l *limiter.Limiter, cfg config) *queue.Queue[edit, s
 	t.Helper()
 	cfg.Key = key
 	if cfg.MergeKey == nil {
-		cfg.MergeKey = func(e edit) string { return e.object }
+		cfg.MergeKey = func(e edit) string { return e.Object }
 	}
-	if cfg.Merge == nil {
-		cfg.Merge = func(older, newer edit) edit { return edit{older.object, older.text + newer.text} }
+	if cfg.Merge == nil && !cfg.Reads {
+		cfg.Merge = func(older, newer edit) edit { return edit{older.Object, older.Text + newer.Text} }
 	}
 	q, err := queue.New(l, cfg)
 	if err != nil {
@@ -66,11 +66,11 @@ type backend struct {
 
 func (b *backend) handle(ctx context.Context, e edit) (string, error) {
 	b.mu.Lock()
-	b.texts, b.times = append(b.texts, e.text), append(b.times, time.Now())
+	b.texts, b.times = append(b.texts, e.Text), append(b.times, time.Now())
 	b.mu.Unlock()
 	select {
 	case <-time.After(b.delay):
-		return e.text, nil
+		return e.Text, nil
 	case <-ctx.Done():
 		return "", ctx.Err()
 	}

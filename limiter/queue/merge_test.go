@@ -192,19 +192,19 @@ func randomTraffic(t *testing.T, rng *rand.Rand) {
 		limiter.TokenBucket(20, time.Second, 1+rng.Int64N(5)))
 	q := newQueue(t, l, config{Workers: workers, Handle: func(_ context.Context, e edit) (string, error) {
 		mu.Lock()
-		if inside[e.object] || len(inside) >= min(workers, 3) {
-			t.Errorf("%q began beside %v", e.object, maps.Clone(inside))
+		if inside[e.Object] || len(inside) >= min(workers, 3) {
+			t.Errorf("%q began beside %v", e.Object, maps.Clone(inside))
 		}
-		inside[e.object] = true
-		state[e.object] += e.text
+		inside[e.Object] = true
+		state[e.Object] += e.Text
 		calls++
 		delay := time.Duration(calls*7919%int64(slowest)) * time.Millisecond
 		mu.Unlock()
 		time.Sleep(delay)
 		mu.Lock()
 		defer mu.Unlock()
-		delete(inside, e.object)
-		return e.text, nil
+		delete(inside, e.Object)
+		return e.Text, nil
 	}})
 
 	var callers []*caller

@@ -8,16 +8,18 @@ import (
 // request is one call of Handle to come. Until a worker takes it, the queue's lock guards
 // it, as it does every method in this file.
 type request[Req, Resp any] struct {
-	object  string
-	parts   []Req // as they came; the worker merges them
-	class   *class
-	arrival uint64
-	callers int
-	pending bool
-	index   int // in its backlog, or notReady
+	object   string
+	parts    []Req // as they came; the worker merges them
+	class    *class
+	arrival  uint64
+	callers  int
+	sharers  int // callers that came to a read while it ran
+	pending  bool
+	slotless bool // it has yet to get its object's slot
+	index    int  // in its backlog, or notReady
 
 	ctx      context.Context
-	cancel   context.CancelFunc
+	cancel   context.CancelCauseFunc
 	answered chan struct{} // closed once resp and err are set
 	resp     Resp
 	err      error
@@ -27,29 +29,37 @@ const notReady = -1
 
 func (r *request[Req, Resp]) answer(resp Resp, err error) {
 	r.resp, r.err = resp, err
-	r.cancel()
+	r.cancel(nil)
 	close(r.answered)
 }
 
-func (q *Queue[Req, Resp]) add(ctx context.Context, c *class, object string) *request[Req, Resp] {
+func (q *engine[Req, Resp]) add(ctx context.Context, c *class, object string) *request[Req, Resp] {
 	q.arrived++
 	q.pending++
 	r := &request[Req, Resp]{
 		object: object, class: c, arrival: q.arrived,
 		pending: true, index: notReady, answered: make(chan struct{}),
 	}
-	r.ctx, r.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	r.ctx, r.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
 	if object != "" {
 		q.open[object] = r
 	}
-	if !q.busy[object] {
-		q.makeReady(r)
+	if r.slotless = q.slots != nil && object != ""; r.slotless {
+		q.spawn(func() { q.holdSlot(r) }, func() {})
 	}
+	q.offer(r)
 	return r
 }
 
+// offer makes r ready, if nothing but a worker and an admission is in its way. r may be nil.
+func (q *engine[Req, Resp]) offer(r *request[Req, Resp]) {
+	if r != nil && r.pending && !r.slotless && q.busy[r.object] == nil {
+		q.makeReady(r)
+	}
+}
+
 // promote moves r to c, if that is heavier. It keeps its time of arrival.
-func (q *Queue[Req, Resp]) promote(r *request[Req, Resp], c *class) {
+func (q *engine[Req, Resp]) promote(r *request[Req, Resp], c *class) {
 	if c.weight <= r.class.weight {
 		return
 	}
@@ -61,7 +71,7 @@ func (q *Queue[Req, Resp]) promote(r *request[Req, Resp], c *class) {
 }
 
 // remove ends r's wait, and closes it to merging.
-func (q *Queue[Req, Resp]) remove(r *request[Req, Resp]) {
+func (q *engine[Req, Resp]) remove(r *request[Req, Resp]) {
 	q.unready(r)
 	delete(q.open, r.object)
 	r.pending = false
@@ -69,18 +79,18 @@ func (q *Queue[Req, Resp]) remove(r *request[Req, Resp]) {
 	q.merged -= len(r.parts) - 1
 }
 
-func (q *Queue[Req, Resp]) fail(r *request[Req, Resp], err error) {
+func (q *engine[Req, Resp]) fail(r *request[Req, Resp], err error) {
 	var none Resp
 	q.remove(r)
 	r.answer(none, err)
 }
 
-func (q *Queue[Req, Resp]) makeReady(r *request[Req, Resp]) {
+func (q *engine[Req, Resp]) makeReady(r *request[Req, Resp]) {
 	heap.Push(&q.ready[r.class.index], r)
 	r.class.ready++
 }
 
-func (q *Queue[Req, Resp]) unready(r *request[Req, Resp]) (wasReady bool) {
+func (q *engine[Req, Resp]) unready(r *request[Req, Resp]) (wasReady bool) {
 	if r.index == notReady {
 		return false
 	}

@@ -1,28 +1,30 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
 
 	"github.com/ringfence/ringfence/limiter"
+	"github.com/ringfence/ringfence/limiter/internal/renew"
 )
 
 // advance starts whatever the plan now calls for. It runs under the lock, after every
 // change, and never blocks.
-func (q *Queue[Req, Resp]) advance() {
+func (q *engine[Req, Resp]) advance() {
 	now := time.Now()
 	for _, a := range q.plan.reclaim(now) {
 		q.spawn(func() { giveBack(a.Decision) }, func() {})
 	}
-	for len(q.running) < q.cfg.Workers {
+	for len(q.running) < q.plan.workers {
 		c, a := q.plan.next()
 		if c == nil {
 			break
 		}
 		q.startWorker(q.ready[c.index][0], a.Decision)
 	}
-	for _, w := range q.plan.recruit(q.cfg.Workers-len(q.running), now) {
+	for _, w := range q.plan.recruit(q.plan.workers-len(q.running), now) {
 		q.startWaiter(w)
 	}
 	q.setTimer(now)
@@ -32,7 +34,7 @@ func (q *Queue[Req, Resp]) advance() {
 }
 
 // spawn runs work on a goroutine that Shutdown waits for, and then record under the lock.
-func (q *Queue[Req, Resp]) spawn(work, record func()) {
+func (q *engine[Req, Resp]) spawn(work, record func()) {
 	q.tasks++
 	go func() {
 		work()
@@ -44,7 +46,7 @@ func (q *Queue[Req, Resp]) spawn(work, record func()) {
 	}()
 }
 
-func (q *Queue[Req, Resp]) setTimer(now time.Time) {
+func (q *engine[Req, Resp]) setTimer(now time.Time) {
 	switch at := q.plan.wakeAt(now); {
 	case at.IsZero() && q.timer != nil:
 		q.timer.Stop()
@@ -52,15 +54,11 @@ func (q *Queue[Req, Resp]) setTimer(now time.Time) {
 	case q.timer != nil:
 		q.timer.Reset(at.Sub(now))
 	default:
-		q.timer = time.AfterFunc(at.Sub(now), func() {
-			q.mu.Lock()
-			defer q.mu.Unlock()
-			q.advance()
-		})
+		q.timer = time.AfterFunc(at.Sub(now), func() { q.locked(q.advance) })
 	}
 }
 
-func (q *Queue[Req, Resp]) startWaiter(w *waiter) {
+func (q *engine[Req, Resp]) startWaiter(w *waiter) {
 	var (
 		c   = w.class
 		ctx context.Context
@@ -68,7 +66,7 @@ func (q *Queue[Req, Resp]) startWaiter(w *waiter) {
 		err error
 	)
 	ctx, w.cancel = context.WithCancel(context.Background())
-	q.spawn(func() { d, err = q.limiter.Wait(ctx, q.cfg.Key, 1, c.name) }, func() {
+	q.spawn(func() { d, err = q.limiter.Wait(ctx, q.key, 1, c.name) }, func() {
 		w.end()
 		switch {
 		case err == nil:
@@ -82,47 +80,39 @@ func (q *Queue[Req, Resp]) startWaiter(w *waiter) {
 	})
 }
 
-func (q *Queue[Req, Resp]) startWorker(r *request[Req, Resp], d limiter.Decision) {
+func (q *engine[Req, Resp]) startWorker(r *request[Req, Resp], d limiter.Decision) {
 	q.remove(r)
 	q.running[r] = true
 	if r.object != "" {
-		q.busy[r.object] = true
+		q.busy[r.object] = r
 	}
 	var (
 		start = time.Now()
 		resp  Resp
 		err   error
 	)
-	q.spawn(func() { resp, err = q.handle(r, d) }, func() {
+	q.spawn(func() { resp, err = q.serve(r, d) }, func() {
 		q.plan.handled(time.Since(start))
 		delete(q.running, r)
 		delete(q.busy, r.object)
-		if next := q.open[r.object]; next != nil {
-			q.makeReady(next)
-		}
+		q.merged -= r.sharers
+		q.offer(q.open[r.object])
 		r.answer(resp, err)
 	})
 }
 
-// handle spends d on r, or gives it back if r does not reach the backend.
-func (q *Queue[Req, Resp]) handle(r *request[Req, Resp], d limiter.Decision) (resp Resp, err error) {
-	req := r.parts[0]
-	if len(r.parts) > 1 {
-		err = guard("Merge", func() {
-			for _, newer := range r.parts[1:] {
-				req = q.cfg.Merge(req, newer)
-			}
-		})
-	}
-	if err == nil && r.ctx.Err() != nil {
-		err = errShutDown // or else every caller has left, and nobody reads it
-	}
-	if err != nil {
+// serve spends d on r, or gives it back if r does not reach the backend.
+func (q *engine[Req, Resp]) serve(r *request[Req, Resp], d limiter.Decision) (resp Resp, err error) {
+	stopRenewing := renew.Start(r.ctx, d)
+	req, err := q.merge(r.ctx, r.parts)
+	if err = cmp.Or(err, context.Cause(r.ctx)); err != nil {
+		stopRenewing()
 		giveBack(d)
 		return resp, err
 	}
 	defer release(d)
-	if panicked := guard("Handle", func() { resp, err = q.cfg.Handle(r.ctx, req) }); panicked != nil {
+	defer stopRenewing()
+	if panicked := guard("Handle", func() { resp, err = q.handle(r.ctx, req) }); panicked != nil {
 		return resp, panicked
 	}
 	return resp, err
