@@ -165,13 +165,17 @@ func TestBadInputNamesItsCause(t *testing.T) {
 		}
 	}
 	for cause, cfg := range map[string]config{
-		"Key: it is empty":    {Handle: handle},
-		"Key: 1025 bytes":     {Key: strings.Repeat("k", 1025), Handle: handle},
-		"Handle: it is nil":   {Key: key},
-		"Merge: it is nil":    {Key: key, Handle: handle, MergeKey: func(edit) string { return "" }},
-		"MergeKey: it is nil": {Key: key, Handle: handle, Merge: func(e, _ edit) edit { return e }},
-		"Workers: -1":         {Key: key, Handle: handle, Workers: -1},
-		"MaxPending: -1":      {Key: key, Handle: handle, MaxPending: -1},
+		"Key: it is empty":       {Handle: handle},
+		"Key: 1025 bytes":        {Key: strings.Repeat("k", 1025), Handle: handle},
+		"Handle: it is nil":      {Key: key},
+		"Merge: it is nil":       {Key: key, Handle: handle, MergeKey: func(edit) string { return "" }},
+		"MergeKey: it is nil":    {Key: key, Handle: handle, Merge: func(e, _ edit) edit { return e }},
+		"Name: 129 bytes":        {Key: key, Handle: handle, Name: strings.Repeat("n", 129)},
+		"is not UTF-8":           {Key: key, Handle: handle, Name: "\xff"},
+		"but Reads is set":       {Key: key, Handle: handle, Reads: true},
+		"Reads are never merged": {Key: key, Handle: handle, Reads: true, MergeKey: func(edit) string { return "" }, Merge: func(e, _ edit) edit { return e }},
+		"Workers: -1":            {Key: key, Handle: handle, Workers: -1},
+		"MaxPending: -1":         {Key: key, Handle: handle, MaxPending: -1},
 	} {
 		_, err := queue.New(l, cfg)
 		wantInvalid(cause, err)

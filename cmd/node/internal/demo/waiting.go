@@ -79,43 +79,52 @@ func serveLine(ctx context.Context, high, low *limiter.Limiter) ([]string, error
 
 // update changes the fields of one student that are not zero.
 type update struct {
-	name string
-	age  int
+	Name string
+	Age  int
 }
 
-func (s *show) merge(ctx context.Context) error {
-	s.say("6. Updates to one record merge while they wait for the limit.")
+func (s *show) merge(ctx context.Context) (err error) {
+	s.say("6. Updates to one record arrive at different nodes, and merge while they wait.")
 	limiters, err := s.limiters(limiter.Policy{Name: "writes", Limits: []limiter.Limit{limiter.LeakyBucket(1, time.Second)}})
 	if err != nil {
 		return err
 	}
-	var written []update // one object is never handled twice at once
-	q, err := queue.New(limiters[0], queue.Config[update, struct{}]{
-		Key:      backend,
-		MergeKey: func(update) string { return "student" },
-		Merge: func(older, newer update) update {
-			return update{cmp.Or(newer.name, older.name), cmp.Or(newer.age, older.age)}
-		},
-		Handle: func(_ context.Context, u update) (struct{}, error) {
-			written = append(written, u)
-			return struct{}{}, nil
-		},
-	})
-	if err != nil {
+	updates := []update{{Name: "Ada"}, {Age: 26}}
+	written := make(chan update, len(updates))
+	queues := make([]*queue.Queue[update, struct{}], len(updates))
+	for i := range queues {
+		queues[i], err = queue.New(limiters[i], queue.Config[update, struct{}]{
+			Name:     "students",
+			Key:      backend,
+			MergeKey: func(update) string { return "student" },
+			Merge: func(older, newer update) update {
+				return update{cmp.Or(newer.Name, older.Name), cmp.Or(newer.Age, older.Age)}
+			},
+			Handle: func(_ context.Context, u update) (struct{}, error) {
+				written <- u
+				return struct{}{}, nil
+			},
+		})
+		if err != nil {
+			return err
+		}
+		defer func() { err = cmp.Or(err, queues[i].Shutdown(ctx)) }()
+	}
+	// This second's write has just been made.
+	if _, err := limiters[0].Allow(ctx, backend); err != nil {
 		return err
 	}
-	// Another node has just made this second's write.
-	if _, err := limiters[1].Allow(ctx, backend); err != nil {
-		return err
-	}
-	var nameErr, ageErr error
+	errs := make([]error, len(updates))
 	var callers sync.WaitGroup
-	callers.Go(func() { _, nameErr = q.Do(ctx, "", update{name: "Ada"}) })
-	callers.Go(func() { _, ageErr = q.Do(ctx, "", update{age: 26}) })
+	for i, u := range updates {
+		callers.Go(func() { _, errs[i] = queues[i].Do(ctx, "", u) })
+	}
 	callers.Wait()
-	if err := errors.Join(nameErr, ageErr, q.Shutdown(ctx)); err != nil {
+	if err := errors.Join(errs...); err != nil {
 		return err
 	}
-	s.result("{name: Ada}, {age: 26}", fmt.Sprintf("%d write: {name: %s, age: %d}", len(written), written[0].name, written[0].age))
-	return cmp.Or(expect("writes", len(written), 1), expect("the merged write", written[0], update{"Ada", 26}))
+	writes, first := len(written), <-written
+	s.result(fmt.Sprintf("%s: name Ada, %s: age 26", s.members[0].letter, s.members[1].letter),
+		fmt.Sprintf("%d write: {name: %s, age: %d}", writes, first.Name, first.Age))
+	return cmp.Or(expect("writes", writes, 1), expect("the merged write", first, update{"Ada", 26}))
 }
