@@ -4,15 +4,16 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"regexp"
+	"runtime/pprof"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
-	"github.com/ringfence/ringfence/internal/backend"
 	"github.com/ringfence/ringfence/internal/poll"
 	"github.com/ringfence/ringfence/internal/testmode"
-	"github.com/ringfence/ringfence/internal/topic"
 	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/limiter/queue"
 	"github.com/ringfence/ringfence/node"
@@ -20,12 +21,11 @@ import (
 
 // record is a backend behind one queue on every node. It reads, waits for its gate, and writes.
 type record struct {
-	t       *testing.T
-	queues  []*queue.Queue[[]int, []int]
-	gate    chan struct{}
-	hosts   chan int     // of each call, as it begins
-	arrived atomic.Int64 // callers that have come to a host
-	inside  atomic.Int64
+	t      *testing.T
+	queues []*queue.Queue[[]int, []int]
+	gate   chan struct{}
+	hosts  chan int // of each call, as it begins
+	inside atomic.Int64
 
 	mu     sync.Mutex
 	fields []int
@@ -34,12 +34,6 @@ type record struct {
 func newRecord(t *testing.T, nodes []*node.Node, name string, reads bool) *record {
 	r := &record{t: t, gate: make(chan struct{}), hosts: make(chan int, 1000)}
 	for i, n := range nodes {
-		backend.TopicsOf(n).Serve("queue/"+name, topic.Server{Answer: func(_ context.Context, _ string, q []byte) ([]byte, bool) {
-			if bytes.Contains(q, []byte("Object")) {
-				r.arrived.Add(1)
-			}
-			return nil, false
-		}})
 		cfg := queue.Config[[]int, []int]{
 			Name: name, Key: "db", Reads: reads, MergeKey: func([]int) string { return "record" },
 			Handle: func(ctx context.Context, fields []int) ([]int, error) { return r.write(ctx, i, fields) },
@@ -87,10 +81,14 @@ func (r *record) add(member, field int) <-chan error {
 	return done
 }
 
-// awaitArrivals returns once the hosts have had n callers, and a survey has been round since.
-func (r *record) awaitArrivals(via *node.Node, n int64) {
-	poll.Equal(r.t, "the callers that have arrived", r.arrived.Load, n)
-	via.Survey(r.t.Context())
+// awaitCallers returns once n callers are parked at hosts, which nothing but their stacks shows.
+func awaitCallers(t *testing.T, n int) {
+	parked := regexp.MustCompile(`\[select.*\n.*/queue\.\(\*engine\S*\)\.do\(`)
+	poll.Equal(t, "the callers at hosts", func() int {
+		var stacks bytes.Buffer
+		_ = pprof.Lookup("goroutine").WriteTo(&stacks, 2)
+		return len(parked.FindAll(stacks.Bytes(), -1))
+	}, n)
 }
 
 func (r *record) want(calls []<-chan error, fields ...int) {
@@ -115,8 +113,7 @@ func TestTwelveMembersAreOneQueue(t *testing.T) {
 	for i := range 120 {
 		updating, reading, fields = append(updating, updates.add(i, i)), append(reading, reads.add(i, 7)), append(fields, i)
 	}
-	updates.awaitArrivals(nodes[0], 120)
-	reads.awaitArrivals(nodes[0], 120)
+	awaitCallers(t, 240)
 	close(updates.gate)
 	close(reads.gate)
 	updates.want(updating, fields...)
@@ -127,27 +124,32 @@ func TestTwelveMembersAreOneQueue(t *testing.T) {
 }
 
 // busyRecord has field 0 being written at host, and 1 and 2 waiting there. The fourth node has no queue.
-func busyRecord(t *testing.T) (r *record, host *node.Node, calls []<-chan error) {
+func busyRecord(t *testing.T) (r *record, host *node.Node, at int, calls []<-chan error) {
 	nodes := cluster(t, 4, node.Config{})
 	r = newRecord(t, nodes[:3], "updates", false)
 	ctx, cancel := context.WithCancel(t.Context())
 	go func() { _, _ = r.queues[0].Do(ctx, "", nil) }()
-	at := <-r.hosts
+	at = <-r.hosts
 	cancel()
 	poll.Equal(t, "the calls that are running", r.inside.Load, 0)
 
 	calls = append(calls, r.add(at+1, 0))
 	<-r.hosts
 	calls = append(calls, r.add(at+1, 1), r.add(at+2, 2))
-	r.awaitArrivals(nodes[3], 4)
-	return r, nodes[at], calls
+	awaitCallers(t, 3)
+	return r, nodes[at], at, calls
 }
 
 func TestANodeThatClosesLosesNoRequest(t *testing.T) {
-	r, host, calls := busyRecord(t)
+	r, host, at, calls := busyRecord(t)
 	closed := make(chan error)
 	go func() { closed <- host.Close() }()
-	poll.Until(t, "those that waited go to another host", func() bool { return r.arrived.Load() >= 6 })
+	poll.Until(t, "the node shuts its queue down", func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+		defer cancel()
+		_, err := r.queues[at].Do(ctx, "", nil)
+		return errors.Is(err, limiter.ErrClosed)
+	})
 	close(r.gate)
 	r.want(calls, 0, 1, 2)
 	if err := <-closed; err != nil {
@@ -157,7 +159,7 @@ func TestANodeThatClosesLosesNoRequest(t *testing.T) {
 
 func TestANodeThatDiesLeavesOnlyItsRunningRequestInDoubt(t *testing.T) {
 	testmode.Long(t) // the object's slot has to lapse
-	r, host, calls := busyRecord(t)
+	r, host, _, calls := busyRecord(t)
 	crash(host)
 	if err := <-calls[0]; !errors.Is(err, limiter.ErrInDoubt) {
 		t.Errorf("the request that was running: %v", err)

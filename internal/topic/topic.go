@@ -23,8 +23,8 @@ var ErrNotAsked = fmt.Errorf("%w: the member is out of reach, or declined", stor
 
 // Server answers the questions on one topic.
 type Server struct {
-	// Answer may take long, but returns when ctx ends. It reports false to decline, having done nothing.
-	// It must not change question.
+	// Answer may take long, but returns when ctx ends: when the asker has given up, or has come under
+	// suspicion. It reports false to decline, having done nothing. It must not change question.
 	Answer func(ctx context.Context, from string, question []byte) (answer []byte, ok bool)
 	// Leave, if set, finishes the server's work before its member leaves, or gives up when ctx ends.
 	Leave func(ctx context.Context)

@@ -58,14 +58,14 @@ func (m *member[Req, Resp]) answer(ctx context.Context, from string, encoded []b
 	switch {
 	case ctx.Err() != nil:
 		return nil, true
+	case g.err != nil: // a host of the caller's release may be able to read it
+		return marshal(declined(g.err)), true
 	case errors.Is(err, limiter.ErrInDoubt): // about a charge, and not about the request
 		return marshal(declined(limiter.ErrUnavailable)), true
 	case errors.Is(err, limiter.ErrUnavailable), errors.Is(err, limiter.ErrClosed):
 		return marshal(declined(err)), true
 	case err != nil:
 		return marshal(outcome{Failure: describe(err)}), true
-	case g.err != nil:
-		return marshal(outcome{Failure: describe(g.err)}), true
 	case !g.fetched && !m.cfg.Reads:
 		return marshal(declined(errNoParts)), true
 	}

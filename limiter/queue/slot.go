@@ -30,12 +30,11 @@ func newSlots(b limiter.Backend) (*limiter.Limiter, error) {
 // holdSlot returns once r is answered. It aborts r if the slot cannot be had, or may be about to lapse.
 func (q *engine[Req, Resp]) holdSlot(r *request[Req, Resp]) {
 	abort := func(err error) { q.locked(func() { q.abort(r, err) }) }
-	asked := time.Now()
 	d, err := q.slots.Wait(r.ctx, r.object, 1, "")
 	defer release(d)
-	// The ttl may have begun at any time since the call did.
-	if err == nil && time.Since(asked) > trustFor-2*renewEvery {
-		asked = time.Now()
+	// A grant may be lost with its primary, and does not say when its ttl began. A renewal waits for the backup.
+	asked := time.Now()
+	if err == nil {
 		err = d.Renew(r.ctx)
 	}
 	if errors.Is(err, limiter.ErrExpired) {

@@ -69,6 +69,6 @@ func (l *Link) check(now time.Duration) Activity {
 		}
 	}
 	return Activity{
-		Heard: l.heard.Swap(false), Calling: calling, Waiting: waiters || l.waits > 0 || len(l.awaited) > 0, Relayed: l.Relayed && !l.ended,
+		Heard: l.heard.Swap(false), Calling: calling, Waiting: waiters || l.waits > 0 || len(l.awaited)+len(l.serving) > 0, Relayed: l.Relayed && !l.ended,
 	}
 }

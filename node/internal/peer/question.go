@@ -117,8 +117,12 @@ func (l *Link) withdraw(id uint64, err error) {
 	}
 }
 
-// failQuestions needs the lock.
+// failQuestions gives up on ours, and stops the work on theirs, for which the member may no longer wait.
+// It needs the lock.
 func (l *Link) failQuestions(cause error) {
+	for _, cancel := range l.serving {
+		cancel()
+	}
 	for id := range l.awaited {
 		l.withdraw(id, fmt.Errorf("%w: %w", store.ErrInDoubt, cause))
 	}
@@ -155,6 +159,7 @@ func (l *Link) takeQuestion(ctx context.Context, message []byte) error {
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	l.serving[id] = cancel
+	l.markActive()
 	l.t.running.Go(func() {
 		defer cancel()
 		l.serve(ctx, id, string(rest[:n]), rest[n:])
