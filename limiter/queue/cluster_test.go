@@ -9,6 +9,7 @@ import (
 	"time"
 
 	seam "github.com/ringfence/ringfence/internal/backend"
+	"github.com/ringfence/ringfence/internal/broadcast"
 	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/internal/store"
 	"github.com/ringfence/ringfence/internal/topic"
@@ -51,7 +52,9 @@ func (c *cluster) add() *member {
 	defer c.mu.Unlock()
 	m := &member{cluster: c, name: "m" + strconv.Itoa(len(c.members))}
 	m.linked, m.cutOff = context.WithCancel(context.Background())
-	m.Seal = seam.NewSeal(func(*spec.Policy) seam.Binding { return seam.Binding{Node: decider{m}} }, seam.PublicTicketKeys("test"))
+	m.Seal = seam.NewSeal(func(*spec.Policy) seam.Binding {
+		return seam.Binding{Node: decider{m}, Overrides: new(broadcast.Overrides)}
+	}, seam.PublicTicketKeys("test"))
 	seam.TopicsOf(m).Peers = m
 	var err error
 	if m.limiter, err = limiter.New(m, limiter.Policy{Name: "backend", Limits: c.limits, Weights: map[string]int{"high": 2}}); err != nil {
