@@ -58,7 +58,7 @@ func (u *upstream) keepCalling(ctx context.Context, l *limiter.Limiter, waits bo
 		if waits {
 			d, _ = l.Wait(ctx, "k", 1, "")
 		} else if d, _ = l.Allow(ctx, "k"); !d.Allowed {
-			time.Sleep(max(d.RetryAfter, upstreamLatency))
+			time.Sleep(max(d.RetryAfter, time.Millisecond))
 		}
 		if !d.Allowed {
 			continue
@@ -92,7 +92,6 @@ func backOff(t *testing.T, ours, theirs string, waits, retryAfter bool) {
 	var callers sync.WaitGroup
 	defer callers.Wait()
 	defer stop()
-	time.Sleep(17 * time.Second) // so that no window begins with the calendar's
 	shared := limiter.NewLocal(limiter.LocalConfig{MaxKeys: 10})
 	u := &upstream{limiter: limiterOf(t, limiter.NewLocal(limiter.LocalConfig{MaxKeys: 10}), theirs), retryAfter: retryAfter}
 	for range members {
@@ -133,15 +132,16 @@ func TestBackingOffFindsWhatAnUpstreamCanTake(t *testing.T) {
 func TestBackingOffSuitsEveryAlgorithm(t *testing.T) {
 	testmode.Long(t)
 	for ours, upstreams := range map[string][]string{
-		"40/s":                {"20/s", "20/s burst 20"},
-		"40/s sliding":        {"20/s", "20/s burst 20"},
-		"40/s burst 40":       {"20/s", "20/s burst 20"},
-		"40/s paced":          {"20/s", "20/s burst 2"},
-		"2400/min":            {"20/s", "1200/min", "1200/min burst 1200"},
-		"2400/min calendar":   {"20/s", "1200/min calendar", "1200/min burst 1200"},
-		"2400/min sliding":    {"20/s", "1200/min sliding", "1200/min burst 1200"},
-		"2400/min burst 2400": {"20/s", "1200/min burst 1200"},
-		"2400/min paced":      {"20/s", "1200/min burst 1200"},
+		"40/s":                              {"20/s", "20/s burst 20"},
+		"40/s sliding":                      {"20/s", "20/s burst 20"},
+		"40/s burst 40":                     {"20/s", "20/s burst 20"},
+		"40/s paced":                        {"20/s", "20/s burst 2"},
+		"2400/min":                          {"20/s", "1200/min", "1200/min burst 1200"},
+		"2400/min calendar":                 {"1200/min calendar"},
+		"2400/min from 2000-01-01 00:00:43": {"20/s", "1200/min burst 1200"},
+		"2400/min sliding":                  {"20/s", "1200/min sliding", "1200/min burst 1200"},
+		"2400/min burst 2400":               {"20/s", "1200/min burst 1200"},
+		"2400/min paced":                    {"20/s", "1200/min burst 1200"},
 	} {
 		for _, theirs := range upstreams {
 			for name, c := range map[string]struct{ waits, retryAfter bool }{"Wait": {true, false}, "Retry-After": {true, true}, "Allow": {}} {

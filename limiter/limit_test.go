@@ -82,6 +82,11 @@ func spellings(t testing.TB) map[limiter.Limit][]string {
 			"500/2 weeks calendar from 2026-01-05", "500/2 weeks from 2026-01-05",
 		},
 
+		limiter.FixedWindow(1000, time.Minute).PerCall():   {"1000/min per call", "1k rpm, Per  Request", "1000 requests per minute per-call"},
+		limiter.TokenBucket(10, time.Second, 20).PerCall(): {"10/s burst 20 per call", "10/s per call burst 20"},
+		limiter.Concurrent(8, 30*time.Second).PerCall():    {"8 concurrent ttl 30s per call"},
+		monthly.Overage(5).PerCall():                       {"1000/month overage 5 per call", "1000/month per call, overage 5"},
+
 		daily("Europe/Paris"):           {"1/day calendar Europe/Paris", "1 per day CALENDAR europe/paris"},
 		daily("America/New_York"):       {"1/day calendar America/New_York", "1/DAY CALENDAR AMERICA/NEW_YORK"},
 		daily("America/Port-au-Prince"): {"1/day calendar America/Port-au-Prince", "1/day calendar america/port-au-prince"},
@@ -151,6 +156,8 @@ func misspellings() map[string]string {
 		"1/s overage 2 burst 5":             `"burst" is unexpected`,
 		"1/s burst 5 overage 2":             "unexpected",
 		"1/month sliding":                   "always a calendar",
+		"5 per call":                        "period must follow",
+		"1/s per calls":                     `"per"`,
 		"1/s smooth":                        `"smooth"`,
 		"1/s sliding paced":                 "unexpected",
 		"1/s burst":                         "burst is missing",

@@ -228,7 +228,8 @@ func (k *key) conduct(step time.Duration) (seen []string) {
 		f.charge(charge)
 		for range 6 {
 			limits := LimitsOf(&f.state, f.policy, f.now)
-			seen = append(seen, fmt.Sprintf("%v %v %+v %+v", f.meter().Limit, limits.OwnFor, f.usage(), f.holds()))
+			seen = append(seen, fmt.Sprintf("%v %v %+v %+v %v %d %+v", f.meter().Limit, limits.OwnFor, f.usage(), f.holds(),
+				f.rate(), len(limits.InForce()), f.fork().state.Register().Override))
 			f.after(step)
 		}
 	}
@@ -238,7 +239,8 @@ func (k *key) conduct(step time.Duration) (seen []string) {
 // act makes a call of any kind.
 func (k *key) act(t *rapid.T, l spec.Limit, admitted *[]state.Admission) {
 	calls := map[string]func(){
-		"reset": k.reset, "unlock": k.unlock, "unpause": k.unpause, "clear limits": k.clearLimits,
+		"reset": k.reset, "unlock": k.unlock, "unpause": k.unpause, "clear limits": k.clearLimits, "backoff": k.backoff, "clear override": k.clearOverride,
+		"override":     func() { k.override(spec.Override{Scale: float64(drawCost(t, l))}, drawStep(t, l)+1) },
 		"lock":         func() { k.lock(drawStep(t, l) + 1) },
 		"pause":        func() { k.pause(drawStep(t, l) + 1) },
 		"limits":       func() { k.setLimits(forever, l.String()) },
@@ -248,8 +250,8 @@ func (k *key) act(t *rapid.T, l spec.Limit, admitted *[]state.Admission) {
 		"set used": func() { _ = k.trySetUsed(&l, drawCost(t, l)) },
 		"grant":    func() { _ = k.tryGrant(&l, drawCost(t, l)) },
 	}
-	switch n := rapid.IntRange(0, 5).Draw(t, "call"); {
-	case n == 5:
+	switch n := rapid.IntRange(0, 7).Draw(t, "call"); {
+	case n >= 6:
 		calls[rapid.SampledFrom(slices.Sorted(maps.Keys(calls))).Draw(t, "by hand")]()
 	case n < 2 || len(*admitted) == 0:
 		v, err := k.try(Ask{Cost: drawCost(t, l)})
@@ -261,7 +263,7 @@ func (k *key) act(t *rapid.T, l spec.Limit, admitted *[]state.Admission) {
 		}
 	default:
 		a := (*admitted)[rapid.IntRange(0, len(*admitted)-1).Draw(t, "admission")]
-		[]func(state.Admission){k.release, k.withdraw, func(a state.Admission) { k.settle(a, drawCost(t, l)) }}[n-2](a)
+		[]func(state.Admission){k.release, k.withdraw, func(a state.Admission) { k.renew(a) }, func(a state.Admission) { k.settle(a, drawCost(t, l)) }}[n-2](a)
 	}
 }
 
@@ -289,6 +291,7 @@ func shareErased(a, b *key) {
 func TestMergeLaws(t *testing.T) {
 	checkKinds(t, func(t *rapid.T, kind spec.Kind) {
 		l := drawLimit(t, kind)
+		l.PerCall = rapid.IntRange(0, 3).Draw(t, "per call") == 0
 		s := newSplit(t, drawKey(t, l).with(func(p *spec.PolicySpec) {
 			p.Durable, p.Penalty = rapid.Bool().Draw(t, "durable"), spec.Penalty{Lock: span(l)/8 + 1, Grace: 1, Forgive: span(l)}
 		}))

@@ -122,6 +122,31 @@ func TestAKeyIsReadOnAnotherClockAsItWasWritten(t *testing.T) {
 	}
 }
 
+// upstreamState has the fields that sampleState lacks.
+func upstreamState(t testing.TB, at time.Duration) *State {
+	s := &State{Clock: sampleWall + 1600, Registers: &Registers{
+		Backoff:  &Backoff{Register{sampleWall + 16, at + time.Minute}, 0.35, 0.5, at + time.Second, 20 * time.Second, true},
+		Override: &Override{Register{sampleWall + 32, at + time.Hour}, spec.Override{Mode: spec.Off, Scale: 1.5}, math.MaxInt64},
+	}}
+	s.Open(limit(t, "9 concurrent ttl 1m per call"), false).Slots.PutLapsed(Slot{sampleWall + 96, 5, 77, 1, at - time.Hour})
+	return s
+}
+
+func chargePerCall() *Charge {
+	c := sampleCharge()
+	c.Parts[0].Call, c.Parts[0].Adjustments[1].Calls = true, -1
+	return c
+}
+
+func TestWhatSharesAnUpstreamIsReadAsItWasWritten(t *testing.T) {
+	var s State
+	var c Charge
+	err := errors.Join(new(Decoder).Read(keyBody(upstreamState(t, time.Hour), time.Hour), 0, &s), c.Read(chargePerCall().Append(nil)))
+	if err != nil || !reflect.DeepEqual(&s, upstreamState(t, 0)) || !reflect.DeepEqual(&c, chargePerCall()) {
+		t.Errorf("%+v, %+v, %+v, %v", s, s.Registers, c, err)
+	}
+}
+
 func TestAChargeIsReadAsItWasWritten(t *testing.T) {
 	id, lasts, body, err := goldenRecord(t, ChargeRecord, goldenCharge, AppendCharge(nil, ID{9}, time.Minute-1, sampleCharge().Append(nil))).Charge()
 	var got Charge
@@ -178,6 +203,10 @@ func TestAStateThatCannotBeIsDamaged(t *testing.T) {
 		"a stamp":           func(s *State) { s.Counters[1].Cells[0].Seq = s.Clock + 1 },
 		"out of range":      func(s *State) { s.Counters[2].Cells[0].Part = 1e9 },
 		"a lock or a pause": func(s *State) { s.Registers.Holds[0].Forgiven = 0 },
+		"a backoff": func(s *State) {
+			s.Registers.Backoff = &Backoff{Register: Register{Stamp: 1}, Rate: math.NaN(), Top: 1, Span: 1}
+		},
+		"an override": func(s *State) { s.Registers.Override = &Override{Register{Stamp: 1}, spec.Override{Mode: 9}, 0} },
 		"time zone": func(s *State) {
 			s.Registers.Plan.Limits.Limits[0] = spec.Limit{Kind: spec.Calendar, Unit: spec.Day, Zone: "No/Where"}
 		},
@@ -210,7 +239,10 @@ func TestTheUsualKeyIsSmallAndAllocatesNothing(t *testing.T) {
 // FuzzRead shows the same bytes to every decoder. What one accepts must merge, and be read again.
 func FuzzRead(f *testing.F) {
 	a := sampleAdmission()
-	for _, b := range [][]byte{keyBody(sampleState(f, 0), 0), sampleCharge().Append(nil), a.Append(nil), AppendSettled(nil, Settled{1, 2, 3, 4})} {
+	for _, b := range [][]byte{
+		keyBody(sampleState(f, 0), 0), keyBody(upstreamState(f, 0), 0), sampleCharge().Append(nil), chargePerCall().Append(nil),
+		a.Append(nil), AppendSettled(nil, Settled{1, 2, 3, 4}),
+	} {
 		f.Add(b, int64(0))
 	}
 	f.Fuzz(func(t *testing.T, b []byte, age int64) {

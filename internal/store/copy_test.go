@@ -187,7 +187,12 @@ type caller struct {
 func (c *caller) next(t *rapid.T, r *rig) Call {
 	key := rapid.SampledFrom(c.keys).Draw(t, "key")
 	op, n := Op(rapid.IntRange(-8, int(OpClearLimits)).Draw(t, "op")), rapid.Int64Range(0, 4).Draw(t, "amount")
+	if rapid.IntRange(0, 9).Draw(t, "upstream") == 0 {
+		op = rapid.SampledFrom([]Op{OpRenew, OpBackoff}).Draw(t, "op")
+	}
 	switch admitted := c.admitted[key]; {
+	case op == OpBackoff:
+		return Call{Op: op, Key: key}
 	case op.ByHand():
 		limit := &spec.Policy{PolicySpec: spec.PolicySpec{Limits: r.policy.Limits[:1]}, Meters: r.policy.Meters[:1]}
 		return Call{Op: op, Key: key, For: time.Duration(n) * 10 * time.Second, More: &More{Amount: n, Limits: limit}}
@@ -208,7 +213,7 @@ func (c *caller) note(key string, result Result, err error) {
 func TestBackupFollowsItsPrimary(t *testing.T) {
 	keys := newRig(t, Config{}).neighbours(somePartition, 3)
 	rapid.Check(t, func(rt *rapid.T) {
-		limit := rapid.SampledFrom([]string{"9/min", "9/min calendar", "9/min sliding", "9/min burst 9", "9/min paced"}).Draw(rt, "limit")
+		limit := rapid.SampledFrom([]string{"9/min", "9/min calendar", "9/min sliding", "9/min burst 9", "9/min paced", "9/min per call"}).Draw(rt, "limit")
 		p, calls := newPair(t, Config{MaxKeys: 1000}), caller{keys, map[string][]state.Admission{}}
 		p.policy = newPolicy(t, spec.PolicySpec{Durable: rapid.Bool().Draw(rt, "durable"), Penalty: spec.Penalty{Lock: time.Second}},
 			[]string{limit, "9 concurrent ttl 20s"}[:rapid.IntRange(1, 2).Draw(rt, "limits")]...)

@@ -24,6 +24,7 @@ func FuzzMerge(f *testing.F) {
 		newPolicy(f, spec.PolicySpec{}, "90/h"),
 		newPolicy(f, spec.PolicySpec{}, "90/s paced"),
 		newPolicy(f, spec.PolicySpec{Durable: true, NotifyAt: []int{50}}, "4/month overage 5 rollover 6"),
+		newPolicy(f, spec.PolicySpec{}, "90/h per call", "90/min calendar", "90 concurrent ttl 1h per call").Under(spec.Override{Scale: 0.5}),
 	}
 	own := newPolicy(f, spec.PolicySpec{}, "90/month from 2026-01-15")
 	for _, p := range policies {

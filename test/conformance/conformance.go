@@ -86,6 +86,10 @@ func Run(t *testing.T, start func(*testing.T) []limiter.Backend) {
 		"BadCredits":       badCredits,
 		"Periods":          periods,
 
+		"PerCall": perCall,
+		"Backoff": backoff,
+		"Renew":   renew,
+
 		"BadChanges":           badChanges,
 		"BadInput":             badInput,
 		"EndedContext":         endedContext,

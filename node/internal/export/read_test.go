@@ -58,6 +58,31 @@ func TestEachVersionIsReadWholeHoweverItWasSaved(t *testing.T) {
 	}
 }
 
+// scaled has an override, and a key that counts calls and is backing off.
+const scaled = `{"ringfence_export":2,"cluster":"sample","began":"2026-12-27T13:23:20Z"}
+{"policy":"api","override":{"mode":"dry_run","scale":2,"until":"forever","set_at":"2026-12-27T13:00:00Z","kept_until":"2028-12-27T13:00:00Z"}}
+{"policy":"llm","key":"acme","usage":[{"limit":"9/h per call","used":1,"cells":[{"units":1,"at":"2026-12-27T13:23:00Z","window":"10","writer":"5",` +
+	`"changed":"2026-12-27T13:23:00Z"}]}],"backoff":{"rate":0.35,"top":0.5,"grows_from":"2026-12-27T13:23:21Z","span_ns":20000000000,"paced":true,` +
+	`"set_at":"2026-12-27T13:23:20Z","kept_until":"2026-12-27T13:24:00Z"}}
+{"end":true,"keys":2}
+`
+
+func TestOverridesAndBackoffsAreReadWholeOrRefused(t *testing.T) {
+	if got, err := copyOf(strings.NewReader(scaled)); err != nil || got != scaled {
+		t.Errorf("got %v and\n%s", err, got)
+	}
+	for want, edit := range map[string][2]string{
+		"line 2: an override is of a whole policy": {`"api",`, `"api","key":"k",`},
+		"line 2: an override needs":                {"dry_run", "dry"},
+		"line 2: Override.Scale":                   {`"scale":2`, `"scale":-2`},
+		"line 3: a backoff needs":                  {"0.35", "0"},
+	} {
+		if _, err := copyOf(strings.NewReader(strings.Replace(scaled, edit[0], edit[1], 1))); !errors.Is(err, spec.ErrInvalid) || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want ErrInvalid with %q", err, want)
+		}
+	}
+}
+
 func TestAFaultNamesItsLineAndCause(t *testing.T) {
 	for version := 1; version <= 2; version++ {
 		clean := sample(t, version)
@@ -109,6 +134,7 @@ func FuzzRead(f *testing.F) {
 			f.Add(lines[0] + line + `{"end":true}`)
 		}
 	}
+	f.Add(scaled)
 	f.Fuzz(func(t *testing.T, text string) {
 		written, err := copyOf(strings.NewReader(text))
 		if err != nil {

@@ -1,6 +1,7 @@
 package leadership_test
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"sync"
@@ -32,6 +33,7 @@ type key struct {
 	opening   store.Op   // that must be answered before any other call is made, or 0
 	quota     bool       // nothing but Allow adds to it, and its limit is soon reached
 	anchored  bool       // it has a calendar limit of its own, which begins on another day
+	shared    bool       // its callers name tenants
 	books     *books     // nil unless it pays
 	history
 }
@@ -50,6 +52,16 @@ var keyTexts = sync.OnceValue(func() (texts []string) {
 		}
 	}
 	return texts
+})
+
+// overriddenNames has for each partition a policy's name whose override is kept there.
+var overriddenNames = sync.OnceValue(func() (names []string) {
+	for n := 0; len(names) < partitions; n++ {
+		if name := strconv.Itoa(n); ring.PartitionOf(name, spec.OverrideKey) == len(names) {
+			names = append(names, name)
+		}
+	}
+	return names
 })
 
 // limitOf is too slow to free anything during a run, so every change of usage has a call to answer for it.
@@ -78,6 +90,12 @@ func must[T any](v T, err error) T {
 // wipe out the evidence against the rest.
 func (w *world) newKey(i int) *key {
 	k := &key{text: keyTexts()[i], partition: i / keysPerPartition}
+	if i%keysPerPartition == 1 && w.IntN(10) == 0 {
+		k.text, k.mix = spec.OverrideKey, []store.Op{store.OpOverride, store.OpOverride, store.OpClearOverride}
+		k.policy = must(spec.NewPolicy(spec.PolicySpec{Name: overriddenNames()[k.partition], Limits: []spec.Limit{limitOf(spec.Fixed, plenty)}}))
+		k.encoded = wire.NewPolicy(k.policy)
+		return k
+	}
 	kind := pick(w, []spec.Kind{spec.Fixed, spec.Calendar, spec.Sliding, spec.Token, spec.Leaky, spec.Concurrent})
 	p := spec.PolicySpec{
 		Name: "p", Limits: []spec.Limit{limitOf(kind, plenty)}, Durable: w.IntN(2) == 0,
@@ -85,7 +103,7 @@ func (w *world) newKey(i int) *key {
 	}
 	k.mix = []store.Op{store.OpAllow, store.OpAllow, store.OpAllow, store.OpStatus, store.OpGiveBack}
 	if kind == spec.Concurrent {
-		k.mix = append(k.mix, store.OpRelease, store.OpRelease)
+		k.mix = append(k.mix, store.OpRelease, store.OpRelease, store.OpRenew, store.OpRenew)
 	}
 	some := func(oneIn int, suits bool, ops ...store.Op) bool {
 		if suits = w.IntN(oneIn) == 0 && suits; suits {
@@ -106,7 +124,7 @@ func (w *world) newKey(i int) *key {
 		some(5, true, store.OpReset)
 		some(5, counts, store.OpSetUsed)
 		some(5, true, store.OpLock, store.OpUnlock)
-		some(5, true, store.OpPause, store.OpUnpause)
+		some(3, !some(5, true, store.OpPause, store.OpUnpause) && !p.Limits[0].IsBucket(), store.OpBackoff)
 		some(4, !k.anchored, store.OpSetLimits, store.OpSetLimits, store.OpClearLimits)
 		switch {
 		case k.anchored:
@@ -120,10 +138,14 @@ func (w *world) newKey(i int) *key {
 			w.sell(k, &p, false)
 		}
 	}
-	if some(4, kind != spec.Concurrent && !k.quota, store.OpRelease, store.OpRelease, store.OpSettle) {
+	if some(4, kind != spec.Concurrent && !k.quota, store.OpRelease, store.OpRelease, store.OpRenew, store.OpSettle) {
 		p.Limits = append(p.Limits, limitOf(spec.Concurrent, plenty))
 	}
-	k.policy = must(spec.NewPolicy(p))
+	p.Limits[0].PerCall = some(4, k.books == nil && k.opening == 0)
+	k.policy, k.shared = must(spec.NewPolicy(p)), some(5, !k.quota)
+	if some(6, !k.quota && k.books == nil && !k.limit().IsBucket()) {
+		k.policy = k.policy.Under(spec.Override{Mode: pick(w, []spec.Mode{spec.AsWritten, spec.Enforce}), Scale: 2})
+	}
 	k.encoded = wire.NewPolicy(k.policy)
 	return k
 }
@@ -202,6 +224,10 @@ func (w *world) newAllow(via *member, k *key) *call {
 		c.More = &store.More{ID: w.newID(c)}
 		k.ids = append(k.ids, usedID{c.More.ID, c.Ask.Cost})
 	}
+	if k.shared {
+		c.More = cmp.Or(c.More, &store.More{})
+		c.More.Tenant, c.More.Weight = strconv.Itoa(w.IntN(3)), 1+w.IntN(3)
+	}
 	if c.HasID() || k.policy.HasSlots || k.policy.Durable {
 		c.Ask.Name = w.Uint64() | 1
 	}
@@ -218,7 +244,7 @@ type usedID struct {
 	cost int64
 }
 
-// correct settles, releases or gives back an admission. A caller makes one such call at a time.
+// correct settles, renews, releases or gives back an admission. A caller makes one such call at a time.
 func (w *world) correct(via *member, k *key, kind store.Op, done func(*try, error)) {
 	if len(k.tickets) == 0 {
 		return
@@ -248,7 +274,7 @@ func (w *world) newCorrection(via *member, k *key, a *attempt, kind store.Op) *c
 	if c.More.Admission, c.AtFallback = a.admission, a.fellBack; kind == store.OpGiveBack {
 		c.More = &store.More{Admission: a.admission}
 	}
-	a.corrections = append(a.corrections, c.op)
+	c.More.Tenant, c.corrects, a.corrections = a.tenant, a, append(a.corrections, c.op)
 	return c
 }
 
@@ -258,11 +284,13 @@ func (w *world) giveBack(via *member, k *key, a *attempt) {
 
 func (w *world) newChange(via *member, k *key, kind store.Op, opening bool) *call {
 	c := w.newCall(via, k, kind)
-	o, own := c.op, *k.limit()
+	o, own := c.op, k.policy.Written().Limits[0]
 	switch kind {
 	case store.OpCharge, store.OpGrant:
 		if o.amount = 1 + w.Int64N(9); opening {
 			o.amount = balance
+		} else if kind == store.OpCharge && own.PerCall {
+			o.amount = 1
 		} else if kind == store.OpCharge && !k.turns() && w.IntN(2) == 0 && (k.opening == store.OpCharge || w.IntN(4) == 0) {
 			o.amount = -o.amount
 		}
@@ -279,6 +307,9 @@ func (w *world) newChange(via *member, k *key, kind store.Op, opening bool) *cal
 		w.newPayment(c, opening)
 	case store.OpLock, store.OpPause:
 		c.For = long
+	case store.OpOverride:
+		o.amount = int64(2 + len(k.byHand))
+		c.For, c.More.Override = pick(w, []time.Duration{long, spec.Forever}), spec.Override{Mode: spec.DryRun, Scale: float64(o.amount)}
 	case store.OpSetLimits:
 		// A leaky bucket has only its rate, so the plans differ in a second limit that never binds.
 		o.amount = plenty + int64(len(k.byHand))
@@ -292,6 +323,9 @@ func (w *world) newChange(via *member, k *key, kind store.Op, opening bool) *cal
 	}
 	if c.More.Amount = o.amount; o.id != (state.ID{}) {
 		c.More.ID, c.More.Brief, c.More.Own = o.id, false, false
+	}
+	if kind == store.OpCharge && own.PerCall {
+		c.More.Amount = 7 // which counts as one call
 	}
 	if o == c.op {
 		k.byHand = append(k.byHand, o)

@@ -18,11 +18,12 @@ import (
 // call is one call on the member that it was made through.
 type call struct {
 	store.Call
-	key    *key // nil for a merge
-	op     *op
-	via    *member
-	search route.Search
-	routed func(*try, error)
+	key      *key // nil for a merge
+	op       *op
+	corrects *attempt
+	via      *member
+	search   route.Search
+	routed   func(*try, error)
 }
 
 // try is one sending of a call to one member, or its run at a fallback.
@@ -57,7 +58,7 @@ func (w *world) do(c *call, done func(*try, error)) {
 		switch p := c.Policy; {
 		case !errors.Is(err, store.ErrUnavailable):
 			end(t, err)
-		case c.AtFallback || c.Op == store.OpGiveBack:
+		case c.AtFallback || c.Op == store.OpGiveBack || c.Op == store.OpBackoff && p.Fallback == spec.FallbackLocal:
 			w.decideHere(c, false, end)
 		case c.Op != store.OpAllow || p.Durable && p.Fallback == spec.FallbackDeny && errors.Is(err, store.ErrInDoubt):
 			end(nil, err)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/ringfence/ringfence/internal/spec"
+	"github.com/ringfence/ringfence/internal/state"
 	"github.com/ringfence/ringfence/internal/store"
 	"github.com/ringfence/ringfence/node/internal/leadership"
 	"github.com/ringfence/ringfence/node/internal/route"
@@ -45,7 +46,7 @@ type judge struct {
 
 func standingOf(k *key, st *store.Status) standing {
 	u := st.Usage[0]
-	got := standing{used: u.Used, granted: u.Granted, locked: st.LockedFor > 0, paused: st.PausedFor > 0, Statement: st.Statement}
+	got := standing{used: u.Used, granted: u.Granted, locked: st.LockedFor > 0, paused: st.PausedFor > 0, slowed: st.Rate < 1, Statement: st.Statement}
 	if k.turns() {
 		for _, p := range st.Periods {
 			got.used += p.Used()
@@ -55,7 +56,7 @@ func standingOf(k *key, st *store.Status) standing {
 		got.used = int64(u.ResetAfter.Round(l.Per) / l.Per) // Used is rounded up, and a little has drained
 	}
 	if st.Own != nil {
-		got.plan = st.Own.Limits[1].N
+		got.plan = st.Own.Limits[1].N / int64(max(k.policy.Override.Scale, 1))
 	}
 	return got
 }
@@ -67,7 +68,25 @@ func observe(m *member, k *key) (got standing, whole bool) {
 	if _, err := m.store.Try(&c, m.store.Now(true)); err != nil {
 		return got, false
 	}
-	return standingOf(k, c.Detail.Status), !c.Degraded
+	if got = standingOf(k, c.Detail.Status); k.text == spec.OverrideKey {
+		got.override = overrideOf(m, k)
+	}
+	return got, !c.Degraded
+}
+
+// overrideOf reads the scale of the override in force, which no status shows.
+func overrideOf(m *member, k *key) int64 {
+	c := store.Call{Op: store.OpDump, Policy: k.policy, Partition: k.partition, More: &store.More{}}
+	if _, err := m.store.Try(&c, m.store.Now(true)); err != nil {
+		return unlisted
+	}
+	for r := range state.Records(c.Detail.Records) {
+		var s state.State
+		if policy, _, body, _ := r.Key(); r.Kind == state.KeyRecord && policy == k.policy.Name && new(state.Decoder).Read(body, 0, &s) == nil {
+			return int64(s.Registers.Override.Scale)
+		}
+	}
+	return 0
 }
 
 func (w *world) failKey(k *key, format string, args ...any) {
@@ -105,7 +124,7 @@ func (w *world) checkPrimaries() {
 // checkState has a member that answers for a key, and does not say Degraded, know what it must.
 func (w *world) checkState(m *member, k *key) {
 	if got, whole := observe(m, k); whole && !w.unaware {
-		if fault := (view{must: w.known(), may: spec.Forever}).fault(k, got, !w.divided); fault != "" {
+		if fault := (view{must: w.known(), may: spec.Forever, now: w.now}).fault(k, got, !w.divided); fault != "" {
 			w.failKey(k, "%s answers without its state, as of %v: %s", m.Name, w.known(), fault)
 		}
 	}
@@ -138,6 +157,7 @@ func (w *world) checkDecided(m *member, t *try, err error) {
 		w.failf("%s decided in partition %d, though it does not lead it, or is outnumbered", m.Name, p)
 	}
 	expired := t.Op == store.OpAddCredit && t.More.Until <= epoch+int64(w.now)
+	expired = expired || t.Op == store.OpRenew && errors.Is(err, store.ErrExpired)
 	if _, overtaken := errors.AsType[store.Overtaken](err); err != nil && !overtaken && !expired && !errors.Is(err, store.ErrUnavailable) {
 		w.failf("%s refused operation %d: %v", m.Name, t.Op, err)
 	}
@@ -161,7 +181,7 @@ func (w *world) checkRouted(c *call, err error) {
 	prompt := c.Op == store.OpAllow && !c.Policy.Durable && w.still && began > w.crashedAt && !w.orphaned[c.Partition]
 	if took := w.now - began; prompt && took > 4*w.maxDelay {
 		w.failf("a call for partition %d, whose primary lives, took %v", c.Partition, took)
-	} else if err != nil && !errors.Is(err, spec.ErrInvalid) && (w.onePrimary || w.served) && (!errors.Is(err, store.ErrInDoubt) || took >= patience-route.Pause) {
+	} else if err != nil && !errors.Is(err, spec.ErrInvalid) && !errors.Is(err, store.ErrExpired) && (w.onePrimary || w.served) && (!errors.Is(err, store.ErrInDoubt) || took >= patience-route.Pause) {
 		w.failf("a call through %s found no primary of partition %d: %v", c.via.Name, c.Partition, err)
 	}
 }
@@ -170,6 +190,35 @@ func (w *world) checkRouted(c *call, err error) {
 func (w *world) checkQuota(k *key) {
 	if used, _ := (view{must: spec.Forever, may: spec.Forever}).usage(k); used.lo > k.limit().Quota() {
 		w.failKey(k, "%d has been admitted, over the quota", used.lo)
+	}
+}
+
+// checkExpired follows a Renew that was refused. No slot lapses in a run, so something must have freed it.
+func (w *world) checkExpired(c *call) {
+	k, v := c.key, view{must: spec.Forever, may: spec.Forever, degraded: true}
+	freed := len(ofKind(k.byHand, store.OpReset, store.OpSetLimits)) > 0
+	for _, a := range k.charges[slices.IndexFunc(k.charges, func(o *charge) bool { return slices.Contains(o.attempts, c.corrects) })].attempts {
+		freed = freed || !v.sure(a.op) || len(ofKind(a.corrections, store.OpRelease, store.OpGiveBack)) > 0
+	}
+	if !freed {
+		w.failKey(k, "the slots of %v have expired", c.corrects.op)
+	}
+}
+
+// checkRenewals has the slots that are surely held last for a whole ttl from their last renewal.
+func (w *world) checkRenewals(primary *member, k *key, v view) {
+	c := store.Call{Op: store.OpStatus}
+	c.Address(k.policy, k.text)
+	if _, err := primary.store.Try(&c, primary.store.Now(true)); err != nil || len(ofKind(k.byHand, store.OpReset)) > 0 {
+		return
+	}
+	left := c.Detail.Status.Usage[0].ResetAfter
+	for _, charge := range k.charges {
+		for o := range charge.ops {
+			if o.kind == store.OpRenew && v.sure(o) && v.slots(charge).lo > 0 && left < k.limit().Per-(w.now-o.began)-time.Millisecond {
+				w.failKey(k, "its slots last for %v at %v, in spite of %v", left, w.now, o)
+			}
+		}
 	}
 }
 
@@ -226,9 +275,12 @@ func (w *world) checkOutcome() {
 		primary := w.find(r.Owner(k.partition).Name())
 		primary.store.Vouch(spec.Forever)
 		got, whole := observe(primary, k)
-		v := view{must: spec.Forever, may: spec.Forever, final: true, degraded: !whole || w.unaware}
+		v := view{must: spec.Forever, may: spec.Forever, now: w.now, final: true, degraded: !whole || w.unaware}
 		if fault := v.fault(k, got, true); fault != "" {
 			w.failKey(k, "in the end %s", fault)
+		}
+		if k.countsSlots() {
+			w.checkRenewals(primary, k, v)
 		}
 		if k.books != nil {
 			w.checkThresholds(k, got)

@@ -52,6 +52,7 @@ type attempt struct {
 	*op
 	admission   state.Admission
 	via         *member
+	tenant      string
 	told        bool
 	fellBack    bool
 	busy        bool
@@ -105,11 +106,15 @@ func (h *history) endsWith(last *op) bool {
 	return true
 }
 
+// shortestBackoff is how soon a key's rates can have grown back.
+const shortestBackoff = 20 * time.Second
+
 // view says which operations a reader must see, and which it may.
 type view struct {
 	must, may time.Duration // those that had ended before, and those that had begun
-	final     bool          // everything has been given back and delivered
-	degraded  bool          // the reader was told that state may be missing
+	now       time.Duration
+	final     bool // everything has been given back and delivered
+	degraded  bool // the reader was told that state may be missing
 }
 
 func (v view) sure(o *op) bool {
@@ -215,6 +220,23 @@ func (v view) cost(c *charge) span {
 	return span{s.lo - lacks, s.hi}
 }
 
+// calls counts the rounds that some attempt has a part in, whatever they were settled at.
+func (v view) calls(c *charge) (s span) {
+	sure, counted, live := map[uint32]bool{}, map[uint32]bool{}, map[uint32]bool{}
+	var lacks int64
+	for _, a := range c.attempts {
+		fates, round := v.fates(a), a.admission.Round
+		sure[round] = sure[round] || a.admission.Call && !slices.Contains(fates, withdrawn)
+		counted[round] = counted[round] || a.admission.Call && v.possible(a.op)
+		live[round] = live[round] || len(fates) > 1 || fates[0] != withdrawn
+		lacks += count(a.answered && !v.sure(a.op) && slices.ContainsFunc(a.corrections, v.possible))
+	}
+	for round := range live {
+		s = s.plus(span{count(sure[round]), count(counted[round] && live[round])})
+	}
+	return span{s.lo - lacks, s.hi}
+}
+
 // slots are held while some attempt has them, and none has released them.
 func (v view) slots(c *charge) (s span) {
 	var releases []*op
@@ -253,8 +275,14 @@ func (v view) erasure(resets []*op, began, last time.Duration) (after []*op, era
 // ofCharge is what a charge adds to the usage.
 func (v view) ofCharge(k *key, c *charge, resets []*op) span {
 	value := view.cost
-	if k.countsSlots() {
-		value = view.slots
+	switch {
+	case k.countsSlots():
+		value = func(v view, c *charge) span {
+			s := v.slots(c)
+			return span{k.limit().Counted(s.lo), k.limit().Counted(s.hi)}
+		}
+	case k.limit().PerCall:
+		value = view.calls
 	}
 	began, last := spec.Forever, time.Duration(0)
 	var moved int64 // all that can have been charged or refunded for it
@@ -358,10 +386,15 @@ func (v view) usage(k *key) (used, granted span) {
 	return span{max(used.lo, 0), max(used.hi, 0)}, granted
 }
 
+// unlisted stands for an override in a partition that refuses a dump, since some of its state may be missing.
+const unlisted = -1
+
 // standing is what a caller can learn of a key.
 type standing struct {
 	used, granted  int64
 	locked, paused bool
+	slowed         bool
+	override       int64 // the amount of the Override in force, 0, or unlisted
 	plan           int64 // the amount of the SetLimits in force, or 0
 	rule.Statement
 }
@@ -376,13 +409,15 @@ func (v view) fault(k *key, got standing, whole bool) string {
 	}{
 		{"lock", count(got.locked), []store.Op{store.OpLock, store.OpUnlock, store.OpReset}},
 		{"pause", count(got.paused), []store.Op{store.OpPause, store.OpUnpause, store.OpReset}},
+		{"backoff", count(got.slowed), []store.Op{store.OpBackoff, store.OpReset}},
+		{"override", got.override, []store.Op{store.OpOverride, store.OpClearOverride}},
 		{"plan", got.plan, []store.Op{store.OpSetLimits, store.OpClearLimits}},
 	} {
-		if !slices.ContainsFunc(v.stands(ofKind(k.byHand, r.kinds...)), func(o *op) bool {
+		if r.got != unlisted && !slices.ContainsFunc(v.stands(ofKind(k.byHand, r.kinds...)), func(o *op) bool {
 			if o == nil || o.kind != r.kinds[0] {
 				return r.got == 0
 			}
-			return r.got == max(o.amount, 1)
+			return r.got == max(o.amount, 1) || o.kind == store.OpBackoff && v.now-o.began > shortestBackoff
 		}) {
 			return fmt.Sprintf("its %s is %d, which is not what was last answered", r.name, r.got)
 		}

@@ -2,6 +2,7 @@ package leadership_test
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -127,11 +128,14 @@ func (w *world) noteRun(t *try, m *member) {
 	switch {
 	case t.admitted():
 		o = &op{kind: o.kind, amount: t.Ask.Cost, began: o.began}
-		t.attempt = &attempt{op: o, admission: v.Admission, via: t.via, fellBack: t.sent.FellBack}
+		t.attempt = &attempt{op: o, admission: v.Admission, via: t.via, fellBack: t.sent.FellBack, tenant: t.Tenant()}
 		c := k.chargeOf(t.attempt)
 		c.attempts = append(c.attempts, t.attempt)
 	case t.Op == store.OpAllow && v.Imposed > 0:
 		o = &op{kind: store.OpLock, began: w.now, ended: w.now, answered: true}
+		k.byHand = append(k.byHand, o)
+	case t.Op == store.OpBackoff && v.Changed: // it is dated by when it runs
+		o = &op{kind: t.Op, began: w.now, ended: w.now, answered: true}
 		k.byHand = append(k.byHand, o)
 	case t.Op == store.OpAllow || !v.Changed:
 		return
@@ -169,6 +173,8 @@ func (w *world) noteWithdrawn(t *try, m *member) {
 // noteEnd takes what a caller is told.
 func (w *world) noteEnd(c *call, t *try, err error) {
 	switch {
+	case c.Op == store.OpRenew && errors.Is(err, store.ErrExpired):
+		w.checkExpired(c)
 	case err != nil || t == nil:
 	case t.attempt != nil:
 		w.noteAnswer(t.attempt.op, t)
@@ -198,6 +204,7 @@ func (o *op) String() string {
 		store.OpCharge: "Charge", store.OpGrant: "Grant", store.OpSetUsed: "SetUsed", store.OpReset: "Reset",
 		store.OpLock: "Lock", store.OpUnlock: "Unlock", store.OpPause: "Pause", store.OpUnpause: "Unpause",
 		store.OpSetLimits: "SetLimits", store.OpClearLimits: "ClearLimits", store.OpAddCredit: "AddCredit", store.OpVoidCredit: "VoidCredit",
+		store.OpOverride: "Override", store.OpClearOverride: "ClearOverride", store.OpRenew: " Renew", store.OpBackoff: "Backoff",
 	}
 	s := fmt.Sprintf("%s %d from %v", names[o.kind], o.amount, o.began)
 	if o.answered {
