@@ -288,7 +288,7 @@ func balanceSlots(s *state.State, p *spec.Policy, ch *state.Charge, now state.No
 		case r.released || !r.live:
 			FreeSlots(s, p, &part.Receipt, now)
 		case first >= 0:
-			passRenewals(s, &part.Receipt, &ch.Parts[first].Receipt)
+			passRenewals(s, &part.Receipt, &ch.Parts[first].Receipt, now)
 			FreeSlots(s, p, &part.Receipt, now)
 		case r.withdrawn && !slices.ContainsFunc(ch.Parts, kept):
 			lacking = part

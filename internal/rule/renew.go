@@ -34,10 +34,13 @@ func Renew(s *state.State, p *spec.Policy, ch *state.Charge, a *state.Admission,
 	// The key's own limits may have been set since, and so may never have had the slots.
 	limits := LimitsOf(s, p, now)
 	for _, m := range limits.InForce() {
-		switch {
-		case m.Kind != spec.Concurrent || slices.ContainsFunc(renewals, func(r renewal) bool { return r.limit.SharesCounter(&m.Limit) }):
-		case isOnItsWay(s, m, &a.Receipt, now):
-			renewals = append(renewals, renewal{&m.Limit, state.Slot{Stamp: a.Stamp, Writer: a.Writer, Units: m.Counted(max(a.Cost, ch.Estimate, 1))}})
+		if m.Kind != spec.Concurrent || slices.ContainsFunc(renewals, func(r renewal) bool { return r.limit.SharesCounter(&m.Limit) }) {
+			continue
+		}
+		switch i := slices.IndexFunc(receipts, func(r *state.Receipt) bool { return isOnItsWay(s, &m.Limit, r, now) }); {
+		case i >= 0:
+			slot := state.Slot{Stamp: receipts[i].Stamp, Writer: receipts[i].Writer, Units: m.Counted(max(a.Cost, ch.Estimate, 1))}
+			renewals = append(renewals, renewal{&m.Limit, slot})
 		case limits.Own == nil && !p.Off:
 			return false
 		}
@@ -63,13 +66,13 @@ func heldIn(c *state.Counter, r *state.Receipt, now state.Now) (slot state.Slot,
 }
 
 // isOnItsWay reports whether another writer gave out a slot that has yet to be merged in, or was lost with its member.
-func isOnItsWay(s *state.State, m *spec.Meter, r *state.Receipt, now state.Now) bool {
-	c := s.Find(&m.Limit, false)
+func isOnItsWay(s *state.State, l *spec.Limit, r *state.Receipt, now state.Now) bool {
+	c := s.Find(l, false)
 	if c == nil {
-		c = &state.Counter{Limit: &m.Limit}
+		c = &state.Counter{Limit: l}
 	}
 	_, released := c.Slots.Find(r.Stamp, r.Writer)
-	return !now.Alone && r.Writer != now.Writer && r.Writer != state.Imported && !isPastTTL(r, &m.Limit, now) &&
+	return !now.Alone && r.Writer != now.Writer && r.Writer != state.Imported && !isPastTTL(r, l, now) &&
 		r.Stamp > s.ErasedThrough(c) && !released && !c.HasSeen(r.Stamp, r.Writer) && len(s.Counters) < state.MaxMergedCounters
 }
 
@@ -85,13 +88,12 @@ func haveLapsed(s *state.State, r *state.Receipt, now state.Now) bool {
 }
 
 // passRenewals has the slots of one receipt last as long as those of another, which are about to be freed in their favour.
-func passRenewals(s *state.State, from, to *state.Receipt) {
+func passRenewals(s *state.State, from, to *state.Receipt, now state.Now) {
 	for i := range s.Counters {
-		slots := &s.Counters[i].Slots
-		freed, _ := slots.Find(from.Stamp, from.Writer)
-		if kept, ok := slots.Find(to.Stamp, to.Writer); ok && freed.Units > 0 {
-			kept.At = freed.At
-			slots.Put(kept)
+		c := &s.Counters[i]
+		freed, held := heldIn(c, from, now)
+		if _, kept := heldIn(c, to, now); held && (kept || isOnItsWay(s, c.Limit, to, now)) {
+			c.Slots.Put(state.Slot{Stamp: to.Stamp, Writer: to.Writer, Units: freed.Units, At: freed.At})
 		}
 	}
 }

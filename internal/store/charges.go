@@ -118,7 +118,7 @@ func (sh *shard) correct(pt *part, c *Call, s *state.State, ch *charge, now stat
 	switch {
 	case c.Op == OpRenew && !rule.Renew(s, c.Policy, ch.Charge, a, now):
 		return false, ErrExpired
-	case c.Op == OpRenew && !ch.hasOtherSlots(a):
+	case c.Op == OpRenew && !ch.hasOtherSlots(a) && (found || a.ID != ch.id || settled || used > 4):
 		return true, nil
 	case c.Op == OpRelease && (a.ID != ch.id && !found || settled || !found && used > 4):
 		rule.FreeSlots(s, c.Policy, &a.Receipt, now)
@@ -134,7 +134,7 @@ func (sh *shard) correct(pt *part, c *Call, s *state.State, ch *charge, now stat
 	switch c.Op {
 	case OpRelease:
 		rule.Release(s, c.Policy, ch.Charge, a, now)
-	case OpRenew: // the record must last as long as the slots do
+	case OpRenew: // a repeat of the id must find these slots, and those that it has besides must go
 		rule.Adopt(ch.Charge, a)
 		rule.Repair(s, c.Policy, ch.Charge, now)
 	case OpGiveBack:

@@ -215,7 +215,8 @@ func (w *world) checkRenewals(primary *member, k *key, v view) {
 	left := c.Detail.Status.Usage[0].ResetAfter
 	for _, charge := range k.charges {
 		for o := range charge.ops {
-			if o.kind == store.OpRenew && v.sure(o) && v.slots(charge).lo > 0 && left < k.limit().Per-(w.now-o.began)-time.Millisecond {
+			// A side that has not heard of an id's other slots may renew those that are freed in their favour.
+			if o.kind == store.OpRenew && v.sure(o) && (!o.divided || len(charge.attempts) == 1) && v.slots(charge).lo > 0 && left < k.limit().Per-(w.now-o.began)-time.Millisecond {
 				w.failKey(k, "its slots last for %v at %v, in spite of %v", left, w.now, o)
 			}
 		}
