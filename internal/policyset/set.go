@@ -21,20 +21,22 @@ type Set struct {
 	byName  map[string]policy
 }
 
-// New makes a limiter on backend for each policy and tier.
-func New(backend limiter.Backend, policies []Policy) (*Set, error) {
+// New makes a limiter on backend for each policy and tier. The caller is to put the result in force,
+// in place of previous, which may be nil.
+func New(backend limiter.Backend, policies []Policy, previous *Set) (*Set, error) {
 	s := &Set{Backend: backend, byName: map[string]policy{}}
 	for _, p := range policies {
 		tiers := map[string]Tier{}
-		for _, t := range append([]TierPolicy{{Policy: p.Policy}}, p.Tiers...) {
+		for _, t := range p.withOwnTier() {
 			made, err := limiter.New(backend, t.Policy)
 			if err != nil {
 				return nil, err
 			}
-			tiers[t.Name] = Tier{made, t.Name, t.Policy.DryRun, t.Policy.Penalty.Lock > 0}
+			tiers[t.Name] = Tier{Limiter: made, Name: t.Name, Penalizes: t.Policy.Penalty.Lock > 0}
 		}
 		s.byName[p.Name] = policy{tiers, assignmentsOf(p)}
 	}
+	s.declare(policies, previous)
 	return s, nil
 }
 
@@ -48,7 +50,8 @@ type Tier struct {
 	*limiter.Limiter
 	Name string // "" for the policy itself
 
-	DryRun, Penalizes bool // of its policy, which is costly to copy
+	DryRun    bool // as of the Pick, so that an override does not change it within a request
+	Penalizes bool // of its policy, which is costly to copy
 }
 
 // ListedTier names the tier that a policy gives to key itself, leaving networks aside.
@@ -67,6 +70,7 @@ func (s *Set) Pick(name, tier, key string) (Tier, error) {
 	if !ok {
 		return Tier{}, fmt.Errorf("%w %.128q; policy %q has %s", ErrUnknownTier, tier, name, notation.Choices(maps.Keys(p.tiers)))
 	}
+	t.DryRun = t.Limiter.DryRun()
 	return t, nil
 }
 

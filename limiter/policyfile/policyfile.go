@@ -41,8 +41,9 @@ type version struct {
 	warnings yamlfile.Warnings
 }
 
-// Policy is the limiters of one policy in the file.
-type Policy struct {
+// Policy is the limiters of one policy in the file. It is an alias, so that package admin can take
+// a Set without linking this package.
+type Policy = struct {
 	Limiter *limiter.Limiter
 	Tiers   map[string]*limiter.Limiter
 	// TierOf names the tier of a key, or gives "" for Limiter itself.
@@ -61,8 +62,9 @@ func Open(ctx context.Context, b limiter.Backend, path string) (*Set, error) {
 		return nil, err
 	}
 	s := &Set{}
+	s.current.Store(&version{})
 	replace := func(rules *policyset.Rules) error {
-		limiters, err := policyset.New(b, rules.Policies)
+		limiters, err := policyset.New(b, rules.Policies, s.current.Load().limiters)
 		if err != nil {
 			return fmt.Errorf("%s: %w", path, err)
 		}

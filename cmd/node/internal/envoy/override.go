@@ -33,7 +33,7 @@ func (o override) applyTo(t policies.Tier, backend limiter.Backend, asRatelimit 
 		p.NotifyAt = nil // which would have the limiter refuse o
 	}
 	if overridden, err := limiter.New(backend, p); err == nil {
-		t.Limiter, t.DryRun = overridden, p.DryRun
+		t.Limiter, t.DryRun = overridden, overridden.DryRun()
 	}
 	return t
 }

@@ -35,6 +35,7 @@ type Refusal struct {
 // New puts rules in force on backend.
 func New(backend limiter.Backend, rules config.Rules) (*Live, error) {
 	l := &Live{backend: backend}
+	l.current.Store(&Set{})
 	return l, l.Replace(rules)
 }
 
@@ -43,7 +44,7 @@ func (l *Live) Current() *Set { return l.current.Load() }
 
 // Replace puts rules in force, or on an error changes nothing.
 func (l *Live) Replace(rules config.Rules) error {
-	limiters, err := policyset.New(l.backend, rules.Policies)
+	limiters, err := policyset.New(l.backend, rules.Policies, l.Current().Set)
 	if err != nil {
 		return err
 	}

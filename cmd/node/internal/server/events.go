@@ -12,7 +12,10 @@ import (
 func logEvents(log *slog.Logger) func(node.Event) {
 	return func(e node.Event) {
 		message := "changed by hand"
-		attrs := []slog.Attr{slog.String("policy", e.Policy), slog.String("key", notation.Key(e.Key))}
+		attrs := []slog.Attr{slog.String("policy", e.Policy)}
+		if e.Key != "" { // an override has none
+			attrs = append(attrs, slog.String("key", notation.Key(e.Key)))
+		}
 		switch e.Kind {
 		case node.EventPenalty:
 			message = "lock earned"

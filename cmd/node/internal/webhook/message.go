@@ -30,7 +30,7 @@ type payload struct {
 
 type data struct {
 	Policy string `json:"policy"`
-	Key    string `json:"key"`
+	Key    string `json:"key,omitempty"` // an override has none
 	// Escaped says that Key is in the "esc:" form, since JSON cannot hold its bytes.
 	Escaped bool `json:"key_escaped,omitempty"`
 	*threshold
