@@ -5,8 +5,8 @@ package prom
 import (
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/node"
+	"github.com/ringfence/ringfence/node/internal/figures"
 )
 
 // NewCollector reads n's Stats at each scrape, which uses no network. A policy's series
@@ -18,34 +18,51 @@ func NewCollector(n *node.Node) prometheus.Collector {
 // NewCollectorFor is [NewCollector] for a host that knows its policies' names. Their
 // series start at 0, so that rate() sees the first decision too. Each scrape calls policies.
 func NewCollectorFor(n *node.Node, policies func() []string) prometheus.Collector {
-	return &collector{
-		stats:     n.Stats,
-		policies:  policies,
-		figures:   figures(),
-		decisions: describe("decisions_total", "Decisions asked of this member.", "policy", "reason"),
-		latency:   describe("forward_duration_seconds", "Time taken by decisions that had to find their primary."),
+	c := &collector{stats: n.Stats, latency: prometheus.NewDesc(prefix+figures.LatencyName, figures.LatencyHelp, nil, nil)}
+	for _, f := range figures.All(policies) {
+		name, kind := prefix+f.Name, prometheus.GaugeValue
+		if f.Seconds {
+			name += "_seconds"
+		}
+		if f.Counter {
+			name, kind = name+"_total", prometheus.CounterValue
+		}
+		c.figures = append(c.figures, figure{f, prometheus.NewDesc(name, f.Help, f.Labels, nil), kind})
 	}
+	return c
 }
 
+const prefix = "ringfence_"
+
 type collector struct {
-	stats              func() node.Stats
-	policies           func() []string
-	figures            []figure
-	decisions, latency *prometheus.Desc
+	stats   func() node.Stats
+	figures []figure
+	latency *prometheus.Desc
+}
+
+type figure struct {
+	figures.Figure
+	desc *prometheus.Desc
+	kind prometheus.ValueType
 }
 
 func (c *collector) Describe(out chan<- *prometheus.Desc) {
 	for _, f := range c.figures {
 		out <- f.desc
 	}
-	out <- c.decisions
 	out <- c.latency
 }
 
 func (c *collector) Collect(out chan<- prometheus.Metric) {
 	s := c.stats()
 	for _, f := range c.figures {
-		out <- prometheus.MustNewConstMetric(f.desc, f.kind, f.read(&s))
+		f.Read(&s, func(value float64, labels ...string) {
+			m, err := prometheus.NewConstMetric(f.desc, f.kind, value, labels...)
+			if err != nil { // The host gave a name that is not UTF-8.
+				m = prometheus.NewInvalidMetric(f.desc, err)
+			}
+			out <- m
+		})
 	}
 
 	buckets := map[float64]uint64{}
@@ -53,30 +70,4 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		buckets[b.UpTo.Seconds()] = uint64(b.Count)
 	}
 	out <- prometheus.MustNewConstHistogram(c.latency, uint64(s.ForwardLatency.Count), s.ForwardLatency.Sum.Seconds(), buckets)
-
-	for policy, counts := range byPolicy(c.policies(), s.Decisions) {
-		for reason, count := range counts {
-			m, err := prometheus.NewConstMetric(c.decisions, prometheus.CounterValue, float64(count), policy, limiter.Reason(reason).String())
-			if err != nil { // The host gave a name that is not UTF-8.
-				m = prometheus.NewInvalidMetric(c.decisions, err)
-			}
-			out <- m
-		}
-	}
-}
-
-type byReason [limiter.Unreachable + 1]int64
-
-// byPolicy gives every reason a count, so that a policy's first denial is a rise from 0.
-func byPolicy(known []string, decisions []node.DecisionCount) map[string]byReason {
-	policies := map[string]byReason{}
-	for _, name := range known {
-		policies[name] = byReason{}
-	}
-	for _, d := range decisions {
-		counts := policies[d.Policy]
-		counts[d.Reason] += d.Count
-		policies[d.Policy] = counts
-	}
-	return policies
 }

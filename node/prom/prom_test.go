@@ -55,10 +55,12 @@ func TestEachFieldOfStatsHasItsName(t *testing.T) {
 		"HandOvers": "handovers_total", "Takeovers": "takeovers_total", "Merges": "merges_total",
 		"Refused": "keys_refused_total", "DroppedLogs": "log_lines_dropped_total",
 		"Unbacked": "partitions_unbacked", "Lost": "partitions_lost_total", "Away": "partitions_away", "LostNow": "partitions_missing",
-		"BackupLag": "backup_lag_seconds", "DiskLag": "disk_lag_seconds",
+		"BackupLag": "backup_lag_seconds", "DiskLag": "disk_lag_seconds", "Bans": "bans", "BansRefused": "bans_refused_total",
 	}
 	stats := node.Stats{ForwardLatency: node.Histogram{Count: 1, Sum: time.Second / 2}, LostAt: time.Unix(1e9, 0)}
 	want := map[string]float64{"ringfence_forward_duration_seconds": 0.5, "ringfence_last_loss_timestamp_seconds": 1e9}
+	stats.Overrides, want["ringfence_override_scale dry_run api"] = map[string]limiter.Override{"api": {Mode: limiter.ModeDryRun, Scale: 2}}, 2
+	stats.Drift, want["ringfence_policy_drift login"] = []string{"login"}, 1
 	for field, value := range reflect.ValueOf(&stats).Elem().Fields() {
 		if !value.CanInt() {
 			continue
