@@ -8,6 +8,8 @@ import (
 
 	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/limiter/internal/admit"
+	"github.com/ringfence/ringfence/limiter/internal/renew"
+	"github.com/ringfence/ringfence/limiter/internal/report"
 )
 
 // Config sets up [Unary] and [Stream].
@@ -18,6 +20,11 @@ type Config struct {
 	// Reject makes the error for a denial. If it is nil or returns nil, that is
 	// ResourceExhausted, or Unavailable for Unreachable, with RetryInfo if waiting can help.
 	Reject func(context.Context, limiter.Decision) error
+	// OnError makes the error for a call for which the limiter gave an error, and no Decision. If it is
+	// nil or returns nil, the code is InvalidArgument for an invalid check, that of the ended context, or
+	// else Unavailable, as for a closed node or a full store. If it is nil, the limiter's errors are also
+	// logged to slog's default logger, at a bounded rate.
+	OnError func(context.Context, error) error
 	// NoMetadata leaves out x-ratelimit-limit, x-ratelimit-remaining and x-ratelimit-reset.
 	// They are headers of a call that answers, and trailers of one that is denied or fails
 	// first, since a client does not retry a call that has had headers. They are trailers
@@ -25,18 +32,17 @@ type Config struct {
 	NoMetadata bool
 }
 
-// Unary passes on only the calls that cfg.Checks admit, and releases their Concurrent
-// slots when the handler returns or panics.
+// Unary passes on only the calls that cfg.Checks admit. It renews their Concurrent slots while
+// the handler runs, and releases them when it returns or panics.
 //
-// If there is no Decision, the handler does not run either: the code is InvalidArgument
-// for an invalid check, that of the ended context, or else Unavailable, as for a closed
-// node or a full store.
+// If there is no Decision, the handler does not run either, and cfg.OnError makes the error.
 //
 // A check of a DryRun policy changes nothing that the client sees, even if it is invalid.
 //
 // Interceptors chain. Each adds its own metadata, and a later denial does not undo an
 // earlier charge.
 func Unary(cfg Config) grpc.UnaryServerInterceptor {
+	cfg.logByDefault()
 	return func(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (resp any, err error) {
 		err = cfg.serve(ctx, info.FullMethod, func(ctx context.Context, _ *advice) (err error) {
 			resp, err = handler(ctx, req)
@@ -47,8 +53,9 @@ func Unary(cfg Config) grpc.UnaryServerInterceptor {
 }
 
 // Stream is as [Unary], for streams. It charges once, and holds Concurrent slots until
-// the stream's handler ends or their ttl does.
+// the stream's handler ends.
 func Stream(cfg Config) grpc.StreamServerInterceptor {
+	cfg.logByDefault()
 	return func(srv any, ss grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
 		return cfg.serve(ss.Context(), info.FullMethod, func(ctx context.Context, a *advice) error {
 			return handler(srv, &stream{ss, ctx, a})
@@ -82,13 +89,15 @@ func (cfg *Config) serve(ctx context.Context, fullMethod string, next func(conte
 	}
 	d, err := admit.All(ctx, checks)
 	if err != nil {
+		if answer := cfg.OnError(ctx, err); answer != nil {
+			return answer
+		}
 		return failure(ctx, err)
 	}
 	if admit.Exempt(d) {
 		return next(ctx, nil)
 	}
-	// A slot that cannot be released comes back after its ttl.
-	defer func() { _ = d.Release(ctx) }()
+	defer renew.Hold(ctx, d)()
 
 	// The first interceptor of a chain sends the advice of all, when it knows how the call ends.
 	outer, chained := ctx.Value(admissionKey{}).(admission)
@@ -113,6 +122,16 @@ func (cfg *Config) serve(ctx context.Context, fullMethod string, next func(conte
 		a.asHeaders(ctx)
 	}
 	return err
+}
+
+func (cfg *Config) logByDefault() {
+	if cfg.OnError == nil {
+		log := &report.Log{}
+		cfg.OnError = func(ctx context.Context, err error) error {
+			log.Error(ctx, "a call was refused because it could not be checked", err)
+			return nil
+		}
+	}
 }
 
 func (cfg *Config) reject(ctx context.Context, d limiter.Decision) error {

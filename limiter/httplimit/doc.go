@@ -1,7 +1,8 @@
-// Package httplimit puts a limiter in front of a net/http handler.
+// Package httplimit puts a limiter in front of a net/http handler or client.
 //
 // [Middleware] asks [Config].Checks what a request costs and whom, answers a denial
 // with 429 and Retry-After, and releases Concurrent slots when the handler ends.
+// [Transport] is for the other direction: it makes a client wait its turn at an upstream.
 //
 // # Keys
 //

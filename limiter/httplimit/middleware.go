@@ -4,30 +4,39 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"time"
 
 	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/limiter/internal/admit"
+	"github.com/ringfence/ringfence/limiter/internal/renew"
 	"github.com/ringfence/ringfence/limiter/internal/report"
 )
 
 // Config sets up a [Middleware].
 type Config struct {
 	// Checks says what to charge, all or nothing. A request with no checks is exempt,
-	// as are all requests if Checks is nil.
+	// as are all requests if Checks is nil. To share one key fairly among tenants, name the
+	// request's with [limiter.Check.For].
 	Checks func(*http.Request) []limiter.Check
 	// Reject answers a denial, whose headers are already set. The default sends
 	// StatusCode and a line of text.
 	Reject func(http.ResponseWriter, *http.Request, limiter.Decision)
 	// Headers is how responses tell of the quota.
 	Headers HeaderStyle
+	// MaxWait lets a request that is over a limit stand in line for so long, as [limiter.WaitAll]
+	// does. One that plainly cannot be served by then is denied at once. The default is no waiting.
+	MaxWait time.Duration
+	// OnError answers a request for which the limiter gave an error, and no Decision. The default
+	// sends 400 for an invalid check, such as one with an empty key, and 503 for any other error, as of
+	// a closed node, a full store or an ended context. It also logs to slog's default logger, at most
+	// once in 10 seconds for each of the two.
+	OnError func(http.ResponseWriter, *http.Request, error)
 }
 
-// Middleware passes on only the requests that cfg.Checks admit, and releases their
-// Concurrent slots when the handler returns or panics.
+// Middleware passes on only the requests that cfg.Checks admit. It renews their Concurrent
+// slots while the handler runs, and releases them when it returns or panics.
 //
-// If there is no Decision, the handler does not run either: the answer is 400 for an
-// invalid check, such as one with an empty key, and 503 for any other error, as of a
-// closed node, a full store or an ended context.
+// If there is no Decision, the handler does not run either, and cfg.OnError answers.
 //
 // A check of a DryRun policy changes nothing that the client sees, even if it is invalid.
 //
@@ -39,6 +48,9 @@ func Middleware(cfg Config) func(http.Handler) http.Handler {
 	if cfg.Reject == nil {
 		cfg.Reject = reject
 	}
+	if cfg.OnError == nil {
+		cfg.OnError = logAndRefuse(&report.Log{})
+	}
 	return func(next http.Handler) http.Handler {
 		if cfg.Checks == nil {
 			return next
@@ -49,24 +61,20 @@ func Middleware(cfg Config) func(http.Handler) http.Handler {
 
 func (cfg *Config) serve(w http.ResponseWriter, r *http.Request, next http.Handler) {
 	ctx := r.Context()
-	d, err := admit.All(ctx, cfg.Checks(r))
+	d, err := admit.Within(ctx, cfg.MaxWait, cfg.Checks(r))
 	switch {
 	case admit.Exempt(d):
 		next.ServeHTTP(w, r)
 		return
-	case errors.Is(err, limiter.ErrInvalid):
-		http.Error(w, err.Error(), http.StatusBadRequest)
-		return
 	case err != nil:
-		http.Error(w, report.Unavailable, http.StatusServiceUnavailable)
+		cfg.OnError(w, r, err)
 		return
 	case !d.Allowed:
 		cfg.Headers.Write(w.Header(), d)
 		cfg.Reject(w, r, d)
 		return
 	}
-	// A slot that cannot be released comes back after its ttl.
-	defer func() { _ = d.Release(ctx) }()
+	defer renew.Hold(ctx, d)()
 
 	a := &admission{decision: d, toSettle: d, style: cfg.Headers}
 	if a.outer, _ = ctx.Value(admissionKey{}).(*admission); a.outer != nil {
@@ -85,6 +93,17 @@ func (cfg *Config) serve(w http.ResponseWriter, r *http.Request, next http.Handl
 
 func reject(w http.ResponseWriter, _ *http.Request, d limiter.Decision) {
 	http.Error(w, report.Message(d), StatusCode(d))
+}
+
+func logAndRefuse(log *report.Log) func(http.ResponseWriter, *http.Request, error) {
+	return func(w http.ResponseWriter, r *http.Request, err error) {
+		log.Error(r.Context(), "a request was refused because it could not be checked", err)
+		if errors.Is(err, limiter.ErrInvalid) {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+		} else {
+			http.Error(w, report.Unavailable, http.StatusServiceUnavailable)
+		}
+	}
 }
 
 type admissionKey struct{}

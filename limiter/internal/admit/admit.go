@@ -22,7 +22,7 @@ func All(ctx context.Context, checks []limiter.Check) (limiter.Decision, error) 
 	// Each check keeps its place, because Settle takes a cost for each.
 	checks, dryRuns := slices.Clone(checks), 0
 	for i, c := range checks {
-		if l := c.Limiter(); l != nil && l.Policy().DryRun {
+		if l := c.Limiter(); l != nil && l.DryRun() {
 			checks[i] = l.Check(standInKey, 0)
 			dryRuns++
 		}
