@@ -12,6 +12,8 @@
 //     travels with each call, so there is nothing to register or keep in step.
 //   - Tiers are policies with one name. A limit stores what was used, so a key that
 //     moves to another quota keeps its usage.
+//   - [Limiter.Override] changes a policy while it runs. Every member knows each override, and
+//     each lock by hand up to 10,000, so those hold when a key's primary does not answer.
 //   - A denial is a [Decision], not an error, and is charged to no limit.
 //   - With no other traffic, a denied request passes after its RetryAfter and no sooner.
 //   - A charge with an id counts once, and a Settle or a Release is safe to repeat.
@@ -20,5 +22,5 @@
 //   - Memory is bounded by MaxKeys. A flood of keys seen once evicts neither locks
 //     nor keys in repeated use.
 //   - Windows, buckets and locks follow the monotonic clock. The wall clock turns a
-//     [Calendar], ends timed limits and ids, and orders changes by hand.
+//     [Calendar], ends timed limits, overrides and ids, and orders changes by hand.
 package limiter

@@ -64,7 +64,7 @@ const (
 	// FallbackLocal applies the whole policy within this member alone, to whatever copy it has of the
 	// key. What it admits is added to the key's usage once a primary answers.
 	FallbackLocal = Fallback(spec.FallbackLocal)
-	// FallbackAllow admits, and adds that to the usage in the same way.
+	// FallbackAllow admits any key that is not locked by hand, and adds that to the usage in the same way.
 	FallbackAllow = Fallback(spec.FallbackAllow)
 	// FallbackDeny denies, as Unreachable.
 	FallbackDeny = Fallback(spec.FallbackDeny)
