@@ -47,6 +47,11 @@ func TestThePageTellsTheTruth(t *testing.T) {
 		{"until when", untilWhen},
 		{"ending a pause", endPause},
 		{"without a token", withoutAToken},
+		{"the forms of an override", overrideForms},
+		{"verdicts under overrides", verdictsUnderOverrides},
+		{"changes under a scale", changesUnderAScale},
+		{"differing limits", differingLimits},
+		{"a shared upstream", sharedUpstream},
 		{"on a phone", onAPhone},
 	} {
 		t.Run(c.name, func(t *testing.T) {

@@ -264,12 +264,20 @@ func legible(t *testing.T, b browser) {
 		p.shows(part, long)
 	}
 	p.click("#result [data-id=limits]")
+	p.wantLegible("fault", "#findings")
+}
+
+// wantLegible checks the whole page at each width and in each scheme. Its snapshots show the subject.
+func (p tab) wantLegible(snapshot, subject string) {
+	p.t.Helper()
 	for _, width := range []int64{360, 700, 1280} {
 		for _, scheme := range []string{"light", "dark"} {
 			p.dress(width, scheme)
 			if found := value[[]string](p, illegible); len(found) > 0 {
-				t.Errorf("%d px wide and %s: %q", width, scheme, found)
+				p.t.Errorf("%d px wide and %s: %q", width, scheme, found)
 			}
+			p.scrollTo(subject)
+			p.snapshot(fmt.Sprint(snapshot, "-", width, "-", scheme))
 		}
 	}
 }

@@ -74,6 +74,7 @@ const actions = {
       body: [
         field("Its own limits, one to a line, in place of every tier’s", { name: "limits", rows: 3, placeholder: "1000/day" }, "textarea",
           writtenLimits(s).join("\n")),
+        isScaled(s) && html("p", { class: "warning" }, `While the policy’s override lasts, these are multiplied by ${s.override.scale}.`),
         duration(left),
         html("p", { class: "quiet" }, "Limits for a time lie over any that were set for ever, which then return."),
         alsoUnlock(s),
@@ -92,8 +93,13 @@ const actions = {
   }),
 };
 
-// A status shows a policy's limits as an override has scaled them, and to save those would outlast it.
-const writtenLimits = (s) => !s.own_limits && tiersOf(s.policy).find((t) => t.name === (s.tier ?? ""))?.limits || inForce(s).map((u) => u.limit);
+const isScaled = (s) => (s.override?.scale ?? 1) !== 1;
+
+// A status shows limits as an override has scaled them, and to save those would outlast it.
+function writtenLimits(s) {
+  if (!isScaled(s)) return inForce(s).map((u) => u.limit);
+  return !s.own_limits && tiersOf(s.policy).find((t) => t.name === (s.tier ?? ""))?.limits || [];
+}
 
 export const creditLeft = (s) => (s.credits ?? []).reduce((sum, c) => sum + c.left, 0);
 
