@@ -88,8 +88,9 @@ func (l *Limiter) Unpause(ctx context.Context, key string) error {
 // from any number of members, and grow back while none comes. If reports go on while the key is in use,
 // its rates are also spread evenly over their periods. [Status] has the Rate in force.
 //
-// Rates are buckets, and windows of less than a day. Each keeps at least 1% and at least 1, and no cost
-// becomes TooCostly. They wait out a Pause that comes with the report. Reset ends a backoff.
+// Rates are buckets, and windows of less than a day. Each keeps at least 1% and at least 1, no cost
+// becomes TooCostly, and a denial that only they cause is no offence. They wait out a Pause that comes with the
+// report before they grow. Reset ends a backoff.
 func (l *Limiter) Backoff(ctx context.Context, key string) error {
 	if err := checkRequest(ctx, key, 0); err != nil {
 		return err

@@ -125,6 +125,16 @@ func growAfter(s *state.State, d time.Duration, now state.Now) {
 	}
 }
 
+// onlySlowed reports whether a request that is over a limit would pass but for a backoff, and so is no offence.
+func (l Limits) onlySlowed(s *state.State, ask *Ask, now state.Now) bool {
+	if RateOf(s, now) == 1 {
+		return false
+	}
+	var whole Verdict
+	weigh(s, l.of.Meters, ask, false, now, &whole)
+	return whole.Reason == OK
+}
+
 // endBackoff corrects a denial for the growth of the rates.
 func (l Limits) endBackoff(s *state.State, p *spec.Policy, ask *Ask, now state.Now, v *Verdict) {
 	b := s.Registers.Backoff

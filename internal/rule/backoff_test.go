@@ -45,6 +45,15 @@ func TestQuotasAndSlotsAreNoRates(t *testing.T) {
 	k.pass(100)
 }
 
+func TestADenialThatOnlyABackoffCausedIsNoOffence(t *testing.T) {
+	k := newKey(t, "100/h").penalty(spec.Penalty{Lock: time.Hour})
+	k.pass(80)
+	k.backoff()
+	if within, over := k.decide(Ask{Cost: 20}), k.decide(Ask{Cost: 21}); within.Reason != Limited || within.Imposed != 0 || over.Imposed == 0 {
+		t.Errorf("%+v, and then %+v", within, over)
+	}
+}
+
 func TestRatesWaitOutThePauseThatCameWithTheReport(t *testing.T) {
 	for _, pauseFirst := range []bool{false, true} {
 		k := newKey(t, "100/s")
@@ -83,10 +92,8 @@ func TestARateOfOneCanBeSlowed(t *testing.T) {
 	k.backoff()
 	k.pass(1)
 	k.after(sec).backoff()
-	k.pass(1)
-	k.after(1500 * ms).backoff()
-	if v := k.decide(Ask{Cost: 1}); v.Reason != Limited {
-		t.Errorf("%+v", v)
+	if k.pass(1); k.after(sec).decide(Ask{Cost: 1}).Reason != Limited {
+		t.Error("it still passes once a second")
 	}
 }
 

@@ -95,7 +95,7 @@ func Decide(s *state.State, p *spec.Policy, ask *Ask, now state.Now, v *Verdict)
 		if err := admit(s, p, limits.Charged, ask, now, v); err != nil {
 			return err
 		}
-	case overLimit && p.Penalty.Lock > 0 && ask.Cost > 0:
+	case overLimit && p.Penalty.Lock > 0 && ask.Cost > 0 && !limits.onlySlowed(s, ask, now):
 		// Even a denial that is no offence must not be repeated: the next to ask may be offending.
 		if !ask.NoOffence {
 			v.Imposed = offend(s, p, h.Offences, now)
