@@ -82,7 +82,9 @@ func TestAnOverrideOvertakesShortcutsAndLines(t *testing.T) {
 	if d := allow(t, l, key); !d.Allowed || d.Reason != limiter.OK {
 		t.Errorf("switched off: %+v", d)
 	}
+	poll.Equal(t, "the overrides that the other member knows", func() int { return len(nodes[1].Overrides()) }, 1)
 	must(t, l.ClearOverride(t.Context()))
+	poll.Equal(t, "the overrides that the other member knows", func() int { return len(nodes[1].Overrides()) }, 0)
 
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Hour)
 	var waiters sync.WaitGroup
