@@ -60,10 +60,9 @@ func sharing(st limiter.Status) *body.Sharing {
 	}
 	s := &body.Sharing{Contended: st.Contended, Count: st.TenantCount}
 	for _, t := range st.Tenants {
-		if t.Name != "" {
-			t.Name = notation.Key(t.Name)
-		}
-		s.Tenants = append(s.Tenants, body.Tenant(t))
+		s.Tenants = append(s.Tenants, body.Tenant{
+			TenantName: body.TenantName(body.KeyOf(t.Name)), Weight: t.Weight, Share: t.Share, Waiting: t.Waiting, Slots: t.Slots,
+		})
 	}
 	return s
 }

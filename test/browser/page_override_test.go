@@ -192,12 +192,12 @@ func overrideForms(t *testing.T, b browser) {
 	}
 
 	// To change the mode keeps the scale and the time.
-	p.fillOverride("api", "as_written", "0.5", "2h")
+	p.fillOverride("api", "as_written", "0.5", "1d 2h 40m")
 	p.submit()
 	p.click(banner("api") + " [data-id=change]")
 	p.choose("[name=mode]", "off")
 	p.submit()
-	if o, _ := s.api.Overridden(); o.Mode != limiter.ModeOff || o.Scale != 0.5 || o.For.Round(time.Hour) != 2*time.Hour {
+	if o, _ := s.api.Overridden(); o.Mode != limiter.ModeOff || o.Scale != 0.5 || o.For.Round(20*time.Minute) != 26*time.Hour+40*time.Minute {
 		t.Errorf("got %+v", o)
 	}
 	viewer := b.open(t, s.page).signIn(readToken)

@@ -26,12 +26,14 @@ func TestScreenshot(t *testing.T) {
 	daemons := rig.Serve(t, 3, rig.ConfigFile(t, `policies:
   api: {limits: [10/s burst 20, 100000/month], penalty: {lock: 10s, factor: 4, max: 1h}}
   login: {limits: [5/min sliding], penalty: {lock: 15m, grace: 2}}
-  search: {limits: [2/s], dry_run: true}
+  search: {limits: [2/s]}
+  model: {limits: [600/min per call, 60000/min]}
 `))
 	d := daemons[0]
 	d.Run("lock", "api", "203.0.113.7", "forever")
 	d.Run("lock", "api", "leaked-key-4f9c", "7d")
 	d.Run("lock", "api", "trial-abuse-112", "12h")
+	d.Run("override", "search", "--mode", "dry-run", "--for", "30m")
 	p := startBrowser(t).open(t, d.Admin+"/")
 	sent := 0
 	hit := func(policy, key string) {
@@ -50,6 +52,11 @@ func TestScreenshot(t *testing.T) {
 			}
 		}
 		hit("search", regulars[tick%2])
+		for tenant, every := range map[string]int{"batch-jobs": 1, "acme-corp": 6, "globex": 14} {
+			if tick%every == 0 {
+				rig.Call(t, d.HTTP+"/v1/check", fmt.Sprintf(`{"policy":"model","key":"provider","cost":150,"tenant":%q}`, tenant))
+			}
+		}
 		if tick%20 == 0 {
 			hit("login", fmt.Sprint("198.51.100.", tick/20%3))
 		}
@@ -59,13 +66,15 @@ func TestScreenshot(t *testing.T) {
 			}
 		}
 		if tick == 610 {
-			p.enter("#key", "scraper-7")
-			p.choose("#key-policy", "api")
+			d.Run("backoff", "model", "provider")
+			p.enter("#key", "provider")
+			p.choose("#key-policy", "model")
+			p.choose("#top-policy", "api")
 			p.click("#locks-refresh")
 			p.click("#top-refresh")
 		}
 	}
-	p.shows("#result", "Refused")
+	p.shows("#result", "Shared by")
 	p.shows("#locks", "scraper-7")
 	p.run("document.activeElement.blur(); scrollTo(0, 0)")
 	p.photograph(path)

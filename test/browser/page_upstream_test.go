@@ -33,8 +33,8 @@ func sharedUpstream(t *testing.T, b browser) {
 	p.paste("#key", "provider")
 	tenants := under("model") + " [data-id=tenants]"
 	p.shows(tenants, "Shared by 3 tenants")
-	p.want(showing(tenants, "It is contended"))
-	p.until(element(tenants) + `.innerText.match(/a-noisy.*globex\s+[\d.]+%\s+3\s+0\s+5\s.*bold/s)`)
+	p.want(showing(tenants, "It is contended") + "&&" + showing(verdict("model"), "Contended"))
+	p.until(element(tenants) + `.innerText.match(/a-noisy.*globex\s+[\d.]+%\s+3\s+0\s+5\s.*<b>bold/s)`)
 	p.until(element(under("model")+" [data-id=rate]") + `?.innerText.match(/with [78]\d% of its rates in force/)`)
 	p.shows(under("model"), "500/h per call")
 	p.shows(banner("api"), "is a dry run")

@@ -11,7 +11,7 @@ from ringfence import AsyncClient, Check, InvalidArgument, RequestError
 
 
 def tenants(cluster, policy, key):
-    return {one["name"]: one for one in cluster.status(policy, key).get("sharing", {"tenants": []})["tenants"]}
+    return {one.get("name"): one for one in cluster.status(policy, key).get("sharing", {"tenants": []})["tenants"]}
 
 
 def test_every_kind_of_check_names_its_tenant(client, cluster, key):

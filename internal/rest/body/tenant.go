@@ -31,9 +31,15 @@ type Sharing struct {
 	Tenants   []Tenant `json:"tenants" doc:"The 20 that have had most of late, most first."`
 }
 
+// TenantName converts to and from a Key, since it too may be any bytes.
+type TenantName struct {
+	Text    string `json:"name,omitempty" doc:"If it is UTF-8. The calls that name no tenant have neither field."`
+	Escaped string `json:"name_escaped,omitempty" doc:"Unless it is one plain word: its bytes, percent-encoded after \"esc:\"."`
+}
+
 // Tenant is one tenant's part in a key.
 type Tenant struct {
-	Name    string  `json:"name" doc:"Empty for the calls that name no tenant. One that is not plain text is percent-encoded after \"esc:\"."`
+	TenantName
 	Weight  int     `json:"weight"`
 	Share   float64 `json:"share" doc:"Of the cost that has been settled of late, from 0 to 1."`
 	Waiting int     `json:"waiting"`

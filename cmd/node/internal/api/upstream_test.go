@@ -22,9 +22,9 @@ func TestEveryKindOfCheckNamesItsTenant(t *testing.T) {
 		}
 		var got string
 		for _, each := range s.Tenants {
-			got += fmt.Sprintf("%s %d %.1f; ", each.Name, each.Weight, each.Share)
+			got += fmt.Sprintf("%s %d %.1f; ", each.Text, each.Weight, each.Share)
 		}
-		if want := "esc:a+b 3 0.7; waited 1 0.2; allowed 2 0.1; "; got != want || s.Count != 3 {
+		if want := "a b 3 0.7; waited 1 0.2; allowed 2 0.1; "; got != want || s.Count != 3 {
 			t.Errorf("got %d tenants: %s\nwant %s", s.Count, got, want)
 		}
 	})

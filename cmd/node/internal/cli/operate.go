@@ -183,7 +183,7 @@ func showSharing(t *table, s *body.Sharing) {
 	t.row()
 	t.row("TENANT", "WEIGHT", "SHARE", "WAITING", "SLOTS")
 	for _, each := range s.Tenants {
-		t.row(cmp.Or(each.Name, "(none)"), fmt.Sprint(each.Weight), fmt.Sprintf("%.1f%%", 100*each.Share), fmt.Sprint(each.Waiting), orDash(each.Slots))
+		t.row(cmp.Or(each.Escaped, each.Text, "(none)"), fmt.Sprint(each.Weight), fmt.Sprintf("%.1f%%", 100*each.Share), fmt.Sprint(each.Waiting), orDash(each.Slots))
 	}
 	if more := s.Count - len(s.Tenants); more > 0 {
 		t.row(fmt.Sprintf("There are %d more.", more))

@@ -34,13 +34,17 @@ export function drawOverrides() {
 function set(policy) {
   const names = [...new Set([...policyNames(), policy])].filter(Boolean).sort();
   const terms = html("div", { class: "terms" });
+  let old;
   // A new override replaces the old, so the form begins with what is in force.
-  const drawTerms = (o) => terms.replaceChildren(
-    field("Mode", { name: "mode" }, "select", Object.entries(modes).map(([value, { choice }]) => html("option", { value, selected: value === o?.mode }, choice))),
-    field("Multiply its quotas and rates by", { name: "scale", type: "number", min: 0, step: "any", value: o?.scale ?? 1 }),
-    duration(!o ? "10m" : isForever(o.for_ms) ? "forever" : length(o.for_ms)),
-    html("p", { class: "quiet" }, "It applies to every tier, on every member, and outlives deploys.", o && " It replaces the override in force."));
-  const onchange = ({ target }) => overrideOf(target.value) && drawTerms(overrideOf(target.value));
+  function drawTerms(o) {
+    old = o && { endsAt: Date.now() + o.for_ms, text: isForever(o.for_ms) ? "forever" : length(o.for_ms) };
+    terms.replaceChildren(
+      field("Mode", { name: "mode" }, "select", Object.entries(modes).map(([value, { choice }]) => html("option", { value, selected: value === o?.mode }, choice))),
+      field("Multiply its quotas and rates by", { name: "scale", type: "number", min: 0, step: "any", value: o?.scale ?? 1 }),
+      duration(old?.text ?? "10m"),
+      html("p", { class: "quiet" }, "It applies to every tier, on every member, and outlives deploys.", o && " It replaces the override in force."));
+  }
+  const onchange = ({ target }) => (old || overrideOf(target.value)) && drawTerms(overrideOf(target.value));
   drawTerms(overrideOf(policy));
   ask("Override a policy", "Override", [
     field("Policy", { name: "policy", onchange }, "select",
@@ -49,7 +53,9 @@ function set(policy) {
   ], async (form) => {
     const scale = Number(form.scale);
     if (form.mode === "as_written" && scale === 1) throw new Error("That changes nothing. Choose a mode, or a factor other than 1.");
-    return send("override", { policy: form.policy, mode: form.mode, scale, duration: durationText(parseLength(form.duration)) });
+    // Unless the operator changes the time, the override ends when it would have.
+    const ms = form.duration === old?.text && old.text !== "forever" ? old.endsAt - Date.now() : parseLength(form.duration);
+    return send("override", { policy: form.policy, mode: form.mode, scale, duration: durationText(ms) });
   });
 }
 

@@ -41,7 +41,7 @@ function verdict(s, keyIsKnown) {
   // Only the members that have the policy know its limits, and whether it is a dry run.
   if (!s.in_config) return s.locked_for_ms ? ["bad", "Locked"] : s.refusedMs ? ["bad", "Held back"] : ["note", "Not locked"];
   if (!s.sure) return ["note", "Depends on its tier"];
-  if (!s.refusedMs) return ["good", "Passes"];
+  if (!s.refusedMs) return s.sharing?.contended && !s.dry && s.override?.mode !== "off" ? ["warning", "Contended"] : ["good", "Passes"];
   return s.dry ? ["warning", "Dry run: would be refused"] : ["bad", "Refused"];
 }
 

@@ -3,7 +3,7 @@
 import { heading, number, table } from "./bill.js";
 import { bar, html } from "./dom.js";
 import { count, figure } from "./format.js";
-import { keyCode } from "./names.js";
+import { keyCode, named } from "./names.js";
 
 export function tenants({ sharing }) {
   if (!sharing) return false;
@@ -16,7 +16,7 @@ export function tenants({ sharing }) {
   ];
   return table("tenants", caption,
     [heading("Tenant"), html("td", { class: "wide-only" }), ...["Share", "Weight", "Waiting", slots && "Slots"].filter(Boolean).map((text) => heading(text, "number"))],
-    listed.map((t) => html("tr", { "data-id": t.name },
-      html("td", {}, t.name ? keyCode(t.name) : "No tenant"), html("td", { class: "wide-only" }, bar(t.share)),
+    listed.map((t) => named({ ...t, key: t.name, key_escaped: t.name_escaped })).map((t) => html("tr", { "data-id": t.key },
+      html("td", {}, t.key ? keyCode(t.key) : "No tenant"), html("td", { class: "wide-only" }, bar(t.share)),
       html("td", { class: "number" }, `${figure(100 * t.share)}%`), number(t.weight), number(t.waiting), slots && number(t.slots))));
 }
