@@ -168,7 +168,7 @@ func admit(s *state.State, p *spec.Policy, meters []*spec.Meter, ask *Ask, now s
 		v.Backdated = post(s, p, meters, r, ask.Late, newTerms, now)
 	}
 	for _, m := range meters {
-		if m.Kind == spec.Concurrent && !(p.Off && overflows(s, m, ask.Cost, now)) {
+		if m.Kind == spec.Concurrent && (!p.Off || !overflows(s, m, ask.Cost, now)) {
 			takeSlots(s.Open(&m.Limit, false), m, ask, now)
 			r.Slots = true
 		}
