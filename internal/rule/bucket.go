@@ -143,11 +143,11 @@ func chargeBucket(c *state.Counter, l *spec.Limit, fresh state.Stamp, units int6
 
 // adjustBucket gives back, or for positive units takes again, no more than a charge still adds
 // to the level. Once the bucket might have run dry, time has refunded the rest already.
-func adjustBucket(cell *state.Cell, l *spec.Limit, r *state.Receipt, cost, units int64, now state.Now) {
+func adjustBucket(cell *state.Cell, l *spec.Limit, r *state.Receipt, backlog time.Duration, cost, units int64, now state.Now) {
 	age := time.Duration(max(now.Wall-r.Wall, 0))
 	change := level{whole: max(cost, -cost)}.minus(drained(age, l.N, l.Per), l.Per)
-	if backlog := drained(r.Backlog-age, l.N, l.Per); change.less(backlog) {
-		change = backlog
+	if left := drained(backlog-age, l.N, l.Per); change.less(left) {
+		change = left
 	}
 	if most := (level{whole: max(units, -units)}); most.less(change) {
 		change = most

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/ringfence/ringfence/internal/spec"
+	"github.com/ringfence/ringfence/internal/state"
 )
 
 // eachPerCall runs with a limit on calls, and beside it the same limit on cost.
@@ -83,5 +84,22 @@ func TestCallsAreNotLeased(t *testing.T) {
 	k := newKey(t, "1000/min").with(func(p *spec.PolicySpec) { p.Lease = true })
 	if k.setLimits(forever, "1000/min per call"); k.decide(Ask{Cost: 1, Lease: 10}).Leased != 0 {
 		t.Error("a key's own limit on calls gave a lease")
+	}
+}
+
+func TestABucketThatRunsDryTakesNothingFromAnothersRefund(t *testing.T) {
+	const tokens = "1000/s burst 4000"
+	for _, limits := range [][]string{
+		{tokens},
+		{tokens, "100/s burst 20 per call"},
+		{"100/s burst 20 per call", "9000/h", "9 concurrent ttl 1m per call", tokens},
+		{"1M/min burst 9000 per call", tokens, "1M/100ms burst 9000"},
+	} {
+		k := newKey(t, limits...).writer(1)
+		k.pass(3000)
+		var a state.Admission
+		k.ok(a.Read(new(k.pass(400)).Append(nil)))
+		k.after(sec).settle(a, 100)
+		k.tier(tokens).wantUsed(2100)
 	}
 }

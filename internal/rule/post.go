@@ -50,9 +50,7 @@ func post(s *state.State, p *spec.Policy, meters []*spec.Meter, r *state.Receipt
 			}
 			cell = chargeBucket(c, &m.Limit, fresh, units, at, now)
 			// One less, because drainTime rounds up.
-			if backlog := max(levelOf(c, &m.Limit, now.Mono).drainTime(rate(c, &m.Limit), m.Per)-1, 1); r.Backlog == 0 || backlog < r.Backlog {
-				r.Backlog = backlog
-			}
+			r.AddBacklog(i, max(levelOf(c, &m.Limit, now.Mono).drainTime(rate(c, &m.Limit), m.Per)-1, 1))
 		case m.Kind != spec.Calendar:
 			cell = chargeWindow(c, s.Find(&m.Limit, true), m, fresh, units, now)
 		case r.Wall != now.Wall && billsEnded(s, p, c, m, r.Wall, now):
@@ -123,7 +121,7 @@ func adjust(s *state.State, p *spec.Policy, r *state.Receipt, by correction, now
 			if w, ok := c.Window(r.Windows.At(j)); ok {
 				cost, units := by.in(c.Limit, r)
 				if found[j] = true; units != 0 {
-					adjustWindow(s, c, w, r, cost, units, now)
+					adjustWindow(s, c, w, r, r.BacklogAt(j), cost, units, now)
 				}
 				break
 			}
@@ -140,7 +138,7 @@ func adjust(s *state.State, p *spec.Policy, r *state.Receipt, by correction, now
 			w.At = opening(m, r.Wall, now)
 		}
 		cost, units := by.in(&m.Limit, r)
-		switch cell := adjustWindow(s, s.Open(&m.Limit, false), w, r, cost, units, now); {
+		switch cell := adjustWindow(s, s.Open(&m.Limit, false), w, r, r.BacklogAt(j), cost, units, now); {
 		case cell == nil || m.IsBucket():
 		case m.Kind == spec.Calendar:
 			billed, _ := billedMeter(s, p, now)
@@ -151,14 +149,14 @@ func adjust(s *state.State, p *spec.Policy, r *state.Receipt, by correction, now
 	}
 }
 
-func adjustWindow(s *state.State, c *state.Counter, w state.Window, r *state.Receipt, cost, units int64, now state.Now) *state.Cell {
+func adjustWindow(s *state.State, c *state.Counter, w state.Window, r *state.Receipt, backlog time.Duration, cost, units int64, now state.Now) *state.Cell {
 	if r.Stamp <= s.ErasedThrough(c) && (c.Limit.Kind != spec.Calendar || int64(w.At) > int64(s.ErasedThrough(c))) {
 		return nil
 	}
 	cell := c.Write(w.ID, w.At, now)
 	if c.Limit.IsBucket() {
-		outlast(cell, w, c.Limit, r.Backlog)
-		adjustBucket(cell, c.Limit, r, cost, units, now)
+		outlast(cell, w, c.Limit, backlog)
+		adjustBucket(cell, c.Limit, r, backlog, cost, units, now)
 	} else {
 		cell.Units = spec.Plus(cell.Units, units)
 	}

@@ -25,35 +25,60 @@ type Receipt struct {
 	Windows Windows
 }
 
+// BacklogAt is how soon after the charge the bucket of the ith limit could run dry.
+func (r *Receipt) BacklogAt(i int) time.Duration { return max(r.Backlog, r.Windows.get(i).backlog) }
+
+// AddBacklog notes that, for each bucket in turn. A receipt with one bucket needs only its Backlog.
+func (r *Receipt) AddBacklog(i int, d time.Duration) {
+	if r.Backlog == 0 {
+		r.Backlog = d
+		return
+	}
+	for j := range i {
+		if w := r.Windows.get(j); w.id != 0 && w.backlog == 0 {
+			r.Windows.place(j).backlog = r.Backlog
+		}
+	}
+	r.Backlog, r.Windows.place(i).backlog = min(r.Backlog, d), d
+}
+
 // Windows has the window that each limit was charged in, or 0. A policy of a few limits
 // allocates nothing for it. It does not change once its receipt has been given out.
 type Windows struct {
-	first [3]Stamp
-	rest  *[MaxWindows - 3]Stamp
+	first [3]charged
+	rest  *[MaxWindows - 3]charged
 }
 
-// At gives the window of the ith limit.
-func (w *Windows) At(i int) Stamp {
+type charged struct {
+	id      Stamp
+	backlog time.Duration
+}
+
+func (w *Windows) get(i int) charged {
 	switch {
 	case i < len(w.first):
 		return w.first[i]
 	case w.rest == nil || i >= MaxWindows:
-		return 0
+		return charged{}
 	}
 	return w.rest[i-len(w.first)]
 }
 
-// Set names the window of the ith limit.
-func (w *Windows) Set(i int, window Stamp) {
+func (w *Windows) place(i int) *charged {
 	if i < len(w.first) {
-		w.first[i] = window
-		return
+		return &w.first[i]
 	}
 	if w.rest == nil {
-		w.rest = new([MaxWindows - 3]Stamp)
+		w.rest = new([MaxWindows - 3]charged)
 	}
-	w.rest[i-len(w.first)] = window
+	return &w.rest[i-len(w.first)]
 }
+
+// At gives the window of the ith limit.
+func (w *Windows) At(i int) Stamp { return w.get(i).id }
+
+// Set names the window of the ith limit.
+func (w *Windows) Set(i int, window Stamp) { w.place(i).id = window }
 
 // Len is one more than the last limit that has a window.
 func (w *Windows) Len() int {

@@ -240,16 +240,22 @@ func (a *Admission) Read(b []byte) error {
 
 func (r *reader) receipt(into *Receipt, wall int64) {
 	flags := r.byte()
+	windows := int(flags &^ isPerCall >> receiptFlagBits)
 	into.Writer, into.Number, into.Wall = r.word(), r.uvarint(), wall+r.signed()
 	into.Slots, into.Grants, into.Call = flags&tookSlots != 0, flags&wasGrant != 0, flags&isPerCall != 0
 	if into.Stamp, into.Cost = Stamp(into.Wall+r.signed()), r.signed(); flags&hasBacklog != 0 {
-		into.Backlog = time.Duration(r.number())
+		if into.Backlog = time.Duration(r.number()); into.Backlog == 0 {
+			for i := range windows {
+				into.Windows.place(i).backlog = time.Duration(r.number())
+			}
+			into.Backlog = time.Duration(r.number())
+		}
 	}
 	if into.Wall < 0 || into.Stamp < 0 {
 		r.fail("a receipt cannot be")
 		return
 	}
-	for i := range int(flags &^ isPerCall >> receiptFlagBits) {
+	for i := range windows {
 		into.Windows.Set(i, max(into.Stamp-Stamp(r.signed()), 0))
 	}
 }

@@ -193,13 +193,29 @@ func (r *Receipt) append(buf []byte, wall int64) []byte {
 	buf = append(buf, flag(r.Slots, tookSlots)|flag(r.Backlog != 0, hasBacklog)|flag(r.Grants, wasGrant)|flag(r.Call, isPerCall)|byte(windows)<<receiptFlagBits)
 	buf = binary.AppendUvarint(appendWord(buf, r.Writer), r.Number)
 	buf = appendSigned(appendSigned(buf, r.Wall-wall), r.Stamp-Stamp(r.Wall))
-	if buf = appendSigned(buf, r.Cost); r.Backlog != 0 {
+	// A backlog of 0 says that each window has its own.
+	if buf = appendSigned(buf, r.Cost); r.Backlog != 0 && r.hasBacklogs() {
+		buf = append(buf, 0)
+		for i := range windows {
+			buf = appendNumber(buf, r.Windows.get(i).backlog)
+		}
+	}
+	if r.Backlog != 0 {
 		buf = appendNumber(buf, r.Backlog)
 	}
 	for i := range windows {
 		buf = appendSigned(buf, r.Stamp-r.Windows.At(i))
 	}
 	return buf
+}
+
+func (r *Receipt) hasBacklogs() bool {
+	for i := range r.Windows.Len() {
+		if r.Windows.get(i).backlog != 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // Append writes the charge, for [Charge.Read]. It has no instants, and so moves as it is.

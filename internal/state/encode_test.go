@@ -135,6 +135,7 @@ func upstreamState(t testing.TB, at time.Duration) *State {
 func chargePerCall() *Charge {
 	c := sampleCharge()
 	c.Parts[0].Call, c.Parts[0].Adjustments[1].Calls = true, -1
+	c.Parts[0].AddBacklog(4, time.Millisecond)
 	return c
 }
 
