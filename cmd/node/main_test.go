@@ -11,6 +11,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/ringfence/ringfence/internal/poll"
+	"github.com/ringfence/ringfence/internal/testmode"
 )
 
 func TestMain(m *testing.M) {
@@ -47,10 +48,13 @@ func TestScripts(t *testing.T) {
 			return os.WriteFile(env.WorkDir+"/sample.yaml", sample, 0o600)
 		},
 		Condition: func(name string) (bool, error) {
-			if name != "insist" {
-				return false, fmt.Errorf("unknown condition %q", name)
+			switch name {
+			case "insist":
+				return os.Getenv("RINGFENCE_TEST_INSIST") == "1", nil
+			case "long":
+				return testmode.IsLong(), nil
 			}
-			return os.Getenv("RINGFENCE_TEST_INSIST") == "1", nil
+			return false, fmt.Errorf("unknown condition %q", name)
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){"await": await, "exits": exits},
 	})
