@@ -49,10 +49,13 @@ func (s *Store) FallBack(c *Call, force bool) (pending Pending, err error) {
 	c.Refusal, c.Detail = NotRefused, nil
 	id := s.KeyID(c)
 	sh, pt, now := s.enter(c.Partition, s.Now(true))
-	if sh.recallKey(pt, c, now); pt.fallback == 0 {
-		pt.fallback = s.newWriter()
+	// A store that is alone falls back only in package limitertest, and has the state itself.
+	if c.Ask.Force = force; !s.cfg.Alone {
+		if sh.recallKey(pt, c, now); pt.fallback == 0 {
+			pt.fallback = s.newWriter()
+		}
+		now.Writer, now.Fallback = pt.fallback, true
 	}
-	now.Writer, now.Fallback, c.Ask.Force = pt.fallback, true, force
 	if pending, err = sh.answer(pt, c, id, now); !c.Policy.Durable {
 		pending = Pending{}
 	}
