@@ -82,6 +82,9 @@ func TestTheManualNamesTheMetrics(t *testing.T) {
 	d.Run("check", "api", "k")
 	d.Run("lock", "api", "k", "1h")
 	poll.Until(t, "the event is delivered", func() bool { return d.Scrape()[`ringfence_webhook_delivered_total{kind="lock"}`] == 1 })
+	d.Run("override", "api", "--scale", "2", "--for", "1h")
+	rig.Serve(t, 1, rig.ConfigFile(t, "policies: {api: {limits: [2/h]}}"), "RINGFENCE_JOIN="+d.Gossip)
+	poll.Until(t, "the members' limits differ", func() bool { return d.Scrape()[`ringfence_policy_drift{policy="api"}`] == 1 })
 	metrics, manual := rig.Call(t, d.Admin+"/metrics", "").Body, rig.Read(t, root+"/docs/monitoring.md")
 	for _, name := range regexp.MustCompile(`ringfence_\w+`).FindAllString(manual, -1) {
 		rig.WantText(t, metrics, "# TYPE "+name+" ")
