@@ -14,10 +14,10 @@ import (
 
 func copyCounts(ctx context.Context, rdb *redis.Client, api *limiter.Limiter, monthly limiter.Limit) error {
 	keys := rdb.Scan(ctx, 0, "quota:*", 1000).Iterator()
-	for keys.Next(ctx) {
-		used, err := rdb.Get(ctx, keys.Val()).Int64()
+	for key := range keys.Vals(ctx) {
+		used, err := rdb.Get(ctx, key).Int64()
 		if err == nil {
-			err = api.SetUsed(ctx, strings.TrimPrefix(keys.Val(), "quota:"), monthly, used)
+			err = api.SetUsed(ctx, strings.TrimPrefix(key, "quota:"), monthly, used)
 		}
 		if err != nil {
 			return err // it is safe to run again
