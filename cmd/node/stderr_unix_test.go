@@ -14,10 +14,12 @@ import (
 	"testing"
 
 	"github.com/ringfence/ringfence/internal/poll"
+	"github.com/ringfence/ringfence/internal/testmode"
 	"github.com/ringfence/ringfence/node"
 )
 
 func TestADaemonWhoseLogNobodyReadsServesAndStops(t *testing.T) {
+	testmode.Long(t)
 	for name, abandon := range map[string]func(r, w *os.File){
 		"closed": func(r, _ *os.File) { r.Close() },
 		"full":   func(_, w *os.File) { go func() { _, _ = w.Write(make([]byte, 4<<20)) }() }, // until the test closes r

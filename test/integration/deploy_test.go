@@ -11,6 +11,7 @@ import (
 )
 
 func TestDeploysAreExact(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	for name, deploy := range map[string]func(*cluster){
 		"rolling": (*cluster).roll,

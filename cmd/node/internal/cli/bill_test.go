@@ -21,6 +21,7 @@ import (
 	"github.com/ringfence/ringfence/internal/poll"
 	"github.com/ringfence/ringfence/internal/rest"
 	"github.com/ringfence/ringfence/internal/rest/body"
+	"github.com/ringfence/ringfence/internal/testmode"
 	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/node"
 	"github.com/ringfence/ringfence/node/admin"
@@ -63,6 +64,7 @@ func periodsFrom(h http.Handler, flags ...string) (status int, stdout, stderr st
 }
 
 func TestPeriods(t *testing.T) {
+	testmode.Long(t)
 	costs := map[string]int64{"acme": 1, "Acme, \"Inc\"": 2, "=1+1": 3, "007": 4, "12345678901234567890": 5, "two\r\nlines": 6, "\xff": 7, "東京": 8}
 	h, want := sold(t, costs), map[string][]int64{}
 	for key, cost := range costs {

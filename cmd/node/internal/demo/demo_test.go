@@ -8,6 +8,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/ringfence/ringfence/internal/testmode"
 	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/node"
 )
@@ -38,6 +39,7 @@ func TestDemoFitsOneScreen(t *testing.T) {
 }
 
 func TestWrongCountIsReported(t *testing.T) {
+	testmode.Long(t)
 	shared := limiter.NewLocal(limiter.LocalConfig{})
 	seen := map[*node.Node]int{}
 	for want, backendOf := range map[string]func(*node.Node) limiter.Backend{

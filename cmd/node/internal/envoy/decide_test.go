@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/ringfence/ringfence/internal/poll"
+	"github.com/ringfence/ringfence/internal/testmode"
 	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/node"
 )
@@ -215,6 +216,7 @@ func TestADisplacedLimitDeniesNothing(t *testing.T) {
 }
 
 func TestReportsAreRecordedAfterALoss(t *testing.T) {
+	testmode.Long(t)
 	var nodes []*node.Node
 	var join []string
 	for range 3 {

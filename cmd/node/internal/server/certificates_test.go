@@ -15,6 +15,7 @@ import (
 	"github.com/ringfence/ringfence/internal/logtest"
 	"github.com/ringfence/ringfence/internal/policyset"
 	"github.com/ringfence/ringfence/internal/poll"
+	"github.com/ringfence/ringfence/internal/testmode"
 )
 
 // eachProtocol runs test with a way to start a listener, which gives a way to tell
@@ -73,6 +74,7 @@ func TestTLSServesOnlyItsOwnCallers(t *testing.T) {
 }
 
 func TestRenewalNeedsNoRestart(t *testing.T) {
+	testmode.Long(t)
 	eachProtocol(t, func(t *testing.T, start func(config.TLS) func(*tls.Config) bool) {
 		first, second, former, present := newIdentity(t), newIdentity(t), newIdentity(t), newIdentity(t)
 		files, authority := first.save(t, config.TLS{}), former.save(t, config.TLS{})

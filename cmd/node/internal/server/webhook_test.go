@@ -21,6 +21,7 @@ import (
 	"github.com/ringfence/ringfence/cmd/node/internal/config"
 	"github.com/ringfence/ringfence/internal/logtest"
 	"github.com/ringfence/ringfence/internal/poll"
+	"github.com/ringfence/ringfence/internal/testmode"
 )
 
 const noticing = `
@@ -34,6 +35,7 @@ policies:
 `
 
 func TestANoticeOutlastsTheReceiversOutageAndARestart(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	key := []byte("twenty-four bytes of key")
 	var up atomic.Bool
