@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ringfence/ringfence/internal/testmode"
 	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/node"
 	"github.com/ringfence/ringfence/ring"
@@ -53,6 +54,7 @@ func TestAnExportMovesEveryKeyToAnotherCluster(t *testing.T) {
 }
 
 func TestAnExportPagesThroughACrowdedPartition(t *testing.T) {
+	testmode.Long(t)
 	from, to, plain := cluster(t, 2, node.Config{}), cluster(t, 2, node.Config{}), hourly("plain", 1000)
 	var keys []string
 	for i := 0; len(keys) < 100; i++ {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/ringfence/ringfence/internal/poll"
+	"github.com/ringfence/ringfence/internal/testmode"
 	"github.com/ringfence/ringfence/node"
 )
 
@@ -19,6 +20,7 @@ func (w stuckWriter) Write(p []byte) (int, error) {
 }
 
 func TestALoggerThatBlocksHoldsNothingUp(t *testing.T) {
+	testmode.Long(t)
 	stuck := make(stuckWriter)
 	defer close(stuck)
 	logger := slog.New(slog.NewTextHandler(stuck, &slog.HandlerOptions{Level: slog.LevelDebug}))

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ringfence/ringfence/internal/poll"
 	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/testmode"
 	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/node"
 )
@@ -53,6 +54,7 @@ func TestADenialThatIsAnOffenceIsNeverRemembered(t *testing.T) {
 }
 
 func TestWhatALeaseDidNotSpendGoesBack(t *testing.T) {
+	testmode.Long(t)
 	for name, end := range map[string]func(*node.Node) error{
 		"in time":  func(*node.Node) error { return nil },
 		"at Close": (*node.Node).Close,

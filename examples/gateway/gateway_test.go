@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/ringfence/ringfence/internal/poll"
+	"github.com/ringfence/ringfence/internal/testmode"
 )
 
 var seedFlag = flag.Uint64("seed", 0, "the seed of the customers' prompts")
@@ -85,6 +86,7 @@ func (m *market) count(of func(*customer) int) (sum int) {
 }
 
 func TestInvoicesAndBalancesEqualTheClientsTally(t *testing.T) {
+	testmode.Long(t)
 	const soon, short, distant = 2 * time.Second, 6 * time.Second, 24 * time.Hour
 	newDirectory := func() string { return "-state-dir=" + t.TempDir() }
 	c := startCluster(t, 1, newDirectory())
