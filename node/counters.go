@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ringfence/ringfence/internal/backend"
 	"github.com/ringfence/ringfence/internal/rule"
 	"github.com/ringfence/ringfence/limiter"
 )
@@ -30,6 +31,9 @@ type tally struct{ enforced, dryRun byReason }
 type byReason [rule.Unreachable + 1]atomic.Int64
 
 func (c *counters) tallyFor(policy string, dryRun bool) *byReason {
+	if policy == backend.QueueSlots {
+		return new(byReason) // which nothing reads
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.tallies == nil {

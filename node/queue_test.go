@@ -123,6 +123,16 @@ func TestTwelveMembersAreOneQueue(t *testing.T) {
 	}
 }
 
+func TestAQueuesSlotsAreNotListedAsAPolicy(t *testing.T) {
+	nodes := cluster(t, 1, node.Config{})
+	r := newRecord(t, nodes, "updates", false)
+	close(r.gate)
+	r.want([]<-chan error{r.add(0, 1)}, 1)
+	if report := nodes[0].Survey(t.Context())[0]; !slices.Equal(report.Policies, []string{"db"}) || len(report.Stats.Decisions) != 1 {
+		t.Errorf("the policies are %q, and the decisions %+v", report.Policies, report.Stats.Decisions)
+	}
+}
+
 // busyRecord has field 0 being written at host, and 1 and 2 waiting there. The fourth node has no queue.
 func busyRecord(t *testing.T) (r *record, host *node.Node, at int, calls []<-chan error) {
 	nodes := cluster(t, 4, node.Config{})

@@ -13,6 +13,10 @@ import (
 	"github.com/ringfence/ringfence/internal/topic"
 )
 
+// QueueSlots names the policy by which a queue keeps other members off an object. It is not the
+// user's, so no Stats list it.
+const QueueSlots = "ringfence.queue"
+
 // ErrClosed is exported by package limiter.
 var ErrClosed = errors.New("ringfence: node closed")
 

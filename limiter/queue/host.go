@@ -60,7 +60,7 @@ func (m *member[Req, Resp]) answer(ctx context.Context, from string, encoded []b
 		return nil, true
 	case g.err != nil: // a host of the caller's release may be able to read it
 		return marshal(declined(g.err)), true
-	case errors.Is(err, limiter.ErrInDoubt): // about a charge, and not about the request
+	case errors.Is(err, limiter.ErrInDoubt): // the limiter's charge is in doubt, but the request was not handled
 		return marshal(declined(limiter.ErrUnavailable)), true
 	case errors.Is(err, limiter.ErrUnavailable), errors.Is(err, limiter.ErrClosed):
 		return marshal(declined(err)), true
@@ -73,7 +73,7 @@ func (m *member[Req, Resp]) answer(ctx context.Context, from string, encoded []b
 }
 
 // gather fetches the requests of the guests who are still there, and merges them into a guest of its own.
-// It goes by when their calls began, since those who come from a lost host arrive in any order.
+// It merges in the order in which their calls began, since guests from a lost host arrive in any order.
 func (m *member[Req, Resp]) gather(ctx context.Context, guests []*guest[Req]) (*guest[Req], error) {
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
@@ -116,7 +116,8 @@ func (m *member[Req, Resp]) fetch(ctx context.Context, g *guest[Req], req *Req) 
 	g.fetched = g.err == nil
 }
 
-// handle gives the answer for every guest, so an error of the engine's is never one of Handle's.
+// handle encodes the outcome that all the guests get. Handle's error goes inside it, so that answer
+// cannot take that for the engine's own, and have the request handled again elsewhere.
 func (m *member[Req, Resp]) handle(ctx context.Context, merged *guest[Req]) ([]byte, error) {
 	resp, err := m.cfg.Handle(ctx, merged.req)
 	if err != nil && ctx.Err() != nil {

@@ -99,7 +99,7 @@ func (m *member[Req, Resp]) do(ctx context.Context, c *class, object string, req
 
 // seek offers a request to one member after another, until one may have handled it or has refused it for good.
 func (m *member[Req, Resp]) seek(caller context.Context, q question, request []byte) outcome {
-	// It has none of the caller's values, so that a Handle cannot come to rely on those of callers that are near.
+	// The caller's values cannot reach another member, so a Handle on this one does not get them either.
 	ctx, cancel := context.WithCancel(m.ctx)
 	defer cancel()
 	defer context.AfterFunc(caller, cancel)()
@@ -114,7 +114,8 @@ func (m *member[Req, Resp]) seek(caller context.Context, q question, request []b
 }
 
 // nextHost ranks the members by rendezvous hashing, so that all choose alike among those that have the
-// queue. This member is also the last resort, and is only that once it has begun to shut down.
+// queue. When all have been tried it gives this member, as the last. A member that is shutting down
+// is not among those ranked by its own callers.
 func (m *member[Req, Resp]) nextHost(object string, tried map[string]bool) (host string, last bool) {
 	self, hosts := m.topics.Self(), m.topics.Members()
 	m.mu.Lock()

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/ringfence/ringfence/internal/backend"
+	"github.com/ringfence/ringfence/internal/broadcast"
 	"github.com/ringfence/ringfence/limiter"
 )
 
@@ -13,7 +15,6 @@ import (
 // Concurrent slot from before it is ready until it is answered.
 
 const (
-	slotPolicy = "ringfence.queue"
 	// slotTTL is how long a member that has died keeps the others off its objects.
 	slotTTL    = 5 * time.Second
 	renewEvery = 1500 * time.Millisecond
@@ -23,8 +24,12 @@ const (
 
 var errSlotLost = fmt.Errorf("%w, so the queue lost its hold on the object", limiter.ErrUnavailable)
 
+// newSlots makes a limiter that heeds no override, and that shows in no trace or comparison of limits.
 func newSlots(b limiter.Backend) (*limiter.Limiter, error) {
-	return limiter.New(b, limiter.Policy{Name: slotPolicy, Limits: []limiter.Limit{limiter.Concurrent(1, slotTTL)}})
+	b = backend.Wrap(b, func(binding *backend.Binding) {
+		binding.Overrides, binding.Tracer, binding.Applied = new(broadcast.Overrides), nil, nil
+	})
+	return limiter.New(b, limiter.Policy{Name: backend.QueueSlots, Limits: []limiter.Limit{limiter.Concurrent(1, slotTTL)}})
 }
 
 // holdSlot returns once r is answered. It aborts r if the slot cannot be had, or may be about to lapse.
@@ -32,7 +37,8 @@ func (q *engine[Req, Resp]) holdSlot(r *request[Req, Resp]) {
 	abort := func(err error) { q.locked(func() { q.abort(r, err) }) }
 	d, err := q.slots.Wait(r.ctx, r.object, 1, "")
 	defer release(d)
-	// A grant may be lost with its primary, and does not say when its ttl began. A renewal waits for the backup.
+	// Renew at once. Unlike the grant, a renewal is answered only when the backup has the slot,
+	// and its ttl is known to begin after it was asked for.
 	asked := time.Now()
 	if err == nil {
 		err = d.Renew(r.ctx)
