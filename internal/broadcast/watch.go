@@ -78,10 +78,11 @@ func (w *watch) end() {
 	}
 }
 
-// interrupt cancels the calls that are made under a policy's name.
+// interrupt cancels the calls under a policy's name whose override is no longer the one in force.
 func (all *Overrides) interrupt(policy string) {
+	inForce := all.Load().Of(policy)
 	for key := range all.watches.Range {
-		if w := key.(*watch); w.policy == policy {
+		if w := key.(*watch); w.policy == policy && w.override != inForce {
 			w.cancel()
 		}
 	}
