@@ -12,7 +12,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/ringfence/ringfence/internal/backend"
 	"github.com/ringfence/ringfence/internal/logtest"
+	"github.com/ringfence/ringfence/internal/store"
 	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/limiter/httplimit"
 	"github.com/ringfence/ringfence/limiter/limitertest"
@@ -50,6 +52,34 @@ func TestARequestStandsInLineForUpToMaxWait(t *testing.T) {
 				t.Errorf("the other check is charged %d", got)
 			}
 		})
+	}
+}
+
+// decisions counts those of a backend.
+type decisions int
+
+func (n *decisions) Start(context.Context, store.Op) func(backend.Outcome) {
+	return func(backend.Outcome) { *n++ }
+}
+
+func TestARequestThatCannotBeServedInTimeIsDeniedOnce(t *testing.T) {
+	var n decisions
+	b := backend.Wrap(limitertest.New(), func(b *backend.Binding) { b.Tracer = &n })
+	l := limiterOn(t, b, limiter.FallbackLocal, limiter.FixedWindow(1, 1000*time.Hour))
+	h := httplimit.Middleware(httplimit.Config{MaxWait: time.Minute, Checks: httplimit.ByIP(l)})(hello)
+	want(t, get(h, nil), http.StatusOK)
+	if want(t, get(h, nil), http.StatusTooManyRequests); n != 2 {
+		t.Errorf("2 requests were counted as %d decisions", n)
+	}
+}
+
+func TestADenialUnderMaxWaitIsAnOffence(t *testing.T) {
+	l := limiterOf(t, limiter.Policy{Name: "api", Limits: []limiter.Limit{limiter.FixedWindow(1, 1000*time.Hour)}, Penalty: limiter.Penalty{Lock: time.Hour}})
+	h := httplimit.Middleware(httplimit.Config{MaxWait: time.Minute, Checks: httplimit.ByIP(l)})(hello)
+	want(t, get(h, nil), http.StatusOK)
+	want(t, get(h, nil), http.StatusTooManyRequests)
+	if s, err := l.Status(t.Context(), peerKey); err != nil || s.Offences != 1 {
+		t.Errorf("got %+v, %v", s, err)
 	}
 }
 

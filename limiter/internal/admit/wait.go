@@ -13,14 +13,17 @@ import (
 // longestSleep is how soon a caller that a fallback has denied looks for its line again.
 const longestSleep = time.Second
 
-// Within lets a request stand in line for up to most. One that is not admitted there, for whatever
-// reason, is decided by [All]. So denials, penalties and fallbacks are as they are with no waiting.
+// Within lets a request stand in line for up to most. If the wait runs out or fails, [All] decides, so
+// fallbacks are as they are with no waiting. It also repeats a denial that may be an offence, which a wait never is.
 func Within(ctx context.Context, most time.Duration, checks []limiter.Check) (limiter.Decision, error) {
 	if most > 0 && len(checks) > 0 {
 		waiting, cancel := context.WithTimeout(ctx, most)
 		defer cancel()
-		if d, err := limiter.WaitAll(waiting, checks...); err == nil || mayHaveBilled(err, checks...) {
+		switch d, err := limiter.WaitAll(waiting, checks...); {
+		case err == nil || mayHaveBilled(err, checks...):
 			return d, err
+		case errors.Is(err, limiter.ErrDenied) && !slices.ContainsFunc(checks, penalizes):
+			return d, nil
 		}
 	}
 	return All(ctx, checks)
@@ -50,6 +53,8 @@ func Wait(ctx context.Context, c limiter.Check) (limiter.Decision, error) {
 		}
 	}
 }
+
+func penalizes(c limiter.Check) bool { return c.Limiter().Policy().Penalty.Lock > 0 }
 
 // mayHaveBilled reports whether to ask again after err could charge a Durable policy twice.
 func mayHaveBilled(err error, checks ...limiter.Check) bool {
