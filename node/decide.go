@@ -125,8 +125,8 @@ func (d *decider) manage(ctx context.Context, c *store.Call) (err error) {
 		d.store.Learn(c.Detail.Records, d.now())
 	}
 	switch {
-	case c.Op == store.OpBackoff && d.policy.Fallback == spec.FallbackLocal && errors.Is(err, store.ErrUnavailable):
-		return backend.DecideHere(d.store, c, false) // a member that is cut off slows down too
+	case errors.Is(err, store.ErrUnavailable) && backend.AppliesHere(c):
+		return backend.DecideHere(d.store, c, false)
 	case err != nil:
 	case c.Op == store.OpWait:
 		d.tally()[c.Verdict.Reason].Add(1)
@@ -144,7 +144,7 @@ func (n *Node) correct(ctx context.Context, p *wire.Policy, c *store.Call) error
 		return backend.DecideHere(n.store, c, false)
 	}
 	err := n.route(ctx, p, c, n.now())
-	if errors.Is(err, store.ErrUnavailable) && (c.AtFallback || c.Op == store.OpGiveBack) {
+	if errors.Is(err, store.ErrUnavailable) && backend.AppliesHere(c) {
 		return backend.DecideHere(n.store, c, false)
 	}
 	return err

@@ -29,6 +29,13 @@ func FallBack(s *store.Store, c *store.Call) error {
 	return nil
 }
 
+// AppliesHere reports whether a call other than Allow, which no member has answered, is made on this
+// member's own copy: the correction of a fallback's admission, a give-back, or a Backoff of a local fallback.
+func AppliesHere(c *store.Call) bool {
+	return c.Op.Corrects() && (c.AtFallback || c.Op == store.OpGiveBack) ||
+		c.Op == store.OpBackoff && c.Policy.Fallback == spec.FallbackLocal
+}
+
 // DecideHere makes a call on this member's own copy of the key, from which the outbox takes it to the primary.
 func DecideHere(s *store.Store, c *store.Call, force bool) error {
 	pending, err := s.FallBack(c, force)

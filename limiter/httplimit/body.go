@@ -12,8 +12,8 @@ import (
 	"github.com/ringfence/ringfence/limiter/internal/renew"
 )
 
-// abandonedAfter is how long a body may lie unread. Without it, a caller that forgets to close
-// one would take a slot from every member for ever.
+// abandonedAfter is how long a body may lie unread, if no deadline is still to end its request.
+// Without it, a caller that forgets to close one would take a slot from every member for ever.
 const abandonedAfter = time.Minute
 
 // heldBody holds the Concurrent slots of an outgoing request, from before it has a response.
@@ -29,8 +29,9 @@ type heldBody struct {
 func hold(ctx context.Context, d limiter.Decision) *heldBody {
 	b := &heldBody{began: time.Now()}
 	b.busy.Add(1)
+	_, bounded := ctx.Deadline()
 	stop := renew.While(ctx, d, func() bool {
-		return b.busy.Load() > 0 || time.Since(b.began)-time.Duration(b.lastUsed.Load()) < abandonedAfter
+		return bounded && ctx.Err() == nil || b.inUse()
 	})
 	b.release = sync.OnceFunc(func() {
 		stop()
@@ -50,6 +51,10 @@ func (b *heldBody) passTo(resp *http.Response) {
 	if w, ok := b.ReadCloser.(io.Writer); ok {
 		resp.Body = upgradedBody{b, w}
 	}
+}
+
+func (b *heldBody) inUse() bool {
+	return b.busy.Load() > 0 || time.Since(b.began)-time.Duration(b.lastUsed.Load()) < abandonedAfter
 }
 
 func (b *heldBody) rest() {

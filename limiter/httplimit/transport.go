@@ -22,7 +22,8 @@ const longestPause = time.Hour
 // [limiter.ErrDenied], and nothing is sent. While no member answers, the policy's Fallback decides.
 //
 // Concurrent slots are held and renewed until the response's body is closed. If the body lies unread
-// for a minute, they are left to lapse. [FromResponse] gives the Decision, to Settle the true cost.
+// for a minute, and the request has no deadline or has ended, they are left to lapse.
+// [FromResponse] gives the Decision, to Settle the true cost.
 //
 // A 429 or 503 is a [limiter.Limiter.Backoff], and its Retry-After a Pause of up to an hour. The
 // response is returned as it is: to try again is up to the caller, and that waits its turn too.
@@ -81,12 +82,9 @@ func (t *transport) backOff(ctx context.Context, c limiter.Check, h http.Header)
 	if pause := retryAfter(h, time.Now()); pause > 0 {
 		err = c.Limiter().Pause(ctx, c.Key(), pause)
 	}
-	// If no member answered that, the response is not held up a second time.
-	if !errors.Is(err, limiter.ErrUnavailable) {
-		err = errors.Join(err, c.Limiter().Backoff(ctx, c.Key()))
-	}
-	if err != nil {
-		t.log.Error(ctx, "an upstream is overloaded, but its limit could not be lowered", err)
+	// Even if no member answered the Pause, a Backoff slows this member's own fallback.
+	if err = errors.Join(err, c.Limiter().Backoff(ctx, c.Key())); err != nil {
+		t.log.Error(ctx, "an upstream is overloaded, but its key could not be paused or slowed", err)
 	}
 }
 

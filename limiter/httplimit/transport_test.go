@@ -127,6 +127,25 @@ func TestTransportHoldsSlotsUntilTheBodyIsClosed(t *testing.T) {
 	})
 }
 
+func TestAnUnreadBodyKeepsItsSlotsUntilTheClientsTimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLimiter(t, limiter.Concurrent(1, 3*time.Second))
+		client := &http.Client{Transport: through(l, answers(http.StatusOK, nil)), Timeout: 10 * time.Minute}
+		req, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://upstream.test/", nil)
+		resp, err := client.Do(req)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer resp.Body.Close()
+		if time.Sleep(9 * time.Minute); used(t, l, "k") != 1 {
+			t.Error("the slot has lapsed, though the body may yet be read")
+		}
+		if time.Sleep(time.Minute + 4*time.Second); used(t, l, "k") != 0 {
+			t.Error("the slot outlasts the request")
+		}
+	})
+}
+
 func TestOverloadIsABackoffAndRetryAfterAPause(t *testing.T) {
 	const date = "Mon, 02 Jan 2006 15:04:05 GMT"
 	for _, c := range []struct {
@@ -165,15 +184,28 @@ func TestTransportFollowsTheFallback(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		log, b, limit := readLog(t), limitertest.New(), limiter.TokenBucket(1, 5*time.Second, 1)
 		b.SetDown(true)
-		rt := through(limiterOn(t, b, limiter.FallbackLocal, limit), answers(http.StatusTooManyRequests, nil))
+		rt := through(limiterOn(t, b, limiter.FallbackLocal, limit), answers(http.StatusTooManyRequests, http.Header{"Retry-After": {"1"}}))
 		takes(t, 0, func() { send(t, rt, nil) })
 		takes(t, 5*time.Second, func() { send(t, rt, nil) })
-		if text := log.String(); strings.Count(text, "could not be lowered") != 1 {
-			t.Errorf("two failures to back off were logged as %q", text)
+		if text := log.String(); strings.Count(text, "could not be paused") != 1 {
+			t.Errorf("two failures to pause were logged as %q", text)
 		}
 		rt = through(limiterOn(t, b, limiter.FallbackDeny, limit), nil)
 		if err := exchange(t.Context(), t, rt, nil); !errors.Is(err, limiter.ErrUnavailable) {
 			t.Errorf("FallbackDeny gave %v", err)
+		}
+	})
+}
+
+func TestAMemberThatIsCutOffBacksOffThoughItCannotPause(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		readLog(t)
+		b := limitertest.New()
+		l := limiterOn(t, b, limiter.FallbackLocal, limiter.TokenBucket(100, time.Second, 100))
+		b.SetDown(true)
+		send(t, through(l, answers(http.StatusTooManyRequests, http.Header{"Retry-After": {"1"}})), nil)
+		if d, err := l.Allow(t.Context(), "k"); err != nil || d.Quota != 70 {
+			t.Errorf("got %+v, %v", d, err)
 		}
 	})
 }

@@ -36,6 +36,7 @@ func New() *Backend {
 // SetDown begins or ends an outage, in which it is as if no member answered. Allow then follows the
 // policy's Fallback, and is Degraded. Other calls give [limiter.ErrUnavailable], as do waits that
 // were under way. What a fallback admits can be settled and released, and counts after the outage.
+// A Backoff slows a FallbackLocal.
 //
 // FallbackLocal starts from the key's usage so far, as it does on the key's backup. Any other
 // member of a real cluster would start from zero.
@@ -68,7 +69,7 @@ func (m member) Do(ctx context.Context, c *store.Call) error {
 		return err
 	case c.Op == store.OpAllow:
 		return backend.FallBack(m.store, c)
-	case c.Op.Corrects() && (c.AtFallback || c.Op == store.OpGiveBack):
+	case backend.AppliesHere(c):
 		return backend.DecideHere(m.store, c, false)
 	}
 	return err
