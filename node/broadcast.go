@@ -11,9 +11,10 @@ import (
 	"github.com/ringfence/ringfence/internal/broadcast"
 )
 
-// This file keeps the members' broadcast tables alike. Each member pushes to each other the changes which
-// that has yet to confirm, those that it has only heard of included. So it does not matter who dies or
-// is cut off, and nothing is sent while nothing changes. A member that starts pulls as well.
+// This file keeps the members' broadcast tables alike. Each member pushes every change in its table to
+// every other member until that member confirms it. It also passes on the changes that it got from others,
+// so a change spreads whoever dies or is cut off. Nothing is sent while nothing changes. A member that
+// starts pulls the others' tables first.
 
 const (
 	pushTopic, pullTopic = "push", "pull"
