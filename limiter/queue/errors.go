@@ -11,13 +11,21 @@ import (
 // ErrFull means that the queue holds all it may. The request was not queued.
 var ErrFull = errors.New("ringfence: the queue is full")
 
-var errShutDown error = shutDownError{}
+var (
+	errShutDown error = reworded{limiter.ErrClosed, "the queue has shut down"}
+	errInDoubt  error = reworded{limiter.ErrInDoubt, "the request may or may not have been handled, because its host died, was cut off or stopped"}
+	errNoParts  error = reworded{limiter.ErrUnavailable, "the queue's host could not fetch the request"}
+	errSlotLost error = reworded{limiter.ErrUnavailable, "the queue's host lost its hold on the object"}
+)
 
-// shutDownError is a limiter.ErrClosed that does not blame the node.
-type shutDownError struct{}
+// reworded is an error of package limiter, with a text that speaks of the queue.
+type reworded struct {
+	kind error
+	text string
+}
 
-func (shutDownError) Error() string { return "ringfence: the queue has shut down" }
-func (shutDownError) Unwrap() error { return limiter.ErrClosed }
+func (e reworded) Error() string { return "ringfence: " + e.text }
+func (e reworded) Unwrap() error { return e.kind }
 
 // PanicError is a panic, or a runtime.Goexit, in a function of the [Config], or in a method
 // that makes or reads JSON.

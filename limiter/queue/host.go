@@ -20,11 +20,6 @@ const (
 	fetchTimeout = 10 * time.Second
 )
 
-var (
-	errInDoubt = fmt.Errorf("%w: the member that was handling the request died, was cut off or stopped", limiter.ErrInDoubt)
-	errNoParts = fmt.Errorf("%w with a part of the request", limiter.ErrUnavailable)
-)
-
 // guest is a caller that waits at this host, from any member.
 type guest[Req any] struct {
 	from   string

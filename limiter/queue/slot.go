@@ -3,7 +3,6 @@ package queue
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/ringfence/ringfence/internal/backend"
@@ -21,8 +20,6 @@ const (
 	// trustFor leaves a Handle a second to stop, before another member can have the slot.
 	trustFor = slotTTL - time.Second
 )
-
-var errSlotLost = fmt.Errorf("%w, so the queue lost its hold on the object", limiter.ErrUnavailable)
 
 // newSlots makes a limiter that heeds no override, and that shows in no trace or comparison of limits.
 func newSlots(b limiter.Backend) (*limiter.Limiter, error) {
