@@ -1,8 +1,12 @@
 package limiter
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
+	"strings"
+	"time"
 
 	"github.com/ringfence/ringfence/internal/broadcast"
 	"github.com/ringfence/ringfence/internal/store"
@@ -10,7 +14,8 @@ import (
 
 // WaitAll is [AllowAll] that waits, as [Limiter.Wait] does in the class "". It stands in one line at a
 // time, beginning with the checks that have no room now. It keeps what it has been granted while it
-// waits for the rest, and gives that back if it fails. So give ctx a deadline.
+// waits for the rest, and gives that back if it fails. So give ctx a deadline. Two calls never
+// wait for each other's Concurrent slots.
 //
 // A check whose Concurrent slots lapse during a later wait gives [ErrExpired].
 func WaitAll(ctx context.Context, checks ...Check) (d Decision, err error) {
@@ -32,9 +37,24 @@ func WaitAll(ctx context.Context, checks ...Check) (d Decision, err error) {
 	if err := plan(ctx, steps, together); err != nil {
 		return d, err
 	}
-	for i := range steps {
+	for i := 0; i < len(steps); i++ {
 		s := &steps[i]
-		if err := s.wait(ctx, steps[:i]); err != nil {
+		// Two callers that each held slots for which the other waits would stand until those lapsed. So a caller
+		// waits for slots only in the order of their keys, and begins again in that order if it must.
+		if slices.ContainsFunc(steps[:i], s.mustPrecede) {
+			s.probed, s.doubtful = true, false // so that a denial is no offence
+			if err = s.take(ctx); err == nil && !s.decision.Allowed {
+				if err := each(ctx, steps[:i], together, (*step).giveBack); err != nil {
+					return d, err
+				}
+				slices.SortStableFunc(steps, bySlots)
+				i = -1
+				continue
+			}
+		} else {
+			err = s.wait(ctx, steps[:i])
+		}
+		if err != nil {
 			if errors.Is(err, ErrDenied) {
 				d = *s.decision
 				d.checks = new(decisions[:s.index+1])
@@ -45,15 +65,32 @@ func WaitAll(ctx context.Context, checks ...Check) (d Decision, err error) {
 	return summarize(decisions), nil
 }
 
-// wait takes the step. If that may have been slow, it renews the slots of the steps already taken.
+// bySlots puts the steps that take slots last, in an order on which all callers agree.
+func bySlots(a, b step) int {
+	p, q := a.limiter.policy, b.limiter.policy
+	return cmp.Or(before(!p.HasSlots, !q.HasSlots), strings.Compare(p.Name, q.Name), strings.Compare(a.key, b.key))
+}
+
+// mustPrecede reports whether s may not wait for its slots while it holds those of another step.
+func (s *step) mustPrecede(taken step) bool {
+	return s.limiter.policy.HasSlots && taken.limiter.policy.HasSlots && bySlots(*s, taken) < 0
+}
+
+// wait takes the step. If that was slow, it renews the slots of the steps already taken.
 func (s *step) wait(ctx context.Context, taken []step) (err error) {
+	began := time.Now()
 	for again := true; again; again = errors.Is(err, broadcast.ErrChanged) {
 		s.limiter, s.call = s.limiter.current(), store.Call{}
 		s.aim(&s.call, store.OpWait)
 		*s.decision, err = s.limiter.wait(ctx, &s.call)
 	}
-	if err != nil || !s.doubtful {
+	if err != nil {
 		return err
 	}
-	return each(ctx, taken, false, func(s *step, ctx context.Context) error { return s.decision.Renew(ctx) })
+	return each(ctx, taken, false, func(s *step, ctx context.Context) error {
+		if time.Since(began) < s.decision.TTL()/(2*maxChecks) { // so all the steps together take under half of it
+			return nil
+		}
+		return s.decision.Renew(ctx)
+	})
 }

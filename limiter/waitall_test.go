@@ -3,6 +3,7 @@ package limiter_test
 import (
 	"context"
 	"errors"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -47,6 +48,34 @@ func TestWaitAll(t *testing.T) {
 			if _, err := limiter.WaitAll(ctx, site.Check("k", 1), user.Check("k", 1)); err != nil || time.Since(began) != time.Second {
 				f.Errorf("got %v after %v", err, time.Since(began))
 			}
+		},
+		"slots that lapse in a wait that was not foreseen admit nothing": func(ctx context.Context, f fixture) {
+			slots, slow := f.make("slots", "1 concurrent ttl 10s", 1), f.make("slow", "1/min burst 1", 0)
+			time.AfterFunc(time.Second, func() { _, _ = slow.Allow(ctx, "k") })
+			if d, err := limiter.WaitAll(ctx, slots.Check("k", 1), slow.Check("k", 1)); !errors.Is(err, limiter.ErrExpired) {
+				f.Errorf("got %+v, %v, with %d slots held", d, err, f.usage(slots))
+			}
+		},
+		"callers do not wait for each other's slots": func(ctx context.Context, f fixture) {
+			a, b := f.make("a", "1 concurrent ttl 10m", 0), f.make("b", "1 concurrent ttl 10m", 0)
+			var callers sync.WaitGroup
+			began := time.Now()
+			first, _ := b.Allow(ctx, "k")
+			call := func() {
+				d, err := limiter.WaitAll(ctx, a.Check("k", 1), b.Check("k", 1))
+				if err := errors.Join(err, d.Release(ctx)); err != nil || time.Since(began) > time.Second {
+					f.Errorf("got %v after %v", err, time.Since(began))
+				}
+			}
+			callers.Go(call) // begins with b
+			synctest.Wait()
+			second, _ := a.Allow(ctx, "k")
+			callers.Go(call) // begins with a
+			synctest.Wait()
+			if err := errors.Join(first.Release(ctx), second.Release(ctx)); err != nil {
+				f.Error(err)
+			}
+			callers.Wait()
 		},
 		"slots that lapse meanwhile admit nothing": func(ctx context.Context, f fixture) {
 			slots, slow := f.make("slots", "1 concurrent ttl 1s", 1), f.make("slow", "1/min burst 1", 1)
