@@ -74,11 +74,7 @@ func (u *upstream) keepCalling(ctx context.Context, l *limiter.Limiter, waits bo
 
 func limiterOf(t *testing.T, b limiter.Backend, text string) *limiter.Limiter {
 	t.Helper()
-	limit, err := limiter.ParseLimit(text)
-	if err != nil {
-		t.Fatal(err)
-	}
-	l, err := limiter.New(b, limiter.Policy{Name: "upstream", Limits: []limiter.Limit{limit}})
+	l, err := limiter.New(b, limiter.Policy{Name: "upstream", Limits: parseLimits(t, text)})
 	if err != nil {
 		t.Fatal(err)
 	}

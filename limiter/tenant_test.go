@@ -66,16 +66,21 @@ func eachSharedLimit(t *testing.T, limits []string, run func(t *testing.T, limit
 	}
 }
 
-// newTraffic lasts for so many periods of its first limit.
-func newTraffic(t *testing.T, wait bool, periods float64, texts ...string) *traffic {
-	var p limiter.Policy
+func parseLimits(t *testing.T, texts ...string) (all []limiter.Limit) {
+	t.Helper()
 	for _, text := range texts {
 		limit, err := limiter.ParseLimit(text)
 		if err != nil {
 			t.Fatal(err)
 		}
-		p.Limits = append(p.Limits, limit)
+		all = append(all, limit)
 	}
+	return all
+}
+
+// newTraffic lasts for so many periods of its first limit.
+func newTraffic(t *testing.T, wait bool, periods float64, texts ...string) *traffic {
+	p := limiter.Policy{Limits: parseLimits(t, texts...)}
 	period, n := time.Minute, 0.0
 	if strings.Contains(texts[0], "/s") {
 		period = time.Second

@@ -3,6 +3,7 @@ package line
 import (
 	"cmp"
 	"container/heap"
+	"math"
 )
 
 // Order says which tenant of a class goes first.
@@ -133,6 +134,14 @@ func (l *Line[T]) Reorder(rank *Rank) {
 			c.fix(n)
 		}
 	}
+}
+
+// LeastServed is the least that a tenant has had among those waiting in a class, or +Inf if none is.
+func (l *Line[T]) LeastServed(className string) float64 {
+	if c := l.find(className); c != nil && len(c.ranked) > 0 {
+		return c.heaps[ByServed].all[0].rank.Served
+	}
+	return math.Inf(1)
 }
 
 // Overtaker gives the first waiter of p's class that costs at most so much and heads its tenant's lane, or nil.

@@ -1,6 +1,7 @@
 package share
 
 import (
+	"cmp"
 	"math"
 	"time"
 
@@ -20,21 +21,21 @@ const (
 	// These are in usual requests.
 	bucketReserve, bandWidth, large = 5, 8, 4
 
-	minWait = time.Millisecond
+	minWait = time.Microsecond
 )
 
-// saving widens the band for a large request that has been denied, by as much as passes meanwhile.
-// Small requests then go on at half the rate until there is room for it.
+// saving widens the band for a large request that has been denied, by as much as the tenants with a lead
+// have meanwhile. Those then go on at half their rate until there is room for it, and the others as before.
 type saving struct {
 	wanted, saved float64
 	wantedUntil   time.Duration
 }
 
-func (t *Table) save(cost float64) {
+func (t *Table) save(cost, rank float64) {
 	if cost >= t.wanted/2 || t.last > t.wantedUntil {
 		t.saving = saving{}
 	}
-	t.saved = min(t.saved+cost, 1.25*t.wanted)
+	t.saved = min(t.saved+cost*rank, 1.25*t.wanted)
 }
 
 // Small is the greatest cost that may overtake a larger one in line.
@@ -43,12 +44,13 @@ func (t *Table) Small() int64 { return int64(min(large*t.mean(), math.MaxInt64/2
 // MayOvertake reports whether a waiter that so much cost has overtaken may be overtaken again.
 func (t *Table) MayOvertake(overtaken float64) bool { return overtaken < 4*t.memory }
 
-// Deny notes that a request has not passed, for want of room or of a share.
-func (t *Table) Deny(n *Tenant, cost int64) {
+// Deny notes that a request has not passed, for want of room or of a share, and whether its caller waits for it.
+func (t *Table) Deny(n *Tenant, cost int64, waits bool) {
 	t.contendedUntil = t.last + t.halfLife
-	if t.slotsShort {
+	switch {
+	case t.slotsShort && !waits:
 		t.wantSlots(n, cost)
-	} else if cost > t.Small() && float64(cost) >= t.wanted && t.rank(n) < 0.9 {
+	case !t.slotsShort && cost > t.Small() && float64(cost) >= t.wanted && t.rank(n) < 0.9:
 		t.wanted, t.wantedUntil = float64(cost), t.contendedUntil
 	}
 }
@@ -56,23 +58,14 @@ func (t *Table) Deny(n *Tenant, cost int64) {
 // Wait is about how long a tenant must leave a key's limits to the others, or 0 if it may have a cost now.
 // Whether the cost fits at all is for the limits to say.
 func (t *Table) Wait(n *Tenant, cost int64, s *state.State, meters []*spec.Meter, now state.Now) (wait time.Duration) {
-	t.memory, t.halfLife, t.slotsShort = 0, minHalfLife, false
-	for _, m := range meters {
-		if m.Kind != spec.Concurrent && !m.IsPacer {
-			t.halfLife = max(t.halfLife, min(m.Period(), maxHalfLife))
-		}
+	if t.slotsShort = false; t.last > t.namedAt+sharedFor {
+		return 0
 	}
+	t.fit(meters)
 	for _, m := range meters {
 		var u rule.Usage
 		rule.Measure(s, m, now, &u)
-		l := limit{Meter: m, unit: 1, cost: float64(m.Room(cost)), quota: float64(m.Quota()), room: float64(u.Remaining)}
-		if m.PerCall {
-			l.unit = t.mean()
-		}
-		// Leads are remembered for half a period of the tightest limit, and outlast its largest request.
-		if memory := max(l.unit*max(l.quota, float64(m.N))/2, 2*t.wanted); !m.IsPacer && (t.memory == 0 || memory < t.memory) {
-			t.memory = memory
-		}
+		l := limit{Meter: m, unit: t.unitOf(m), cost: float64(m.Room(cost)), quota: float64(m.Quota()), room: float64(u.Remaining)}
 		switch {
 		case m.Kind == spec.Concurrent:
 			wait = max(wait, t.waitForSlots(n, &l))
@@ -83,6 +76,30 @@ func (t *Table) Wait(n *Tenant, cost int64, s *state.State, meters []*spec.Meter
 		}
 	}
 	return wait
+}
+
+// fit suits the table's memory to a key's limits. Leads are remembered for half a period of the tightest
+// rate or quota, and outlast the largest request. Slots say nothing of how much passes, so they count only alone.
+func (t *Table) fit(meters []*spec.Meter) {
+	var tightest, slots float64
+	t.halfLife = minHalfLife
+	for _, m := range meters {
+		switch size := t.unitOf(m) * float64(max(m.Quota(), m.N)); {
+		case m.Kind == spec.Concurrent:
+			slots = size
+		case !m.IsPacer:
+			tightest, t.halfLife = min(cmp.Or(tightest, size), size), max(t.halfLife, min(m.Period(), maxHalfLife))
+		}
+	}
+	t.memory = max(cmp.Or(tightest, slots)/2, 2*t.wanted)
+}
+
+// unitOf is the cost for which a limit usually counts 1.
+func (t *Table) unitOf(m *spec.Meter) float64 {
+	if m.PerCall {
+		return t.mean()
+	}
+	return 1
 }
 
 // limit is one of a key's limits as a request meets it, in the limit's own units.
@@ -125,8 +142,9 @@ func (t *Table) waitForRate(n *Tenant, l *limit, s *state.State, u *rule.Usage, 
 	excess := max(t.lead(n)/l.unit+l.cost-2*usual, 0)
 	leave := min(reserve, max(2*excess, 2*rank*reserve)) + band*rank
 	// Whatever fits an idle limit passes there, and a bucket is not left to overflow.
-	short := math.Floor(min(leave, (l.quota-l.cost)*0.4*(1+rank))) + l.cost - l.room
-	if short <= 0 || l.cost > l.quota {
+	leave = math.Floor(min(leave, (l.quota-l.cost)*0.4*(1+rank)))
+	short := leave + l.cost - l.room
+	if leave <= 0 || short <= 0 { // with nothing to leave, the limit knows the wait more exactly
 		return 0
 	}
 	return max(time.Duration(min(short/pace, float64(next), math.MaxInt64/2)), minWait)

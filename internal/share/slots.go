@@ -112,12 +112,13 @@ func (t *Table) wantSlots(n *Tenant, cost int64) {
 	}
 }
 
-// waitForSlots has a tenant leave room for one that holds fewer. Those in line need not, since the line orders them.
+// waitForSlots has a tenant leave room for one that holds fewer.
 func (t *Table) waitForSlots(n *Tenant, l *limit) time.Duration {
 	c := &t.claim
 	if l.room < l.cost {
 		t.slotsShort = true
-	} else if t.last < c.until && n.Waiting == 0 && n.Held > c.held+1/n.weight && l.room < l.cost+float64(l.Counted(c.cost)) {
+	} else if t.last < c.until && n.Held > c.held+1/n.weight && l.room < l.cost+float64(l.Counted(c.cost)) {
+		t.slotsShort = true
 		return c.until - t.last
 	}
 	return 0

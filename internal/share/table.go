@@ -21,6 +21,8 @@ const (
 	MaxTenants = 2048
 
 	minHalfLife, maxHalfLife = 10 * time.Second, 10 * time.Minute
+	// A key on which no call has named a tenant for so long is no longer shared.
+	sharedFor = 2 * maxHalfLife
 )
 
 // Tenant is what a Table knows of one tenant. It is good until the next Find, or while it waits.
@@ -60,6 +62,7 @@ type recent struct {
 	asked, greediest      float64 // in all, and by one tenant
 	settled, admitted     float64
 	contendedUntil        time.Duration
+	namedAt               time.Duration // when a call last named a tenant
 }
 
 // Len is the number of tenants that are remembered.
@@ -67,12 +70,14 @@ func (t *Table) Len() int { return len(t.all) }
 
 // Idle reports whether nothing that the table knows can matter any longer.
 func (t *Table) Idle(now time.Duration) bool {
-	return t.pinned == len(t.holders) && now > max(t.last+2*t.halfLife, t.heldUntil)
+	return t.pinned == len(t.holders) && now > max(min(t.last+2*t.halfLife, t.namedAt+sharedFor), t.heldUntil)
 }
 
 // Find gives a tenant, and adds it if need be. With a weight of 0 it keeps the one that it has.
 func (t *Table) Find(name string, weight int, now time.Duration) *Tenant {
-	t.age(now)
+	if t.age(now); name != "" {
+		t.namedAt = now
+	}
 	n := t.byName[name]
 	if n == nil {
 		n = t.spare()
@@ -138,15 +143,24 @@ func (t *Table) ask(n *Tenant, cost float64) {
 	t.greediest = max(t.greediest, n.asked)
 }
 
-// Join notes that so many more of a tenant's callers wait, or fewer.
-func (t *Table) Join(n *Tenant, waiters int) {
-	n.Waiting, t.pinned = n.Waiting+waiters, t.pinned+waiters
+// Join notes that one of a tenant's callers waits, among tenants whose lowest counter is least.
+//
+// The counters of a class that is served slowly fall ever further below the level. A tenant that comes to
+// such a class is set back as far, or it would have to wait until they had caught up.
+func (t *Table) Join(n *Tenant, least float64) {
+	if n.Waiting == 0 && least < t.level {
+		t.charge(n, (least-t.level)*n.weight)
+	}
+	n.Waiting, t.pinned = n.Waiting+1, t.pinned+1
 }
+
+// Leave notes that one of a tenant's callers has stopped waiting.
+func (t *Table) Leave(n *Tenant) { n.Waiting, t.pinned = n.Waiting-1, t.pinned-1 }
 
 // Admit notes an admission.
 func (t *Table) Admit(n *Tenant, cost int64) {
 	t.admitted++
-	t.save(float64(cost))
+	t.save(float64(cost), t.rank(n))
 	t.count(n, float64(cost))
 }
 

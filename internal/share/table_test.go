@@ -32,7 +32,7 @@ func TestAHeavyTenantIsRememberedAmongAnyNumberOfLightOnes(t *testing.T) {
 	var table Table
 	ms := meters(t, spec.Limit{Kind: spec.Fixed, N: 1 << 40, Per: time.Minute})
 	waiting := table.Find("waiting", 1, 0)
-	table.Join(waiting, 1)
+	table.Join(waiting, math.Inf(1))
 	for i := range 100_000 {
 		if admit(&table, ms, fmt.Sprint(i), 1, 1, 0); i%100 == 0 {
 			admit(&table, ms, "heavy", 1, 1, 0)
@@ -47,7 +47,7 @@ func TestAHeavyTenantIsRememberedAmongAnyNumberOfLightOnes(t *testing.T) {
 	if table.Find("waiting", 0, 0) != waiting || table.Idle(time.Hour) {
 		t.Error("a tenant that waits was forgotten")
 	}
-	if table.Join(waiting, -1); !table.Idle(time.Hour) {
+	if table.Leave(waiting); !table.Idle(time.Hour) {
 		t.Error("a table that nobody uses is kept")
 	}
 }

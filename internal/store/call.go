@@ -105,6 +105,8 @@ type Call struct {
 	Probe int64
 	// AtFallback marks a call that follows one which fell back, and stays on its member too.
 	AtFallback bool
+	// isTurn marks a try for one who is in line already, and so is no new request.
+	isTurn bool
 
 	Result
 }

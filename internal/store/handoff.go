@@ -118,6 +118,7 @@ func (s *Store) BeginHandOff(p int, target *Reader) (version uint64, size int) {
 			sh.closeLine(l, ErrMoved)
 		}
 	}
+	sh.dropPartitionShares(p)
 	pt.version++
 	pt.handingOff, pt.unbacked = true, false
 	if t := &pt.tracks[toBackup]; t.reader == target && !t.whole {

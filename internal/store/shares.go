@@ -36,7 +36,7 @@ func (sh *shard) sharesOf(c *Call, id KeyID) *share.Table {
 // tenantOf finds a call's tenant in its key's table.
 func (sh *shard) tenantOf(t *share.Table, c *Call, id KeyID, now state.Now) *share.Tenant {
 	weight, before := 0, t.Len()
-	if c.More != nil {
+	if c.More != nil && !c.isTurn {
 		weight = c.More.Weight
 	}
 	n := t.Find(c.Tenant(), weight, now.Mono)
@@ -57,6 +57,15 @@ func (sh *shard) dropShares(id KeyID) {
 	delete(sh.shares, id)
 }
 
+// dropPartitionShares forgets the tenants of a partition that has no lines, since they will be out of date if it comes back.
+func (sh *shard) dropPartitionShares(p int) {
+	for id := range sh.shares {
+		if id.Partition() == p {
+			sh.dropShares(id)
+		}
+	}
+}
+
 // sweepShares forgets the tenants of keys that have lain idle.
 func (sh *shard) sweepShares(now state.Now) {
 	for id, t := range sh.shares {
@@ -70,7 +79,7 @@ func (sh *shard) sweepShares(now state.Now) {
 // what any call adds to that or takes off.
 func (sh *shard) runShared(pt *part, c *Call, id KeyID, now state.Now) error {
 	t := sh.sharesOf(c, id)
-	if t == nil || !c.Op.Admits() && !c.Op.Corrects() && c.Op != OpCharge {
+	if t == nil {
 		return sh.run(pt, c, id, now)
 	}
 	reorder := func(n *share.Tenant) {
@@ -78,7 +87,13 @@ func (sh *shard) runShared(pt *part, c *Call, id KeyID, now state.Now) error {
 			sh.lines[id].Reorder(&n.Rank)
 		}
 	}
-	t.Lapse(now.Mono, reorder)
+	if t.Lapse(now.Mono, reorder); !c.Op.Admits() && !c.Op.Corrects() && c.Op != OpCharge {
+		err := sh.run(pt, c, id, now)
+		if c.Op == OpReset && err == nil && c.Verdict.Changed {
+			t.Lapse(spec.Forever, reorder)
+		}
+		return err
+	}
 	n := sh.tenantOf(t, c, id, now)
 	defer reorder(n)
 	if c.Op.Admits() {
@@ -103,27 +118,30 @@ func (sh *shard) runShared(pt *part, c *Call, id KeyID, now state.Now) error {
 
 func (sh *shard) admitShared(pt *part, c *Call, id KeyID, t *share.Table, n *share.Tenant, now state.Now) error {
 	cost, behind, number := c.Ask.Cost, c.Ask.Behind, pt.Admissions+1
-	if c.Op == OpAllow {
-		t.Ask(n, cost)
-	}
 	s := sh.load(pt.find(id.Secret), &sh.seen)
 	meters := rule.LimitsOf(s, c.Policy, now).InForce()
 	wait := t.Wait(n, max(cost, 1), s, meters, now)
 	c.Ask.Behind = behind || wait > 0
 	err := sh.run(pt, c, id, now)
 	c.Ask.Behind = behind
-	switch v := &c.Verdict; {
-	case err != nil:
+	v := &c.Verdict
+	if err != nil || v.Reason != rule.OK && v.Reason != rule.Limited {
+		return err
+	}
+	if !c.isTurn {
+		t.Ask(n, cost)
+	}
+	switch {
 	case v.Reason == rule.Limited:
 		if v.RetryAfter, v.RepeatsFor = max(v.RetryAfter, wait), 0; cost > 0 {
-			t.Deny(n, cost)
+			t.Deny(n, cost, c.Op == OpWait)
 		}
-	case v.Reason == rule.OK && cost > 0 && v.Admission.Number == number && v.Admission.Writer == now.Writer: // and so is no repeat
+	case cost > 0 && v.Admission.Number == number && v.Admission.Writer == now.Writer: // and so is no repeat
 		if t.Admit(n, v.Admission.Cost); v.Admission.Slots {
 			t.Hold(n, &v.Admission.Receipt, meters)
 		}
 	}
-	return err
+	return nil
 }
 
 // charged is what the admission that a call corrects has come to.

@@ -35,3 +35,33 @@ func TestTenantsAreBoundedAndForgotten(t *testing.T) {
 		}
 	})
 }
+
+func forTenant(op Op) Call {
+	return Call{Op: op, Key: "k", Ask: rule.Ask{Cost: 1}, More: &More{Tenant: "t", Weight: 1}}
+}
+
+// Dismiss unlocks the shard between emptying a line and closing it.
+func TestACallMayMeetALineThatIsEmpty(t *testing.T) {
+	r := newRig(t, Config{Alone: true}, "1/h")
+	r.allow("k")
+	w := r.join("k", "", &answers{})
+	sh, _ := r.Store.lock(w.line.id.Partition())
+	w.leave(sh)
+	sh.mu.Unlock()
+	if st := r.do(Call{Op: OpStatus, Key: "k"}).Detail.Status; st.Waiting != 0 {
+		t.Errorf("%d wait", st.Waiting)
+	}
+	r.EndWaits()
+}
+
+func TestAKeyThatComesBackHasNoStaleShares(t *testing.T) {
+	r := newRig(t, Config{}, "5 concurrent ttl 1h")
+	p := r.aim(new(forTenant(OpAllow))).Partition
+	r.TakeOver(p, 0, FromCopy)
+	r.do(forTenant(OpAllow))
+	version, _ := r.BeginHandOff(p, nil)
+	r.TakeOver(p, version, FromCopy)
+	if st := r.do(Call{Op: OpStatus, Key: "k"}).Detail.Status; st.Shares.Count != 0 || st.Usage[0].Used != 1 {
+		t.Errorf("%+v, want the usage and no tenants", st)
+	}
+}

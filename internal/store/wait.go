@@ -124,7 +124,7 @@ func (s *Store) Join(c *Call, notify func(Result, error)) *Waiter {
 	var rank *line.Rank
 	if t := sh.sharesOf(c, id); t != nil {
 		w.tenant = sh.tenantOf(t, c, id, now)
-		t.Join(w.tenant, 1)
+		t.Join(w.tenant, w.line.LeastServed(c.Class))
 		rank = &w.tenant.Rank
 	}
 	w.place = w.line.Join(w, strings.Clone(c.Class), p.Weights[c.Class], max(w.ask.Cost, 1), rank)
@@ -146,9 +146,7 @@ func (sh *shard) tryAtOnce(pt *part, c *Call, id KeyID, now state.Now) error {
 	sh.serve(pt, sh.lines[id], now)
 	var rank *line.Rank
 	if t := sh.sharesOf(c, id); t != nil {
-		n := sh.tenantOf(t, c, id, now)
-		t.Ask(n, c.Ask.Cost)
-		rank = &n.Rank
+		rank = &sh.tenantOf(t, c, id, now).Rank
 	}
 	inLane, noClass, due := 0, false, time.Duration(0)
 	if l := sh.lines[id]; l != nil {
@@ -186,7 +184,7 @@ func (w *Waiter) leave(sh *shard) bool {
 
 func (w *Waiter) forget(sh *shard) {
 	if sh.store.waiters.Add(-1); w.tenant != nil {
-		sh.shares[w.line.id].Join(w.tenant, -1)
+		sh.shares[w.line.id].Leave(w.tenant)
 	}
 }
 
@@ -262,9 +260,13 @@ func (sh *shard) runBesideLine(pt *part, c *Call, id KeyID, now state.Now) error
 	return err
 }
 
+// passesLine reports whether a call is an Allow of a tenant that has had less than the next in line.
 func (sh *shard) passesLine(l *waitLine, c *Call, now state.Now) bool {
+	if c.Op != OpAllow { // only an Allow has had the line served, and so cannot find it empty
+		return false
+	}
 	t, first := sh.sharesOf(c, l.id), l.Next().Rank()
-	if t == nil || first == nil || c.Op != OpAllow {
+	if t == nil || first == nil {
 		return false
 	}
 	n := sh.tenantOf(t, c, l.id, now)
@@ -284,17 +286,10 @@ func (sh *shard) serve(pt *part, l *waitLine, now state.Now) {
 	now.Writer = pt.Writer
 	for place := l.Next(); place != nil; place = l.Next() {
 		wait, answered := sh.offerTurn(pt, l, place, now)
-		if t, w := sh.shares[l.id], place.Value; !answered && t != nil {
-			// Other tenants' small requests go on while room is saved for a large one.
-			if l.Order = t.Order(); w.ask.Cost > t.Small() && t.MayOvertake(w.overtaken) {
-				if small := l.Overtaker(place, t.Small()); small != nil {
-					var sooner time.Duration
-					if sooner, answered = sh.offerTurn(pt, l, small, now); answered {
-						w.overtaken += float64(max(small.Value.ask.Cost, 1))
-					}
-					wait = min(wait, sooner)
-				}
-			}
+		if t := sh.shares[l.id]; !answered && t != nil {
+			var sooner time.Duration
+			sooner, answered = sh.offerToOthers(pt, l, t, place, now)
+			wait = min(wait, sooner)
 		}
 		if !answered {
 			l.due = now.After(wait)
@@ -305,11 +300,37 @@ func (sh *shard) serve(pt *part, l *waitLine, now state.Now) {
 	sh.closeLine(l, nil)
 }
 
+// offerToOthers is offerTurn for another tenant's waiter, who need not wait behind one that has just been refused.
+func (sh *shard) offerToOthers(pt *part, l *waitLine, t *share.Table, refused *line.Place[*Waiter], now state.Now) (wait time.Duration, answered bool) {
+	wait, l.Order = spec.Forever, t.Order()
+	first := l.Next()
+	if first != refused { // the refusal has shown that another limit is short, which changes the order
+		if wait, answered = sh.offerTurn(pt, l, first, now); answered {
+			return 0, true
+		}
+	}
+	// Small requests go on while room is saved for a large one.
+	large := first.Value
+	if large.ask.Cost <= t.Small() || !t.MayOvertake(large.overtaken) {
+		return wait, false
+	}
+	small := l.Overtaker(first, t.Small())
+	if small == nil {
+		return wait, false
+	}
+	sooner, answered := sh.offerTurn(pt, l, small, now)
+	if answered {
+		large.overtaken += float64(max(small.Value.ask.Cost, 1))
+	}
+	return min(wait, sooner), answered
+}
+
 // offerTurn answers a waiter, or says how long it has yet to wait.
 func (sh *shard) offerTurn(pt *part, l *waitLine, place *line.Place[*Waiter], now state.Now) (wait time.Duration, answered bool) {
 	w := place.Value
 	w.ask.Late = now.Mono - min(l.due, now.Mono)
 	c := w.call(l.id, l.key)
+	c.isTurn = true
 	err := sh.runShared(pt, &c, l.id, now)
 	if err == nil && c.Verdict.Reason == rule.Limited {
 		return c.Verdict.RetryAfter, false
