@@ -207,6 +207,7 @@ func TestQuietTenantsPassBesideANoisyOne(t *testing.T) {
 }
 
 func TestATenantAloneUsesTheLimit(t *testing.T) {
+	testmode.Long(t)
 	eachSharedLimit(t, append(sharedLimits, "5/min", "5/min burst 5", "100/s paced"), func(t *testing.T, limit string, wait bool) {
 		const periods = 11
 		tr, alone := newTraffic(t, wait, periods, limit), flow{name: "alone", tenants: 1, load: 10}
@@ -272,6 +273,7 @@ func TestALargeRequestIsServedAndSmallOnesGoOn(t *testing.T) {
 }
 
 func TestQuietTenantsPassWhenCallsAreWhatIsShort(t *testing.T) {
+	testmode.Long(t)
 	eachSharedLimit(t, []string{"600/min per call", "600/min burst 600 per call"}, func(t *testing.T, limit string, wait bool) {
 		tr := newTraffic(t, wait, 5, limit, "1000000/min")
 		tr.start(flow{name: "noisy", tenants: 1, load: 1000, cost: 100})

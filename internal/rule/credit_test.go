@@ -12,6 +12,7 @@ import (
 
 	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/internal/state"
+	"github.com/ringfence/ringfence/internal/testmode"
 )
 
 // february is how long the first month of a timeline lasts.
@@ -251,6 +252,7 @@ func TestRolloverOutlastsAnyIdleTime(t *testing.T) {
 }
 
 func TestCreditsAreBounded(t *testing.T) {
+	testmode.Long(t)
 	k := customer(t, "0/month")
 	for i := range state.MaxCredits / 2 {
 		if k.buy(strconv.Itoa(i), 1); i == MaxLiveCredits-1 {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/ringfence/ringfence/internal/rule"
 	"github.com/ringfence/ringfence/internal/spec"
+	"github.com/ringfence/ringfence/internal/testmode"
 )
 
 // eachSize runs on a tiny store, one of a single shard, and one of several.
@@ -199,6 +200,7 @@ func TestAPolicyFullOfLocksByHandIsAloneRefusedUntilOneEnds(t *testing.T) {
 }
 
 func TestAFloodOfLocksGivesUpThoseThatEndSoonest(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	r := newRig(t, Config{Alone: true, MaxKeys: 10_000}, "1000/month")
 	monthly, customers, flood := r.policy, numbered("customer", 200), numbered("invented", 50_000)

@@ -15,6 +15,7 @@ import (
 	"github.com/ringfence/ringfence/internal/rule"
 	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/internal/state"
+	"github.com/ringfence/ringfence/internal/testmode"
 )
 
 func durablePrimary(t testing.TB, limits ...string) *rig {
@@ -182,6 +183,7 @@ func TestIDsLastTheirWholeLifeOrAreRefused(t *testing.T) {
 }
 
 func TestIDsThatAreSettledLastTheirWholeLife(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	const ids = 250*int(IDLife/time.Second) - 1
 	r := newRig(t, Config{Alone: true}, "1000000000/day")

@@ -8,9 +8,11 @@ import (
 
 	"github.com/ringfence/ringfence/internal/rule"
 	"github.com/ringfence/ringfence/internal/spec"
+	"github.com/ringfence/ringfence/internal/testmode"
 )
 
 func TestTenantsAreBoundedAndForgotten(t *testing.T) {
+	testmode.Long(t)
 	synctest.Test(t, func(t *testing.T) {
 		s := New(Config{Alone: true})
 		p, err := spec.NewPolicy(spec.PolicySpec{Name: "p", Limits: []spec.Limit{{Kind: spec.Fixed, N: 10, Per: time.Minute}}})

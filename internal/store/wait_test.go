@@ -9,6 +9,7 @@ import (
 
 	"github.com/ringfence/ringfence/internal/rule"
 	"github.com/ringfence/ringfence/internal/spec"
+	"github.com/ringfence/ringfence/internal/testmode"
 )
 
 // answers records what waiters are told.
@@ -24,6 +25,7 @@ func (r *rig) join(key, class string, a *answers) *Waiter {
 }
 
 func TestMaxWaiters(t *testing.T) {
+	testmode.Long(t)
 	r := newRig(t, Config{Alone: true}, "1/h")
 	var a answers
 	var last *Waiter

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ringfence/ringfence/internal/store"
+	"github.com/ringfence/ringfence/internal/testmode"
 	"github.com/ringfence/ringfence/node/internal/leadership"
 )
 
@@ -76,6 +77,7 @@ func TestPartitionsWithNoCopyLeftAreCountedAsLost(t *testing.T) {
 }
 
 func TestAJoinStormMovesEachPartitionAboutOnce(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	const seeds = 5
 	var moves int64

@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/ringfence/ringfence/internal/testmode"
 )
 
 // mutation takes one rule out of the product, by changing a line of a file under internal. The
@@ -92,6 +94,7 @@ func buildMutant(t *testing.T) (binary string) {
 }
 
 func TestSimulationFailsWithoutEachRuleOfTheMerge(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	binary, verdict := buildMutant(t), regexp.MustCompile(`seed \d+, .*: key .*`)
 	for i, m := range mutations() {

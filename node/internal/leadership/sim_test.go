@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/ringfence/ringfence/internal/testmode"
 )
 
 var (
@@ -147,6 +149,7 @@ func TestSimulationReplays(t *testing.T) {
 }
 
 func TestSimulationFailsWithoutEachRule(t *testing.T) {
+	testmode.Long(t)
 	t.Parallel()
 	for _, test := range []struct {
 		rule           string
