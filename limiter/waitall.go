@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/ringfence/ringfence/internal/broadcast"
+	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/internal/store"
 )
 
@@ -40,11 +41,11 @@ func WaitAll(ctx context.Context, checks ...Check) (d Decision, err error) {
 	for i := 0; i < len(steps); i++ {
 		s := &steps[i]
 		// Two callers that each held slots for which the other waits would stand until those lapsed. So a caller
-		// waits for slots only in the order of their keys, and begins again in that order if it must.
+		// waits for slots only in the order of bySlots, and begins again in that order if it must.
 		if slices.ContainsFunc(steps[:i], s.mustPrecede) {
 			s.probed, s.doubtful = true, false // so that a denial is no offence
-			if err = s.take(ctx); err == nil && !s.decision.Allowed {
-				if err := each(ctx, steps[:i], together, (*step).giveBack); err != nil {
+			if err = s.take(ctx); err == nil && (!s.decision.Allowed || s.call.FellBack) {
+				if err := each(ctx, steps[:i+1], together, (*step).giveBack); err != nil {
 					return d, err
 				}
 				slices.SortStableFunc(steps, bySlots)
@@ -65,10 +66,21 @@ func WaitAll(ctx context.Context, checks ...Check) (d Decision, err error) {
 	return summarize(decisions), nil
 }
 
-// bySlots puts the steps that take slots last, in an order on which all callers agree.
+// bySlots puts the steps that take slots last, in an order on which all callers agree. Smaller caps go
+// first, so that a user who waits for one of their own slots holds none of the whole site's.
 func bySlots(a, b step) int {
-	p, q := a.limiter.policy, b.limiter.policy
-	return cmp.Or(before(!p.HasSlots, !q.HasSlots), strings.Compare(p.Name, q.Name), strings.Compare(a.key, b.key))
+	p, q := a.limiter.written.policy, b.limiter.written.policy
+	return cmp.Or(cmp.Compare(slotsOf(p), slotsOf(q)), strings.Compare(p.Name, q.Name), strings.Compare(a.key, b.key))
+}
+
+// slotsOf is the quota of a policy's first Concurrent limit, or -1.
+func slotsOf(p *spec.Policy) int64 {
+	for _, l := range p.Limits {
+		if l.Kind == spec.Concurrent {
+			return l.N
+		}
+	}
+	return -1
 }
 
 // mustPrecede reports whether s may not wait for its slots while it holds those of another step.

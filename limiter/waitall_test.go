@@ -77,6 +77,19 @@ func TestWaitAll(t *testing.T) {
 			}
 			callers.Wait()
 		},
+		"the smaller cap is the one that is held while the other is waited for": func(ctx context.Context, f fixture) {
+			site, user := f.make("site", "5 concurrent ttl 1m", 5), f.make("user", "1 concurrent ttl 1h", 0)
+			first, _ := user.Allow(ctx, "k")
+			time.AfterFunc(time.Second, func() { _ = first.Release(ctx) })
+			time.AfterFunc(2*time.Second, func() {
+				if f.usage(user) != 1 {
+					f.Error("the user's slot was given back")
+				}
+			})
+			if _, err := limiter.WaitAll(ctx, user.Check("k", 1), site.Check("k", 1)); err != nil {
+				f.Error(err)
+			}
+		},
 		"slots that lapse meanwhile admit nothing": func(ctx context.Context, f fixture) {
 			slots, slow := f.make("slots", "1 concurrent ttl 1s", 1), f.make("slow", "1/min burst 1", 1)
 			d, err := limiter.WaitAll(ctx, slots.Check("k", 1), slow.Check("k", 1))
