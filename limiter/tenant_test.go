@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -280,6 +281,28 @@ func TestQuietTenantsPassWhenCallsAreWhatIsShort(t *testing.T) {
 		quiet := tr.start(flow{name: "quiet", tenants: 200, load: 20, cost: 100, after: 20 * time.Second})
 		if all := tr.end(); float64(quiet.passed) < 0.99*float64(quiet.asked) || quiet.p99() >= time.Second || all < 0.95*5*600*100 {
 			t.Errorf("%d of %d quiet requests passed, with a p99 wait of %v, and %d in all", quiet.passed, quiet.asked, quiet.p99(), all/100)
+		}
+	})
+}
+
+func TestACapDoesNotMakeAKeyForgetWhoHasHadMost(t *testing.T) {
+	withSharedKey(t, []string{"60000/min burst 6000", "8 concurrent ttl 30s per call"}, func(k sharedKey) {
+		var served [2]atomic.Int64
+		for tenant, callers := range []int{20, 1} {
+			for range callers {
+				go func() {
+					check := k.as(fmt.Sprint(tenant), 1000)
+					for d, err := check.Wait(k.ctx, ""); err == nil; d, err = check.Wait(k.ctx, "") {
+						served[tenant].Add(1)
+						time.Sleep(100 * time.Millisecond)
+						_, _ = d.Settle(k.ctx, 100), d.Release(k.ctx) // these fail only once ctx has ended
+					}
+				}()
+			}
+		}
+		time.Sleep(2 * time.Minute)
+		if many, one := float64(served[0].Load()), float64(served[1].Load()); math.Abs(many-one) > 0.1*(many+one) {
+			k.Errorf("a tenant with many callers was served %v times, and one with one caller %v", many, one)
 		}
 	})
 }

@@ -139,3 +139,14 @@ func TestWhatWasRenewedIsHeldAndWhatWasReleasedIsNot(t *testing.T) {
 		sum.wantUsed(want)
 	})
 }
+
+func TestADenialDoesNotSortRenewedSlots(t *testing.T) {
+	k := newKey(t, "2 concurrent ttl 30s")
+	a := k.pass(1)
+	k.after(sec).pass(1)
+	k.after(sec).wantRenewed(a, true)
+	var v Verdict
+	if n := testing.AllocsPerRun(10, func() { k.ok(Decide(&k.state, k.policy, &Ask{Cost: 1}, k.now, &v)) }); n > 0 || v.RetryAfter != 29*sec {
+		t.Errorf("%v allocations, for %+v", n, v)
+	}
+}

@@ -69,6 +69,10 @@ func waitBatches(c *state.Counter, m *spec.Meter, units int64, now state.Now) ti
 	switch {
 	case mustGo <= 0:
 	case m.Kind == spec.Concurrent:
+		if oldest := c.Slots.Oldest(); oldest.Units >= mustGo { // the usual case, which spares a denial a sort
+			free(oldest.At, oldest.Units)
+			break
+		}
 		for _, slot := range c.Slots.ByAge() {
 			if !free(slot.At, slot.Units) {
 				break

@@ -45,6 +45,8 @@ func compareSlots(a, b Slot) int {
 	return cmp.Or(cmp.Compare(a.Stamp, b.Stamp), cmp.Compare(a.Writer, b.Writer))
 }
 
+func compareAges(a, b Slot) int { return cmp.Compare(a.At, b.At) }
+
 // All gives the slots, which must not be changed. s may be nil.
 func (s *Slots) All() []Slot {
 	if s == nil {
@@ -58,7 +60,15 @@ func (s *Slots) ByAge() []Slot {
 	if !s.shuffled {
 		return s.list
 	}
-	return slices.SortedFunc(slices.Values(s.list), func(a, b Slot) int { return cmp.Compare(a.At, b.At) })
+	return slices.SortedFunc(slices.Values(s.list), compareAges)
+}
+
+// Oldest is the first of ByAge, found without sorting. There must be one.
+func (s *Slots) Oldest() Slot {
+	if !s.shuffled {
+		return s.list[0]
+	}
+	return slices.MinFunc(s.list, compareAges)
 }
 
 // Latest is when a slot that is still held was last taken or renewed, or long ago if none is.
