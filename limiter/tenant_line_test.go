@@ -166,3 +166,21 @@ func TestAKeyThatNoLongerHasTenantsKeepsNoReserve(t *testing.T) {
 		}
 	})
 }
+
+func TestQuietTenantsPassWhileAKeyIsPaced(t *testing.T) {
+	for _, limit := range []string{"600/min burst 600", "600/min burst 600 per call"} {
+		synctest.Test(t, func(t *testing.T) {
+			tr := newTraffic(t, false, 2, limit)
+			tr.start(flow{name: "noisy", tenants: 1, load: 3})
+			quiet := tr.start(flow{name: "quiet", tenants: 200, load: 0.1, after: 5 * time.Second})
+			for range 2 {
+				if time.Sleep(time.Second); tr.limiter.Backoff(tr.ctx, "upstream") != nil {
+					t.Fatal("Backoff failed")
+				}
+			}
+			if all := tr.end(); float64(quiet.passed) < 0.99*float64(quiet.asked) || all > 800 {
+				t.Errorf("%s: %d of %d quiet requests passed, and %d in all", limit, quiet.passed, quiet.asked, all)
+			}
+		})
+	}
+}

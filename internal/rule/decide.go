@@ -26,6 +26,8 @@ type Ask struct {
 	Lease      int64  // further units wanted, to spend elsewhere
 	Ahead      int64  // the units of those in line that must be served first
 	AheadCalls int64  // how many they are
+	// Overdraft is how far it may run ahead of a backoff's pacers, in cost, and OverdraftCalls in calls.
+	Overdraft, OverdraftCalls int64
 	// Late is how long ago a waiter's turn came. Buckets date the charge from then, or
 	// a timer's lateness would be added to every gap and lower their rate.
 	Late time.Duration
@@ -42,6 +44,13 @@ func (a *Ask) aheadIn(m *spec.Meter) int64 {
 		return a.AheadCalls
 	}
 	return a.Ahead
+}
+
+func (a *Ask) overdraftIn(m *spec.Meter) int64 {
+	if m.PerCall {
+		return a.OverdraftCalls
+	}
+	return a.Overdraft
 }
 
 // Verdict is the answer to an Ask.
@@ -122,6 +131,9 @@ func weigh(s *state.State, meters []*spec.Meter, ask *Ask, inLine bool, now stat
 		var ahead int64
 		if inLine {
 			ahead = ask.aheadIn(m)
+		}
+		if m.IsPacer {
+			ahead -= ask.overdraftIn(m)
 		}
 		wait, possible := wait(s, m, ahead, m.Room(max(ask.Cost, 1)), now)
 		if !possible {

@@ -44,6 +44,13 @@ func (t *Table) Small() int64 { return int64(min(large*t.mean(), math.MaxInt64/2
 // MayOvertake reports whether a waiter that so much cost has overtaken may be overtaken again.
 func (t *Table) MayOvertake(overtaken float64) bool { return overtaken < 4*t.memory }
 
+// Overdraft is how far a tenant may run ahead of a backoff's pacers, which are too small to hold a reserve.
+// The tenants with a lead then wait for that much longer.
+func (t *Table) Overdraft(n *Tenant) (cost, calls int64) {
+	calls = int64(bucketReserve * (1 - t.rank(n)))
+	return int64(min(float64(calls)*t.mean(), math.MaxInt64/2)), calls
+}
+
 // Deny notes that a request has not passed, for want of room or of a share, and whether its caller waits for it.
 func (t *Table) Deny(n *Tenant, cost int64, waits bool) {
 	t.contendedUntil = t.last + t.halfLife

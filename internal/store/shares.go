@@ -117,13 +117,14 @@ func (sh *shard) runShared(pt *part, c *Call, id KeyID, now state.Now) error {
 }
 
 func (sh *shard) admitShared(pt *part, c *Call, id KeyID, t *share.Table, n *share.Tenant, now state.Now) error {
-	cost, behind, number := c.Ask.Cost, c.Ask.Behind, pt.Admissions+1
+	ask, cost, number := c.Ask, c.Ask.Cost, pt.Admissions+1
 	s := sh.load(pt.find(id.Secret), &sh.seen)
 	meters := rule.LimitsOf(s, c.Policy, now).InForce()
 	wait := t.Wait(n, max(cost, 1), s, meters, now)
-	c.Ask.Behind = behind || wait > 0
+	c.Ask.Behind = ask.Behind || wait > 0
+	c.Ask.Overdraft, c.Ask.OverdraftCalls = t.Overdraft(n)
 	err := sh.run(pt, c, id, now)
-	c.Ask.Behind = behind
+	c.Ask = ask
 	v := &c.Verdict
 	if err != nil || v.Reason != rule.OK && v.Reason != rule.Limited {
 		return err
