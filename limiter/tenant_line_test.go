@@ -184,3 +184,23 @@ func TestQuietTenantsPassWhileAKeyIsPaced(t *testing.T) {
 		})
 	}
 }
+
+func TestAClassHasItsShareOfAWindowThatAnotherBeganToSpend(t *testing.T) {
+	// The quota is less than a flow's callers, so that neither class runs out of waiters when a window turns.
+	for _, limit := range []string{"200/min", "200/min burst 200"} {
+		for _, load := range []float64{0.15, 3} {
+			synctest.Test(t, func(t *testing.T) {
+				tr := newTraffic(t, true, 5, limit)
+				tr.start(flow{name: "noisy", tenants: 1, load: 10, class: "high"})
+				others := tr.start(flow{name: "others", tenants: 50, load: load, after: 20 * time.Second})
+				all := tr.end()
+				share := float64(others.settled) / float64(all)
+				if t.Logf("%s, load %v: the others had %.2f of %d, with a p99 wait of %v", limit, load, share, all, others.p99()); load < 1 && others.p99() >= time.Second {
+					t.Error("want under a second, since they ask for less than their class's share")
+				} else if load > 1 && (share < 0.2 || share > 0.275) {
+					t.Error("want about a quarter")
+				}
+			})
+		}
+	}
+}

@@ -52,6 +52,7 @@ type flow struct {
 	cost      int64
 	underrate int64 // its estimates are so many times too low
 	after     time.Duration
+	class     string // "high" has three times the weight of none
 }
 
 func eachSharedLimit(t *testing.T, limits []string, run func(t *testing.T, limit string, wait bool)) {
@@ -61,6 +62,7 @@ func eachSharedLimit(t *testing.T, limits []string, run func(t *testing.T, limit
 				if i > 1 {
 					testmode.Long(t)
 				}
+				t.Parallel()
 				synctest.Test(t, func(t *testing.T) { run(t, limit, wait) })
 			})
 		}
@@ -81,7 +83,7 @@ func parseLimits(t *testing.T, texts ...string) (all []limiter.Limit) {
 
 // newTraffic lasts for so many periods of its first limit.
 func newTraffic(t *testing.T, wait bool, periods float64, texts ...string) *traffic {
-	p := limiter.Policy{Limits: parseLimits(t, texts...)}
+	p := limiter.Policy{Limits: parseLimits(t, texts...), Weights: map[string]int{"high": 3}}
 	period, n := time.Minute, 0.0
 	if strings.Contains(texts[0], "/s") {
 		period = time.Second
@@ -127,7 +129,7 @@ func (tr *traffic) ask(check limiter.Check, f flow, sum *tally) {
 	var err error
 	began := time.Now()
 	if tr.wait {
-		d, err = check.Wait(withoutDeadline{tr.ctx}, "")
+		d, err = check.Wait(withoutDeadline{tr.ctx}, f.class)
 	} else {
 		d, err = check.Allow(tr.ctx)
 	}

@@ -35,6 +35,9 @@ type Place[T any] struct {
 // Rank is the one that the waiter joined with.
 func (p *Place[T]) Rank() *Rank { return p.lane.rank }
 
+// Class is the one that the waiter joined.
+func (p *Place[T]) Class() string { return p.lane.class.name }
+
 type class[T any] struct {
 	name   string
 	weight int
@@ -124,7 +127,16 @@ func (l *Line[T]) Next() (next *Place[T]) {
 	return next
 }
 
-// Serve removes a waiter that Next or Overtaker gave, and counts its turn.
+// Heads yields the next waiter of each class.
+func (l *Line[T]) Heads(yield func(*Place[T]) bool) {
+	for _, c := range l.classes {
+		if !yield(c.head(l.Order)) {
+			return
+		}
+	}
+}
+
+// Serve removes a waiter that Next, Heads or Overtaker gave, and counts its turn.
 func (l *Line[T]) Serve(p *Place[T]) {
 	paid := p.lane.class.owes(p)
 	for _, c := range l.classes {

@@ -65,7 +65,7 @@ func (t *Table) Deny(n *Tenant, cost int64, waits bool) {
 // Wait is about how long a tenant must leave a key's limits to the others, or 0 if it may have a cost now.
 // Whether the cost fits at all is for the limits to say.
 func (t *Table) Wait(n *Tenant, cost int64, s *state.State, meters []*spec.Meter, now state.Now) (wait time.Duration) {
-	if t.slotsShort = false; t.last > t.namedAt+sharedFor {
+	if t.slotsShort, t.roomShort = false, false; t.last > t.namedAt+sharedFor {
 		return 0
 	}
 	t.fit(meters)
@@ -73,7 +73,7 @@ func (t *Table) Wait(n *Tenant, cost int64, s *state.State, meters []*spec.Meter
 		var u rule.Usage
 		rule.Measure(s, m, now, &u)
 		l := limit{Meter: m, unit: t.unitOf(m), cost: float64(m.Room(cost)), quota: float64(m.Quota()), room: float64(u.Remaining)}
-		switch {
+		switch t.roomShort = t.roomShort || l.room < l.cost; {
 		case m.Kind == spec.Concurrent:
 			wait = max(wait, t.waitForSlots(n, &l))
 		case m.Kind == spec.Leaky || m.N == 0: // it has nothing to keep
@@ -145,9 +145,10 @@ func (t *Table) waitForRate(n *Tenant, l *limit, s *state.State, u *rule.Usage, 
 	if !l.PerCall && (l.IsBucket() || l.Kind == spec.Sliding) { // any other window has room for a large request when it turns
 		band += t.saved
 	}
-	rank := t.rank(n)
-	excess := max(t.lead(n)/l.unit+l.cost-2*usual, 0)
-	leave := min(reserve, max(2*excess, 2*rank*reserve)) + band*rank
+	// A tenant may use less of the reserve as its lead grows, beside the others' or by itself, and less for a large cost.
+	rank, lead := t.rank(n), t.lead(n)/l.unit-2*usual
+	barred := max(2*rank, lead/max(bandWidth*usual, cushion*l.quota/2))
+	leave := min(reserve, max(barred*reserve, 2*(lead+l.cost))) + band*rank
 	// Whatever fits an idle limit passes there, and a bucket is not left to overflow.
 	leave = math.Floor(min(leave, (l.quota-l.cost)*0.4*(1+rank)))
 	short := leave + l.cost - l.room

@@ -51,6 +51,8 @@ type Table struct {
 	leads   float64 // their sum, in cost
 	memory  float64 // the most that they may come to
 
+	roomShort bool // the latest request did not fit some limit
+
 	recent
 	saving
 	slots
@@ -62,7 +64,8 @@ type recent struct {
 	asked, greediest      float64 // in all, and by one tenant
 	settled, admitted     float64
 	contendedUntil        time.Duration
-	namedAt               time.Duration // when a call last named a tenant
+	classes               map[string]float64 // the cost that each has been admitted, for its weight
+	namedAt               time.Duration      // when a call last named a tenant
 }
 
 // Len is the number of tenants that are remembered.
@@ -125,6 +128,11 @@ func (t *Table) age(now time.Duration) {
 	}
 	t.since += (now - t.since) / 2
 	t.asked, t.greediest, t.settled, t.admitted = t.asked/2, t.greediest/2, t.settled/2, t.admitted/2
+	for class := range t.classes {
+		if t.classes[class] /= 2; t.classes[class] < 1e-6 {
+			delete(t.classes, class)
+		}
+	}
 	for _, n := range t.all {
 		n.asked, n.settled, n.Served = n.asked/2, n.settled/2, n.Served-t.level
 	}

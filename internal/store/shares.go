@@ -138,6 +138,9 @@ func (sh *shard) admitShared(pt *part, c *Call, id KeyID, t *share.Table, n *sha
 			t.Deny(n, cost, c.Op == OpWait)
 		}
 	case cost > 0 && v.Admission.Number == number && v.Admission.Writer == now.Writer: // and so is no repeat
+		if c.Op == OpWait && len(c.Policy.Weights) > 1 {
+			t.AdmitClass(c.Class, c.Policy.Weights[c.Class], v.Admission.Cost)
+		}
 		if t.Admit(n, v.Admission.Cost); v.Admission.Slots {
 			t.Hold(n, &v.Admission.Receipt, meters)
 		}

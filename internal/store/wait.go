@@ -309,6 +309,18 @@ func (sh *shard) offerToOthers(pt *part, l *waitLine, t *share.Table, refused *l
 			return 0, true
 		}
 	}
+	var others []*line.Place[*Waiter]
+	for head := range l.Heads {
+		if t.YieldsTo(first.Class(), head.Class()) {
+			others = append(others, head)
+		}
+	}
+	for _, head := range others {
+		sooner, answered := sh.offerTurn(pt, l, head, now)
+		if wait = min(wait, sooner); answered {
+			return 0, true
+		}
+	}
 	// Small requests go on while room is saved for a large one.
 	large := first.Value
 	if large.ask.Cost <= t.Small() || !t.MayOvertake(large.overtaken) {
@@ -330,7 +342,7 @@ func (sh *shard) offerTurn(pt *part, l *waitLine, place *line.Place[*Waiter], no
 	w := place.Value
 	w.ask.Late = now.Mono - min(l.due, now.Mono)
 	c := w.call(l.id, l.key)
-	c.isTurn = true
+	c.Class, c.isTurn = place.Class(), true
 	err := sh.runShared(pt, &c, l.id, now)
 	if err == nil && c.Verdict.Reason == rule.Limited {
 		return c.Verdict.RetryAfter, false
