@@ -142,6 +142,7 @@ func TestBackingOffSuitsEveryAlgorithm(t *testing.T) {
 		for _, theirs := range upstreams {
 			for name, c := range map[string]struct{ waits, retryAfter bool }{"Wait": {true, false}, "Retry-After": {true, true}, "Allow": {}} {
 				t.Run(fmt.Sprintf("%s against %s with %s", ours, theirs, name), func(t *testing.T) {
+					t.Parallel()
 					synctest.Test(t, func(t *testing.T) { backOff(t, ours, theirs, c.waits, c.retryAfter) })
 				})
 			}

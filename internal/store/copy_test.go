@@ -264,7 +264,7 @@ func TestTheUsualRequestIsDecidedAsAnyOther(t *testing.T) {
 			decide := func(r *rig, c Call) (_ Result, record []byte, err error) {
 				sh, pt, now := r.enter(somePartition, *r.now)
 				defer sh.mu.Unlock()
-				if r == fast && c.Op == OpAllow && sh.admitUsual(pt, &c, r.KeyID(&c), now) {
+				if r == fast && c.Op == OpAllow && sh.admitUsual(pt, &c, r.KeyID(&c), &now) {
 					taken++
 				} else {
 					err = sh.run(pt, &c, r.KeyID(&c), now)

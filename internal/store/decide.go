@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"time"
 
 	"github.com/ringfence/ringfence/internal/broadcast"
 	"github.com/ringfence/ringfence/internal/rule"
@@ -30,8 +31,8 @@ func (s *Store) Try(c *Call, now state.Now) (pending Pending, err error) {
 		return s.tryOnPartition(c, now)
 	}
 	id := s.KeyID(c)
-	sh, pt, now := s.enter(c.Partition, now)
-	if c.Op == OpAllow && c.Tenant() == "" && !sh.isShared(id) && sh.admitUsual(pt, c, id, now) {
+	sh, pt := s.enterAt(c.Partition, &now)
+	if c.Op == OpAllow && c.Tenant() == "" && !sh.isShared(id) && sh.admitUsual(pt, c, id, &now) {
 		sh.mu.Unlock()
 		return pending, nil
 	}
@@ -83,7 +84,7 @@ func (s *Store) leave(sh *shard, c *Call, err error) {
 // decides says why calls may not run in a partition, or is nil.
 func (s *Store) decides(pt *part, now state.Now) error {
 	switch {
-	case !s.leadsNow(pt, now) || pt.Incomplete && Away(s.away.Load()) == Returning:
+	case !s.leadsNow(pt, now.Mono) || pt.Incomplete && Away(s.away.Load()) == Returning:
 		return ErrNotPrimary
 	case pt.Incomplete:
 		return ErrAway
@@ -91,13 +92,13 @@ func (s *Store) decides(pt *part, now state.Now) error {
 	return nil
 }
 
-func (s *Store) leadsNow(pt *part, now state.Now) bool {
-	return pt.leads && int64(now.Mono) <= s.vouched.Load() && !s.suspended.Load()
+func (s *Store) leadsNow(pt *part, mono time.Duration) bool {
+	return pt.leads && int64(mono) <= s.vouched.Load() && !s.suspended.Load()
 }
 
 // stamp dates a change to a key whose clock has been seen.
-func (pt *part) stamp(seen state.Stamp, now state.Now) state.Stamp {
-	pt.Clock = state.StampAfter(pt.Clock, now.Wall)
+func (pt *part) stamp(seen state.Stamp, wall int64) state.Stamp {
+	pt.Clock = state.StampAfter(pt.Clock, wall)
 	return max(pt.Clock, state.StampAfter(seen, 0))
 }
 
@@ -126,7 +127,7 @@ func (sh *shard) run(pt *part, c *Call, id KeyID, now state.Now) error {
 	}
 	e := pt.find(id.Secret)
 	s := sh.load(e, sh.changing)
-	now.Stamp, c.Degraded = pt.stamp(s.Clock, now), pt.inDoubt(now)
+	now.Stamp, c.Degraded = pt.stamp(s.Clock, now.Wall), pt.inDoubt(now.Wall)
 	var ch charge
 	err := sh.apply(pt, c, s, &ch, now)
 	if e != nil && (c.Verdict.Changed || c.Ask.Cost > 0) {
@@ -180,6 +181,6 @@ func (sh *shard) keep(pt *part, e *entry, secret uint64, policy, key string, s *
 	if s.Registers != nil {
 		sh.publish(pt, e, s, now)
 	}
-	sh.noteKey(pt, e, now)
+	sh.noteKey(pt, e, &now)
 	return true
 }

@@ -26,8 +26,8 @@ type Lineage struct {
 }
 
 // inDoubt reports whether the partition has lately begun from nothing, while its state may be elsewhere.
-func (l *Lineage) inDoubt(now state.Now) bool {
-	return l.LostAt != 0 && !l.GivenUp && now.Wall-l.LostAt < int64(AwayFor)
+func (l *Lineage) inDoubt(wall int64) bool {
+	return l.LostAt != 0 && !l.GivenUp && wall-l.LostAt < int64(AwayFor)
 }
 
 // sharing is where a partition stands with other members and the disk.
@@ -175,7 +175,7 @@ func (s *Store) SetAway(away Away, givenUp bool) (lost int) {
 func (s *Store) GiveUpLost() {
 	now := s.Now(true)
 	s.eachPart(func(_ *shard, pt *part) {
-		if pt.leads && pt.inDoubt(now) {
+		if pt.leads && pt.inDoubt(now.Wall) {
 			pt.GivenUp = true
 			pt.relabel(now)
 		}

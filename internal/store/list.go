@@ -29,9 +29,9 @@ func (s *Store) tryOnPartition(c *Call, now state.Now) (pending Pending, err err
 	sh, pt, now := s.enter(c.Partition, now)
 	defer sh.mu.Unlock()
 	switch err = s.decides(pt, now); {
-	case c.Op == OpMerge && s.leadsNow(pt, now):
+	case c.Op == OpMerge && s.leadsNow(pt, now.Mono):
 		return sh.takeOwed(pt, c.More, now.Mono-min(c.For, spec.MaxPeriod), now)
-	case errors.Is(err, ErrAway) || err == nil && pt.inDoubt(now):
+	case errors.Is(err, ErrAway) || err == nil && pt.inDoubt(now.Wall):
 		return pending, ErrIncomplete
 	case err != nil:
 	case c.Op == OpDump:

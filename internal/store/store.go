@@ -222,6 +222,12 @@ func (s *Store) newWriter() uint64 { return max(s.cfg.Rand(), state.FirstWriter)
 // enter locks a partition's shard, and gives the time to act at and the partition's writer. The
 // caller has read the clocks lately.
 func (s *Store) enter(p int, now state.Now) (*shard, *part, state.Now) {
+	sh, pt := s.enterAt(p, &now)
+	return sh, pt, now
+}
+
+// enterAt is enter in place. To copy a Now that has just been written stalls the processor, which shows in a plain Allow.
+func (s *Store) enterAt(p int, now *state.Now) (*shard, *part) {
 	sh, pt := s.lock(p)
 	// Others may have passed while we waited, and time must not run backwards.
 	if now.Mono < sh.latest {
@@ -230,7 +236,7 @@ func (s *Store) enter(p int, now state.Now) (*shard, *part, state.Now) {
 	if sh.latest, now.Alone = now.Mono, s.cfg.Alone; pt.leads {
 		now.Writer, now.Primary = pt.Writer, true
 	}
-	return sh, pt, now
+	return sh, pt
 }
 
 // eachPart calls visit under each partition's lock.

@@ -30,7 +30,7 @@ func (sh *shard) notify(pt *part, e *entry, s *state.State, now state.Now) bool 
 func (sh *shard) notifyAll(pt *part, now state.Now) {
 	for i := range pt.entries {
 		if e := &pt.entries[i]; sh.all[e.shape].limit == nil && sh.notify(pt, e, sh.load(e, &sh.seen), now) {
-			sh.noteKey(pt, e, now)
+			sh.noteKey(pt, e, &now)
 		}
 	}
 }

@@ -41,23 +41,23 @@ type track struct {
 
 // tracksOf gives, as a range, the tracks that a change goes on. One that this member makes without
 // leading the partition is a fallback's, and one that has no writer came from the primary.
-func (pt *part) tracksOf(now state.Now) (first, last int) {
+func (pt *part) tracksOf(writer uint64) (first, last int) {
 	switch {
 	case pt.leads:
 		return toBackup, toDisk
-	case now.Writer != 0:
+	case writer != 0:
 		return toDisk, toPrimary
 	}
 	return toDisk, toDisk
 }
 
 // noteKey has a key sent with the next cuts.
-func (sh *shard) noteKey(pt *part, e *entry, now state.Now) {
+func (sh *shard) noteKey(pt *part, e *entry, now *state.Now) {
 	if pt.sharing == nil {
 		return
 	}
 	pt.seq++
-	for i, last := pt.tracksOf(now); i <= last; i++ {
+	for i, last := pt.tracksOf(now.Writer); i <= last; i++ {
 		if t := &pt.tracks[i]; pt.fallBehind(t, now.Mono) && e.noted&(1<<i) == 0 {
 			// A key that is evicted and comes back is listed again.
 			if e.noted, t.keys = e.noted|1<<i, append(t.keys, e.secret); len(t.keys) > 2*len(pt.entries)+usualKeyBytes {
@@ -70,7 +70,7 @@ func (sh *shard) noteKey(pt *part, e *entry, now state.Now) {
 // noteRecord has a record sent with the next cuts.
 func (sh *shard) noteRecord(pt *part, record []byte, now state.Now) {
 	pt.seq++
-	for i, last := pt.tracksOf(now); i <= last; i++ {
+	for i, last := pt.tracksOf(now.Writer); i <= last; i++ {
 		if t := &pt.tracks[i]; pt.fallBehind(t, now.Mono) {
 			if t.records = append(t.records, record...); len(t.records) > backlogSlack+2*pt.size() {
 				pt.needWhole(i)

@@ -9,10 +9,10 @@ import (
 // admitUsual is the usual request: a cost that fits the open fixed window of a key and a policy
 // that have nothing else, with no id or a new one. For any other it reports false, and changes nothing. It takes a
 // fifth of the time that run does.
-func (sh *shard) admitUsual(pt *part, c *Call, id KeyID, now state.Now) bool {
+func (sh *shard) admitUsual(pt *part, c *Call, id KeyID, now *state.Now) bool {
 	p, cost := c.Policy, c.Ask.Cost
 	if len(p.Meters) != 1 || p.Meters[0].Kind != spec.Fixed || p.Durable || c.Ask.Lease > 0 || cost == 0 ||
-		len(sh.lines) > 0 || now.Mono >= sh.nextSweep || pt.Incomplete || !sh.store.leadsNow(pt, now) {
+		len(sh.lines) > 0 || now.Mono >= sh.nextSweep || pt.Incomplete || !sh.store.leadsNow(pt, now.Mono) {
 		return false
 	}
 	e, m := pt.find(id.Secret), p.Meters[0]
@@ -25,16 +25,16 @@ func (sh *shard) admitUsual(pt *part, c *Call, id KeyID, now state.Now) bool {
 		return false
 	}
 	var ch charge
-	if c.HasID() && (!sh.open(pt, c, &ch, now) || len(ch.Attempts) > 0) {
+	if c.HasID() && (!sh.open(pt, c, &ch, *now) || len(ch.Attempts) > 0) {
 		return false
 	}
-	e.units, e.seq = e.units+units, pt.stamp(e.seq, now)
+	e.units, e.seq = e.units+units, pt.stamp(e.seq, now.Wall)
 	sh.noteUse(e)
 	sh.noteKey(pt, e, now)
 	pt.Admissions++
 	v := &c.Verdict
 	*v = rule.Verdict{} // and then field by field, which spares a copy
-	v.Changed, c.Degraded = true, pt.inDoubt(now)
+	v.Changed, c.Degraded = true, pt.inDoubt(now.Wall)
 	v.Usage.Used, v.Usage.Remaining, v.Usage.Window, v.Usage.ResetAfter = e.units, m.N-e.units, m.Per, left
 	r := &v.Admission.Receipt
 	r.Writer, r.Number, r.Stamp, r.Wall, r.Cost, r.Call = now.Writer, pt.Admissions, e.seq, now.Wall, cost, m.PerCall
@@ -43,7 +43,7 @@ func (sh *shard) admitUsual(pt *part, c *Call, id KeyID, now state.Now) bool {
 		a.ID, a.Opened, a.Attempt = ch.id, now.Wall, rule.NewAttempt(c.Ask.Name, mix(now.Writer, a.Number))
 		rule.Adopt(ch.Charge, a)
 		ch.changed = true
-		sh.keepCharge(pt, &ch, now)
+		sh.keepCharge(pt, &ch, *now)
 	}
 	return true
 }
@@ -58,7 +58,7 @@ func (sh *shard) mergeUsual(pt *part, e *entry, theirs *state.State, now state.N
 	if cell.Seq > e.seq {
 		e.seq, e.units, e.at, e.extra = cell.Seq, cell.Units, cell.At, cell.Part+int64(cell.Keep)
 		sh.noteUse(e)
-		sh.noteKey(pt, e, now)
+		sh.noteKey(pt, e, &now)
 	}
 	return true
 }

@@ -279,7 +279,7 @@ func (sh *shard) serve(pt *part, l *waitLine, now state.Now) {
 	if l == nil {
 		return
 	}
-	if l.Len() > 0 && !sh.store.leadsNow(pt, now) {
+	if l.Len() > 0 && !sh.store.leadsNow(pt, now.Mono) {
 		sh.wakeAfter(l, stallPause)
 		return
 	}
