@@ -162,7 +162,8 @@ func windowKept(c *state.Counter, w state.Window, now state.Now) (d time.Duratio
 			d = max(d, windowLasts(l, spec.Plus(cell.At, min(cell.Keep, spec.MaxPeriod)), now))
 		case now.Alone:
 		case cell.IsErased():
-			d = max(d, now.Until(spec.Plus(cell.At, level{whole: max(cell.Units, 0)}.drainTime(l.N, l.Per))))
+			erased := level{max(cell.Units, 0), cell.Part}.drainTime(l.N, l.Per)
+			d = max(d, now.Until(spec.Plus(cell.At, max(erased, cell.Keep))))
 		case cell.Keep > 0:
 			d = max(d, now.Until(spec.Plus(cell.At, cell.Keep)))
 		}

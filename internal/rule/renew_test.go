@@ -150,3 +150,12 @@ func TestADenialDoesNotSortRenewedSlots(t *testing.T) {
 		t.Errorf("%v allocations, for %+v", n, v)
 	}
 }
+
+func TestARenewalThatComesBeforeItsSlotsDoesNotShrinkThem(t *testing.T) {
+	taker := newKey(t, "5 concurrent ttl 30s").writer(1)
+	primary, a := taker.stranger(2), taker.pass(3)
+	a.Cost = 0 // as when the repeat of an id has taken only slots
+	primary.after(sec).wantRenewed(a, true)
+	merged(primary, taker).wantUsed(3)
+	merged(taker, primary).wantUsed(3)
+}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/ringfence/ringfence/internal/spec"
+	"github.com/ringfence/ringfence/internal/state"
 )
 
 func everyKeeping(t *testing.T) (keys []*key) {
@@ -140,5 +141,20 @@ func TestHowLongATombstoneLasts(t *testing.T) {
 		if c.write(k); !k.after(c.want-1).matters() || k.after(1).matters() {
 			t.Errorf("write %d does not last %v", i, c.want)
 		}
+	}
+}
+
+func TestAResetThatWasHeldUpOverrulesACopyOfWhatItFound(t *testing.T) {
+	live := newKey(t, "1/h burst 100").writer(1)
+	issued := live.now.Wall
+	a := live.after(sec).pass(5)
+	old := live.fork()
+	live.after(sec).settle(a, 0)
+	_ = live.after(sec).change(func(s *state.State, p *spec.Policy, now state.Now) error {
+		Reset(s, p, issued, now)
+		return nil
+	})
+	for _, k := range meetings(live, old) {
+		k.wantUsed(0)
 	}
 }

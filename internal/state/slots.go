@@ -100,6 +100,8 @@ func (s *Slots) Put(slot Slot) {
 	switch {
 	case found && slot.Units == 0:
 		s.held, s.list[i].Units = s.held-s.list[i].Units, 0
+	case found && s.list[i].Units > 0 && slot.Units > s.list[i].Units: // a renewal that came before the slot may have known too few
+		s.held, s.list[i].Units = s.held+slot.Units-s.list[i].Units, slot.Units
 	case !found && len(s.list) >= MaxHolders:
 		return
 	case !found:
