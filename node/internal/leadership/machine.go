@@ -183,7 +183,7 @@ func (m *Machine) Answered(now time.Duration, from string, resp Response) {
 		return
 	}
 	req := peer.sent
-	m.noteWait(now - max(peer.sentAt, peer.heardAt))
+	m.noteWait(m.owedFor(peer))
 	peer.sent, peer.resend, peer.retried, peer.heardAt, peer.zone = nil, false, false, now, resp.Zone
 	m.latecomer = m.latecomer || resp.Founded && !m.ready
 	m.noteLeaving(peer, resp.Leaving)

@@ -27,9 +27,11 @@ func (m *Machine) noteGap(gap time.Duration) {
 	}
 }
 
-// standsIn reports whether this member may lead, or be about to lead, in a peer's place.
+// standsIn reports whether this member may lead, or be about to lead, in a peer's place. That includes
+// a peer whose answer is so late that it may not arrive before the timeout.
 func (m *Machine) standsIn(p *peer) bool {
-	return p.state == suspect || m.outdated || p.toHandOff.len > 0 || p.sent != nil && len(p.sent.HandOffs) > 0
+	return p.state == suspect || m.outdated || p.toHandOff.len > 0 ||
+		p.sent != nil && (len(p.sent.HandOffs) > 0 || m.owedFor(p) > m.cfg.PeerTimeout/2)
 }
 
 // checked takes a peer's answer. One to a request from before the stall says nothing.

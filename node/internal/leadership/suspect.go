@@ -117,7 +117,6 @@ func (m *Machine) Broken(now time.Duration, name string) {
 
 func (m *Machine) checkPeers(auditing bool) {
 	for _, peer := range m.peers {
-		owed := m.now - max(peer.sentAt, peer.heardAt)
 		switch {
 		case peer.sent == nil && peer.state == suspect:
 			peer.ping = peer.ping || m.now-peer.sentAt >= m.backoff(peer, m.cfg.Tick)
@@ -126,7 +125,7 @@ func (m *Machine) checkPeers(auditing bool) {
 		case peer.sent == nil:
 			// Nothing else would tell us if it died, or if we were outnumbered.
 			peer.ping = peer.ping || auditing && (!peer.gossiped || m.cfg.MinMembers > 1 && m.answering < maxGreetings)
-		case owed < m.timeout(m.patience(peer)):
+		case m.owedFor(peer) < m.timeout(m.patience(peer)):
 		case peer.state == suspect:
 			m.hangUp(peer)
 		default:
@@ -141,6 +140,9 @@ func (m *Machine) checkPeers(auditing bool) {
 		m.missed, m.out.RosterChanged = m.missed[1:], true
 	}
 }
+
+// owedFor is how long a peer has been silent since the request under way was sent.
+func (m *Machine) owedFor(p *peer) time.Duration { return m.now - max(p.sentAt, p.heardAt) }
 
 // patience is how long a peer may owe an answer. Suspecting a member that nobody is
 // waiting on gains nothing, and costs a takeover if it was only slow.
