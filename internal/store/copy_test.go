@@ -99,6 +99,15 @@ func TestAStoreThatStoodStillOrLacksADirectoryDoesNotDecide(t *testing.T) {
 	r.wantUsed("k", 1)
 }
 
+func TestACallIsTriedAgainWhileTheWaitForDirectoriesEnds(t *testing.T) {
+	r := newRig(t, Config{}, "5/min")
+	r.SetAway(SomeAway, false)
+	r.TakeOver(somePartition, 0, FromDisks)
+	r.away.Store(uint32(NothingAway)) // SetAway has begun, and has yet to reach this partition
+	r.want(r.try(allowN("k", 1)), ErrNotPrimary)
+	r.want(r.try(Call{Op: OpKeys, Partition: somePartition}), ErrNotPrimary)
+}
+
 func TestAPartitionThatBeganFromNothingIsDegradedForAWhile(t *testing.T) {
 	r := newRig(t, Config{}, "5/h")
 	r.TakeOver(somePartition, 0, FromNothing)

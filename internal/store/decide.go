@@ -81,10 +81,11 @@ func (s *Store) leave(sh *shard, c *Call, err error) {
 	}
 }
 
-// decides says why calls may not run in a partition, or is nil.
+// decides says why calls may not run in a partition, or is nil. With no directory away, one that is
+// incomplete is about to be whole, so its callers try again.
 func (s *Store) decides(pt *part, now state.Now) error {
 	switch {
-	case !s.leadsNow(pt, now.Mono) || pt.Incomplete && Away(s.away.Load()) == Returning:
+	case !s.leadsNow(pt, now.Mono) || pt.Incomplete && Away(s.away.Load()) != SomeAway:
 		return ErrNotPrimary
 	case pt.Incomplete:
 		return ErrAway
