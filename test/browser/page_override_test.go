@@ -35,7 +35,7 @@ type member struct {
 }
 
 func startMember(t *testing.T, dir, policies string, others ...*member) *member {
-	config := node.Config{StateDir: filepath.Join(dir, "state"), PeerTimeout: 3 * time.Second, Logger: slog.New(slog.DiscardHandler)}
+	config := node.Config{StateDir: filepath.Join(dir, "state"), Logger: slog.New(slog.DiscardHandler)}
 	for _, other := range others {
 		config.Join = append(config.Join, other.node.Addr())
 	}

@@ -124,7 +124,8 @@ func (w *world) newKey(i int) *key {
 		some(5, true, store.OpReset)
 		some(5, counts, store.OpSetUsed)
 		some(5, true, store.OpLock, store.OpUnlock)
-		some(3, !some(5, true, store.OpPause, store.OpUnpause) && !p.Limits[0].IsBucket(), store.OpBackoff)
+		some(5, true, store.OpPause, store.OpUnpause)
+		some(3, !p.Limits[0].IsBucket(), store.OpBackoff)
 		some(4, !k.anchored, store.OpSetLimits, store.OpSetLimits, store.OpClearLimits)
 		switch {
 		case k.anchored:

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ringfence/ringfence/internal/backend"
 	"github.com/ringfence/ringfence/internal/rule"
 	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/internal/store"
@@ -58,7 +59,7 @@ func (w *world) do(c *call, done func(*try, error)) {
 		switch p := c.Policy; {
 		case !errors.Is(err, store.ErrUnavailable):
 			end(t, err)
-		case c.AtFallback || c.Op == store.OpGiveBack || c.Op == store.OpBackoff && p.Fallback == spec.FallbackLocal:
+		case backend.AppliesHere(&c.Call):
 			w.decideHere(c, false, end)
 		case c.Op != store.OpAllow || p.Durable && p.Fallback == spec.FallbackDeny && errors.Is(err, store.ErrInDoubt):
 			end(nil, err)
