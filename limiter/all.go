@@ -38,11 +38,7 @@ func AllowAll(ctx context.Context, checks ...Check) (d Decision, err error) {
 		err = c.decide(ctx, &d)
 		return d, err
 	}
-	decisions, steps := make([]Decision, len(checks)), make([]step, len(checks))
-	for i := range steps {
-		steps[i] = step{Check: checks[i], index: i, decision: &decisions[i]}
-		steps[i].limiter = checks[i].limiter.current()
-	}
+	steps, decisions := stepsOf(checks)
 	together := sharesRoundTrips(steps)
 	if err := plan(ctx, steps, together); err != nil {
 		return d, err
@@ -71,6 +67,16 @@ func AllowAll(ctx context.Context, checks ...Check) (d Decision, err error) {
 		return d, nil
 	}
 	return summarize(decisions), nil
+}
+
+// stepsOf gives a step for each check, and their decisions, which stay in the order of the checks.
+func stepsOf(checks []Check) ([]step, []Decision) {
+	steps, decisions := make([]step, len(checks)), make([]Decision, len(checks))
+	for i, c := range checks {
+		c.limiter = c.limiter.current()
+		steps[i] = step{Check: c, index: i, decision: &decisions[i]}
+	}
+	return steps, decisions
 }
 
 // leadingAlike gives the first steps that all have a penalty, or all have none. To charge both kinds at once would

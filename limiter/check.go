@@ -28,6 +28,9 @@ func (l *Limiter) Check(key string, cost int64) Check { return Check{limiter: l,
 // Limiter gives the limiter that made the check.
 func (c Check) Limiter() *Limiter { return c.limiter }
 
+// Key gives the key that the check is for.
+func (c Check) Key() string { return c.key }
+
 // Once makes a check safe to repeat. For 10 minutes after it is admitted, a check with the same
 // policy name, key and id is admitted too, and is charged nothing. With another cost it is [ErrIDReused].
 //

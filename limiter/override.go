@@ -38,16 +38,12 @@ const (
 	ModeOff = Mode(spec.Off)
 )
 
-func modeNames() []string {
-	return []string{ModeAsWritten: "as_written", ModeEnforce: "enforce", ModeDryRun: "dry_run", ModeOff: "off"}
-}
-
 // String is one of "as_written", "enforce", "dry_run" and "off".
 func (m Mode) String() string {
 	if m > ModeOff {
 		return fmt.Sprintf("Mode(%d)", uint8(m))
 	}
-	return modeNames()[m]
+	return spec.ModeNames()[m]
 }
 
 // MarshalText is String.
@@ -55,9 +51,9 @@ func (m Mode) MarshalText() ([]byte, error) { return []byte(m.String()), nil }
 
 // UnmarshalText reads what String writes, in any case, and with a hyphen or a space for the underscore.
 func (m *Mode) UnmarshalText(text []byte) error {
-	i := slices.Index(modeNames(), strings.NewReplacer("-", "_", " ", "_").Replace(strings.ToLower(strings.TrimSpace(string(text)))))
+	i := slices.Index(spec.ModeNames(), strings.NewReplacer("-", "_", " ", "_").Replace(strings.ToLower(strings.TrimSpace(string(text)))))
 	if i < 0 {
-		return spec.Invalid("mode", "%.32q is none of %s", text, strings.Join(modeNames(), ", "))
+		return spec.Invalid("mode", "%.32q is none of %s", text, strings.Join(spec.ModeNames(), ", "))
 	}
 	*m = Mode(i)
 	return nil

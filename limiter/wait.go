@@ -37,11 +37,16 @@ func (c Check) Wait(ctx context.Context, class string) (d Decision, err error) {
 	if err := cmp.Or(c.limiter.policy.CheckClass(class), ctx.Err()); err != nil {
 		return Decision{}, err
 	}
+	var call store.Call
+	return c.standInLine(ctx, class, &call)
+}
+
+// standInLine begins again whenever the policy's override changes. It leaves its last try in call.
+func (c *Check) standInLine(ctx context.Context, class string, call *store.Call) (Decision, error) {
 	for {
-		c.limiter = c.limiter.current()
-		call := store.Call{Class: class}
-		c.aim(&call, store.OpWait)
-		if d, err = c.limiter.wait(ctx, &call); !errors.Is(err, broadcast.ErrChanged) {
+		c.limiter, *call = c.limiter.current(), store.Call{Class: class}
+		c.aim(call, store.OpWait)
+		if d, err := c.limiter.wait(ctx, call); !errors.Is(err, broadcast.ErrChanged) {
 			return d, err
 		}
 	}

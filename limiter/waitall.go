@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ringfence/ringfence/internal/broadcast"
 	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/internal/store"
 )
@@ -29,11 +28,7 @@ func WaitAll(ctx context.Context, checks ...Check) (d Decision, err error) {
 	if err := checkAll(ctx, checks); err != nil || len(checks) == 0 {
 		return Decision{Allowed: err == nil}, err
 	}
-	decisions, steps := make([]Decision, len(checks)), make([]step, len(checks))
-	for i := range steps {
-		steps[i] = step{Check: checks[i], index: i, decision: &decisions[i]}
-		steps[i].limiter = checks[i].limiter.current()
-	}
+	steps, decisions := stepsOf(checks)
 	together := sharesRoundTrips(steps)
 	if err := plan(ctx, steps, together); err != nil {
 		return d, err
@@ -91,12 +86,7 @@ func (s *step) mustPrecede(taken step) bool {
 // wait takes the step. If that was slow, it renews the slots of the steps already taken.
 func (s *step) wait(ctx context.Context, taken []step) (err error) {
 	began := time.Now()
-	for again := true; again; again = errors.Is(err, broadcast.ErrChanged) {
-		s.limiter, s.call = s.limiter.current(), store.Call{}
-		s.aim(&s.call, store.OpWait)
-		*s.decision, err = s.limiter.wait(ctx, &s.call)
-	}
-	if err != nil {
+	if *s.decision, err = s.standInLine(ctx, "", &s.call); err != nil {
 		return err
 	}
 	return each(ctx, taken, false, func(s *step, ctx context.Context) error {

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"strings"
 
+	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/internal/yamlfile"
 )
 
@@ -13,8 +14,8 @@ import (
 func (r *Rules) readKeys(p *Policy) yamlfile.Reader {
 	first := map[netip.Prefix]yamlfile.Position{}
 	return yamlfile.Entries(func(key, tier *yamlfile.Value) error {
-		if len(key.Text) > MaxKeyBytes {
-			return fmt.Errorf("a key of %d bytes is over the limit of %d", len(key.Text), MaxKeyBytes)
+		if len(key.Text) > spec.MaxKeyBytes {
+			return fmt.Errorf("a key of %d bytes is over the limit of %d", len(key.Text), spec.MaxKeyBytes)
 		}
 		if tier.Text == "" {
 			return errors.New("the name of a tier must follow this key")

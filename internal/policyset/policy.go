@@ -12,22 +12,15 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/internal/yamlfile"
 	"github.com/ringfence/ringfence/limiter"
 )
 
-// MaxKeyBytes is the longest key that package limiter takes.
-const MaxKeyBytes = 1024
-
 // MaxPolicies is as many as a node's Stats tell apart.
 const MaxPolicies = 256
 
-const (
-	maxNameBytes = 128
-	maxTiers     = 64
-	maxLimits    = 8
-	maxNotices   = 8
-)
+const maxTiers = 64
 
 // Rules is the field "policies" of a file, and the file's warnings. Both are in the file's order.
 type Rules struct {
@@ -114,8 +107,8 @@ func (r *Rules) readPolicy(checker limiter.Backend, name, v *yamlfile.Value) (Po
 		if len(p.Tiers) == maxTiers {
 			return fmt.Errorf("%d tiers is over the limit of %d", len(tiers.Pairs), maxTiers)
 		}
-		if len(name.Text) > maxNameBytes {
-			return fmt.Errorf("a tier's name of %d bytes is over the limit of %d", len(name.Text), maxNameBytes)
+		if len(name.Text) > spec.MaxNameBytes {
+			return fmt.Errorf("a tier's name of %d bytes is over the limit of %d", len(name.Text), spec.MaxNameBytes)
 		}
 		tier := draft{base.Policy, maps.Clone(base.sources)}
 		if err := tier.fields().Read(v); err != nil {
@@ -190,7 +183,7 @@ func (d *draft) fields() yamlfile.Fields {
 		"lease":       yamlfile.One(&d.Lease, yamlfile.Truth),
 		"dry_run":     yamlfile.One(&d.DryRun, yamlfile.Truth),
 		"durable":     d.noting("Policy.Durable", "durable", yamlfile.One(&d.Durable, yamlfile.Truth)),
-		"notify_at":   d.noting("Policy.NotifyAt", "notify_at", yamlfile.Many(&d.NotifyAt, maxNotices, percentage)),
+		"notify_at":   d.noting("Policy.NotifyAt", "notify_at", yamlfile.Many(&d.NotifyAt, spec.MaxNotices, percentage)),
 	}
 }
 
@@ -201,7 +194,7 @@ func (d *draft) readLimits(v *yamlfile.Value) error {
 	for i, item := range v.Elements() {
 		d.sources[limitField(i)] = source{item.Position, "limits"}
 	}
-	return yamlfile.Many(&d.Limits, maxLimits, parseLimit)(v)
+	return yamlfile.Many(&d.Limits, spec.MaxLimits, parseLimit)(v)
 }
 
 func limitField(i int) string { return fmt.Sprintf("Policy.Limits[%d]", i) }

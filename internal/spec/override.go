@@ -17,6 +17,11 @@ const (
 	Off
 )
 
+// ModeNames gives the name of each mode. Exports store them.
+func ModeNames() []string {
+	return []string{AsWritten: "as_written", Enforce: "enforce", DryRun: "dry_run", Off: "off"}
+}
+
 // Override changes every tier of a policy's name. The zero value changes nothing.
 type Override struct {
 	Mode  Mode

@@ -97,7 +97,7 @@ func (cfg *Config) serve(ctx context.Context, fullMethod string, next func(conte
 	if admit.Exempt(d) {
 		return next(ctx, nil)
 	}
-	defer renew.Hold(ctx, d)()
+	defer renew.Hold(ctx, d, nil)()
 
 	// The first interceptor of a chain sends the advice of all, when it knows how the call ends.
 	outer, chained := ctx.Value(admissionKey{}).(admission)

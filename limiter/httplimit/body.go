@@ -30,13 +30,7 @@ func hold(ctx context.Context, d limiter.Decision) *heldBody {
 	b := &heldBody{began: time.Now()}
 	b.busy.Add(1)
 	_, bounded := ctx.Deadline()
-	stop := renew.While(ctx, d, func() bool {
-		return bounded && ctx.Err() == nil || b.inUse()
-	})
-	b.release = sync.OnceFunc(func() {
-		stop()
-		_ = d.Release(ctx) // a slot that cannot be released comes back after its ttl
-	})
+	b.release = sync.OnceFunc(renew.Hold(ctx, d, func() bool { return bounded && ctx.Err() == nil || b.inUse() }))
 	return b
 }
 

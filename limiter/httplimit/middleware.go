@@ -74,7 +74,7 @@ func (cfg *Config) serve(w http.ResponseWriter, r *http.Request, next http.Handl
 		cfg.Reject(w, r, d)
 		return
 	}
-	defer renew.Hold(ctx, d)()
+	defer renew.Hold(ctx, d, nil)()
 
 	a := &admission{decision: d, toSettle: d, style: cfg.Headers}
 	if a.outer, _ = ctx.Value(admissionKey{}).(*admission); a.outer != nil {

@@ -58,7 +58,7 @@ func (q *Queue[Req, Resp]) Do(ctx context.Context, class string, req Req) (Resp,
 	var none Resp
 	c := q.plan.find(class)
 	if c == nil {
-		return none, unknownClass(class)
+		return none, spec.Invalid("class", "%q is not in the policy's Weights", class)
 	}
 	if err := ctx.Err(); err != nil {
 		return none, err
@@ -70,10 +70,6 @@ func (q *Queue[Req, Resp]) Do(ctx context.Context, class string, req Req) (Resp,
 		}
 	}
 	return q.runner.do(ctx, c, object, req)
-}
-
-func unknownClass(name string) error {
-	return spec.Invalid("class", "%q is not in the policy's Weights", name)
 }
 
 // Shutdown refuses new requests, and waits until those it holds have been handled, at

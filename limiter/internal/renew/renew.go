@@ -18,26 +18,24 @@ const (
 
 // Start renews d's slots until stop is called or they have lapsed, even if ctx ends. Work that takes
 // no slots costs nothing, and short work costs a timer but no goroutine.
-func Start(ctx context.Context, d limiter.Decision) (stop func()) { return While(ctx, d, nil) }
-
-// Hold is Start, and its result releases the slots too.
-func Hold(ctx context.Context, d limiter.Decision) (release func()) {
+func Start(ctx context.Context, d limiter.Decision) (stop func()) {
 	if !d.NeedsRelease() {
 		return func() {}
 	}
-	r := start(ctx, d, nil)
+	return start(ctx, d, nil).stop
+}
+
+// Hold is Start, and its result releases the slots too. The renewals also end once wanted, unless it
+// is nil, reports false.
+func Hold(ctx context.Context, d limiter.Decision, wanted func() bool) (release func()) {
+	if !d.NeedsRelease() {
+		return func() {}
+	}
+	r := start(ctx, d, wanted)
 	return func() {
 		r.stop()
 		_ = r.decision.Release(r.ctx) // a slot that cannot be released comes back after its ttl
 	}
-}
-
-// While is Start that also ends once wanted, unless it is nil, reports false.
-func While(ctx context.Context, d limiter.Decision, wanted func() bool) (stop func()) {
-	if !d.NeedsRelease() {
-		return func() {}
-	}
-	return start(ctx, d, wanted).stop
 }
 
 type renewal struct {

@@ -44,24 +44,20 @@ type override struct {
 	register
 }
 
-func modes() []string {
-	return []string{spec.AsWritten: "as_written", spec.Enforce: "enforce", spec.DryRun: "dry_run", spec.Off: "off"}
-}
-
 func overrideOf(o *state.Override, now state.Now) *override {
 	if o == nil {
 		return nil
 	}
-	return &override{modes()[o.Mode], o.Scale, Time(o.Ends), registerOf(o.Register, now)}
+	return &override{spec.ModeNames()[o.Mode], o.Scale, Time(o.Ends), registerOf(o.Register, now)}
 }
 
 func (v *override) read(r *state.Registers, now state.Now) error {
 	if v == nil {
 		return nil
 	}
-	mode := slices.Index(modes(), v.Mode)
+	mode := slices.Index(spec.ModeNames(), v.Mode)
 	if mode < 0 || v.SetAt == 0 {
-		return fmt.Errorf("an override needs set_at, and a mode among %q", modes())
+		return fmt.Errorf("an override needs set_at, and a mode among %q", spec.ModeNames())
 	}
 	r.Override = &state.Override{Register: v.register.read(now), Override: spec.Override{Mode: spec.Mode(mode), Scale: v.Scale}, Ends: int64(v.Until)}
 	return r.Override.Check()

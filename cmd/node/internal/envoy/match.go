@@ -12,7 +12,7 @@ import (
 
 	"github.com/ringfence/ringfence/cmd/node/internal/config"
 	"github.com/ringfence/ringfence/cmd/node/internal/policies"
-	"github.com/ringfence/ringfence/internal/policyset"
+	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/limiter"
 	"github.com/ringfence/ringfence/limiter/httplimit"
 )
@@ -133,7 +133,7 @@ func keyOf(rule *config.EnvoyRule, entries []entry) string {
 		key = wholeKey(rule.Descriptor, entries)
 	}
 	// An error would let the request through, since Envoy fails open by default.
-	if len(key) > policyset.MaxKeyBytes {
+	if len(key) > spec.MaxKeyBytes {
 		return fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(key)))
 	}
 	return key
