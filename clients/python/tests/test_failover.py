@@ -118,6 +118,19 @@ def test_a_failed_charge_says_if_it_is_in_doubt(connect, relay, code, in_doubt):
     assert raised.value.in_doubt == in_doubt
 
 
+def test_no_retry_begins_too_late_to_be_answered(connect, relay, monkeypatch):
+    tries = []
+
+    def refuse(*request):
+        tries.append(request)
+        return error(503, "unavailable")(*request)
+
+    monkeypatch.setattr("random.uniform", lambda least, most: 1.96)
+    with pytest.raises(Unavailable, match="the cause") as raised:
+        connect(relay(refuse)).charge("api", "k", 1, timeout=2)
+    assert (len(tries), raised.value.in_doubt) == (1, False)
+
+
 def test_a_reused_id_and_an_expired_ticket_raise_and_are_not_tried_elsewhere(connect, cluster, relay, key):
     for status, code, call in [
         (422, "id_reused", lambda client: client.check("api", key, idempotency_key="a")),

@@ -21,6 +21,8 @@ _MOST_CALLS, _MOST_WAITERS, _MOST_IN_ONE_LINE = 32, 256, 32
 MOST_CONNECTIONS = _MOST_CALLS + _MOST_WAITERS
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 0.5
+# A retry with less time would only time out, and put in doubt a call that is known not to have counted.
+_SHORTEST_RETRY = 0.05
 # A daemon keeps an id with the scope "call" for 30 s. This leaves a margin.
 _BRIEF = 25.0
 # A timeout that fires this late shows that our own process stood still.
@@ -103,7 +105,9 @@ class Daemons:
             # When it is plain that nothing was charged, a request should not pay the whole deadline to hear it.
             if not again or len(outcome.bad_tls) == len(set(urls)):
                 return
-            yield from self.sleep(min(random.uniform(pause / 2, pause), deadline - monotonic()))
+            if (rest := random.uniform(pause / 2, pause)) + _SHORTEST_RETRY > deadline - monotonic():
+                return
+            yield from self.sleep(rest)
             pause = min(2 * pause, _LONGEST_PAUSE)
 
     def _headers(self, message: Message, brief: bool) -> dict[str, str]:
