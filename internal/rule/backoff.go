@@ -121,6 +121,7 @@ func growAfter(s *state.State, d time.Duration, now state.Now) {
 	if last := s.Registers.Backoff; last != nil && now.Mono < last.From {
 		b := *last
 		b.From = now.After(max(d, min(now.Until(b.From), backoffStep)))
+		now.Stamp = last.Stamp + 1 // it is the same fall, which a reset that has yet to arrive must still end
 		putBackoff(s, b, now)
 	}
 }

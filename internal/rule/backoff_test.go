@@ -138,3 +138,16 @@ func TestABackoffReachesAnotherMemberAndAResetEndsIt(t *testing.T) {
 		k.wantRate(1)
 	}
 }
+
+func TestAPauseElsewhereDoesNotBringBackABackoffThatWasReset(t *testing.T) {
+	k := newKey(t, "100/s").writer(1)
+	k.backoff()
+	unaware := k.fork().writer(2)
+	k.after(100 * ms).reset()
+	unaware.after(200 * ms).pause(time.Minute)
+	for _, m := range meetings(k.after(100*ms), unaware) {
+		if m.rate() != 1 {
+			t.Errorf("the rate is %v", m.rate())
+		}
+	}
+}
