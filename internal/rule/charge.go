@@ -13,12 +13,7 @@ import (
 // So does a merge. Two writers that both made a call therefore end with one charge.
 
 const (
-	// Past ownAttempts, the repeats of an id in one round share an attempt. Their ids are below
-	// FirstAttempt.
-	ownAttempts       = 16
-	FirstAttempt      = 1 << 8
-	callBits, tryBits = 24, 25
-	maxRounds         = 20
+	maxRounds = 20
 	// maxOverruns is how many parts a charge has before further overruns are booked with the last.
 	maxOverruns = 16
 )
@@ -27,33 +22,6 @@ const (
 var ErrIDReused = spec.Invalid("id", "it was used before with another cost")
 
 var errTooManyRounds = spec.Invalid("id", "it has given back what it took %d times: use a new one", maxRounds)
-
-// round is what the attempts of one round have said.
-type round struct{ live, settled, released, withdrawn bool }
-
-func roundOf(ch *state.Charge, number uint32) (r round) {
-	for _, a := range ch.Attempts {
-		if a.Round == number && !a.Withdrawn {
-			r = round{true, r.settled || a.Settled != 0, r.released || a.Released, r.withdrawn}
-		}
-		r.withdrawn = r.withdrawn || a.Round == number && a.Withdrawn
-	}
-	return r
-}
-
-// stated is what a charge should come to: the greatest cost that an attempt has settled, or the
-// estimate while none has. latest is the last round that somebody still has a part in.
-func stated(ch *state.Charge) (cost int64, latest uint32) {
-	for _, a := range ch.Attempts {
-		if !a.Withdrawn {
-			cost, latest = max(cost, a.Cost), max(latest, a.Round)
-		}
-	}
-	if r := roundOf(ch, latest); cost == 0 && r.live && !r.settled {
-		cost = ch.Estimate
-	}
-	return cost, latest
-}
 
 // DecideOnce is Decide for a call with an id, whose record is ch, which may be empty. A repeat gets
 // the admission that the id has had, as an attempt of its own. It reports whether ch has changed.
@@ -65,7 +33,7 @@ func DecideOnce(s *state.State, p *spec.Policy, ch *state.Charge, ask *Ask, numb
 	}
 	cost, latest := stated(ch)
 	if i := slices.IndexFunc(ch.Parts, func(p state.Part) bool { return p.Round == latest }); cost > 0 && i >= 0 {
-		if afresh.slotsOnly = ch.Parts[i].Slots && roundOf(ch, latest).released; !afresh.slotsOnly {
+		if afresh.slotsOnly = ch.Parts[i].Slots && !roundOf(ch, latest).held; !afresh.slotsOnly {
 			return repeat(s, p, ch, &ch.Parts[i], attempt, now, v), nil
 		}
 	}
@@ -88,7 +56,8 @@ func DecideOnce(s *state.State, p *spec.Policy, ch *state.Charge, ask *Ask, numb
 		return false, nil
 	}
 	a.Round = next
-	Adopt(ch, a)
+	began := nextStamp(ch, now)
+	Adopt(ch, a).Began = began
 	return true, nil
 }
 
@@ -100,37 +69,27 @@ func repeat(s *state.State, p *spec.Policy, ch *state.Charge, part *state.Part, 
 	*v = Verdict{Meter: NoMeter, Own: limits.Own != nil}
 	v.Admission = state.Admission{Receipt: part.Receipt, Opened: ch.Opened, Attempt: attempt, Round: part.Round}
 	describe(s, limits.InForce(), now, v)
-	ch.Attempt(attempt, part.Round)
-	return len(ch.Attempts) > before
-}
-
-// Adopt enters an admission in a record that may not have heard of it, and gives its attempt.
-func Adopt(ch *state.Charge, a *state.Admission) *state.Attempt {
-	if len(ch.Attempts) == 0 {
-		ch.Opened, ch.Estimate = max(a.Opened, 0), a.Cost
-		if a.Opened == 0 {
-			ch.Opened = a.Wall
-		}
+	began := nextStamp(ch, now)
+	a := ch.Attempt(attempt, part.Round)
+	if changed = len(ch.Attempts) > before; changed {
+		a.Began = began
 	}
-	ch.Part(&a.Receipt, a.Round)
-	return ch.Attempt(a.Attempt, a.Round)
+	return changed
 }
-
-func isShared(a *state.Admission) bool { return a.Attempt > 0 && a.Attempt < FirstAttempt }
 
 // SettledAt is the stamp of the Settle that an admission's next must follow, or 0.
 func SettledAt(ch *state.Charge, a *state.Admission) state.Stamp {
-	if i := slices.IndexFunc(ch.Attempts, func(o state.Attempt) bool { return o.ID == a.Attempt }); i >= 0 && !isShared(a) {
-		return ch.Attempts[i].Settled
+	if isShared(a) {
+		return 0
 	}
-	return 0
+	return attemptOf(ch, a).Settled
 }
 
 // Settle states an admission's true cost, as its caller did at a wall time. An overrun is charged now,
 // even past the quota, but a billed limit's goes to the window of the admission. A refund goes only
 // to the windows that were charged.
 func Settle(s *state.State, p *spec.Policy, ch *state.Charge, a *state.Admission, cost, issued int64, now state.Now) error {
-	attempt := Adopt(ch, a)
+	attempt := correct(ch, a, now)
 	if isShared(a) {
 		cost = max(cost, attempt.Cost)
 	}
@@ -170,7 +129,7 @@ func lastCharged(ch *state.Charge) int {
 
 // Release frees the slots of an admission that has an id, and those that its repeats share.
 func Release(s *state.State, p *spec.Policy, ch *state.Charge, a *state.Admission, now state.Now) {
-	Adopt(ch, a).Released = true
+	correct(ch, a, now).Released = true
 	Repair(s, p, ch, now)
 }
 
@@ -180,16 +139,11 @@ func Withdraw(s *state.State, p *spec.Policy, ch *state.Charge, a *state.Admissi
 	Adopt(ch, a)
 	for i := range ch.Attempts {
 		other := &ch.Attempts[i]
-		if !isShared(a) && (other.ID == a.Attempt || allTries && other.ID >= FirstAttempt && other.ID>>tryBits == a.Attempt>>tryBits) {
+		if !isShared(a) && (other.ID == a.Attempt || allTries && ofOneCall(other.ID, a.Attempt)) {
 			other.Withdrawn = true
 		}
 	}
 	Repair(s, p, ch, now)
-}
-
-// NewAttempt names one try of a call, from a random number of each.
-func NewAttempt(call, try uint64) uint64 {
-	return call<<(64-callBits)>>(64-callBits-tryBits) | try&(1<<tryBits-1) | FirstAttempt
 }
 
 // NeedsRepair reports whether Repair could have anything to do, as it may after a merge.
@@ -197,7 +151,7 @@ func NeedsRepair(ch *state.Charge) bool {
 	cost, _ := stated(ch)
 	for i := range ch.Parts {
 		p := &ch.Parts[i]
-		if r := roundOf(ch, p.Round); p.Slots && (i > 0 || r.live && r.withdrawn) {
+		if r := roundOf(ch, p.Round); p.Slots && (i > 0 || r.held && r.freed) {
 			return true
 		}
 		if ch.Estimate < 0 && p.Applied() != refundDue(ch, p) || ch.Estimate >= 0 && p.Applied() < 0 || p.Calls() != callsDue(ch, i) {
@@ -283,14 +237,14 @@ func balanceSlots(s *state.State, p *spec.Policy, ch *state.Charge, now state.No
 			continue
 		}
 		kept := func(o state.Part) bool { return o.Slots && o.Round == part.Round && !wereFreed(s, &o.Receipt, now) }
-		first := slices.IndexFunc(ch.Parts[:i], func(o state.Part) bool { return kept(o) && !haveLapsed(s, &o.Receipt, now) })
+		first := slices.IndexFunc(ch.Parts[:i], func(o state.Part) bool { return kept(o) && !haveEnded(s, &o.Receipt, now) })
 		switch r := roundOf(ch, part.Round); {
-		case r.released || !r.live:
+		case !r.held:
 			FreeSlots(s, p, &part.Receipt, now)
 		case first >= 0:
 			passRenewals(s, &part.Receipt, &ch.Parts[first].Receipt, now)
 			FreeSlots(s, p, &part.Receipt, now)
-		case r.withdrawn && !slices.ContainsFunc(ch.Parts, kept):
+		case r.freed && !slices.ContainsFunc(ch.Parts, kept):
 			lacking = part
 		}
 	}

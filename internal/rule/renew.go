@@ -10,7 +10,7 @@ import (
 // Renew gives an admission's slots their whole ttl again. If any have gone it reports false, and changes nothing.
 // ch is the admission's record, and may be empty. It names the slots that have taken the place of the admission's own.
 func Renew(s *state.State, p *spec.Policy, ch *state.Charge, a *state.Admission, now state.Now) bool {
-	if r := roundOf(ch, a.Round); r.released || slices.ContainsFunc(ch.Attempts, func(o state.Attempt) bool { return o.ID == a.Attempt && o.Withdrawn }) {
+	if held, _ := slotsOf(ch, new(attemptOf(ch, a))); !held {
 		return false
 	}
 	receipts := []*state.Receipt{&a.Receipt}
@@ -76,11 +76,11 @@ func isOnItsWay(s *state.State, l *spec.Limit, r *state.Receipt, now state.Now) 
 		r.Stamp > s.ErasedThrough(c) && !released && !c.HasSeen(r.Stamp, r.Writer) && len(s.Counters) < state.MaxMergedCounters
 }
 
-// haveLapsed reports whether a receipt's slots have run out of time in every counter.
-func haveLapsed(s *state.State, r *state.Receipt, now state.Now) bool {
+// haveEnded reports whether a receipt's slots have run out of time, or been reset, in every counter.
+func haveEnded(s *state.State, r *state.Receipt, now state.Now) bool {
 	for i := range s.Counters {
 		c := &s.Counters[i]
-		if _, held := heldIn(c, r, now); held || c.Limit.Kind == spec.Concurrent && !isPastTTL(r, c.Limit, now) {
+		if _, held := heldIn(c, r, now); held || c.Limit.Kind == spec.Concurrent && !isPastTTL(r, c.Limit, now) && r.Stamp > s.ErasedThrough(c) {
 			return false
 		}
 	}

@@ -64,16 +64,17 @@ func wereFreed(s *state.State, r *state.Receipt, now state.Now) bool {
 	return false
 }
 
-// retakeSlots takes again, whatever the quota, slots that were freed too soon. They end when those would have.
+// retakeSlots takes again, whatever the quota, slots that were freed too soon. They get a whole ttl, since their
+// holder may have renewed them.
 func retakeSlots(s *state.State, freed *state.Receipt, units int64, now state.Now) state.Receipt {
 	now.Stamp += state.MaxWindows // the same change may charge an overrun, which has its own stamp
 	s.Clock = max(s.Clock, now.Stamp)
 	for i := range s.Counters {
 		if c := &s.Counters[i]; freedIn(s, c, freed, now) {
-			putSlot(c, state.Slot{Units: c.Limit.Counted(units), At: min(now.Instant(freed.Wall), now.Mono)}, now)
+			putSlot(c, state.Slot{Units: c.Limit.Counted(units), At: now.Mono}, now)
 		}
 	}
-	return state.Receipt{Writer: now.Writer, Stamp: now.Stamp, Wall: freed.Wall, Slots: true}
+	return state.Receipt{Writer: now.Writer, Stamp: now.Stamp, Wall: now.Wall, Slots: true}
 }
 
 // FreeSlots frees the slots of a receipt. Those that have yet to be merged in are freed in advance.

@@ -117,8 +117,10 @@ type Charge struct {
 // Attempt is one use of an id, and what its caller has said of it since.
 type Attempt struct {
 	ID uint64
-	// Round rises each time that the id is decided afresh, having given back what it took.
+	// Round rises each time that the id is decided afresh, having given back what it took. A writer
+	// that has not heard of that gives too low a one.
 	Round               uint32
+	Began, Corrected    Stamp // when writers admitted it, and last settled or released it
 	Settled             Stamp // of the latest Settle, or 0
 	Cost                int64
 	Released, Withdrawn bool
@@ -217,7 +219,7 @@ func (c *Charge) Merge(theirs *Charge) {
 		if cmp.Or(cmp.Compare(a.Settled, ours.Settled), cmp.Compare(a.Cost, ours.Cost)) > 0 {
 			ours.Settled, ours.Cost = a.Settled, a.Cost
 		}
-		ours.Round = max(ours.Round, a.Round)
+		ours.Round, ours.Began, ours.Corrected = max(ours.Round, a.Round), max(ours.Began, a.Began), max(ours.Corrected, a.Corrected)
 		ours.Released, ours.Withdrawn = ours.Released || a.Released, ours.Withdrawn || a.Withdrawn
 	}
 	for i := range theirs.Parts {

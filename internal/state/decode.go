@@ -271,6 +271,12 @@ func (c *Charge) Read(body []byte) error {
 		if a.Released, a.Withdrawn = flags&isReleased != 0, flags&isWithdrawn != 0; flags&isSettled != 0 {
 			a.Settled, a.Cost = Stamp(c.Opened+r.signed()), r.number()
 		}
+		if a.Began = StampAfter(0, c.Opened); flags&beganApart != 0 {
+			a.Began = Stamp(c.Opened + r.signed())
+		}
+		if flags&isCorrected != 0 {
+			a.Corrected = Stamp(c.Opened + r.signed())
+		}
 	}
 	for n := r.upTo(MaxParts); n > 0 && r.err == nil; n-- {
 		var receipt Receipt

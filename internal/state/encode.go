@@ -176,6 +176,8 @@ const (
 	isReleased = 1 << iota
 	isWithdrawn
 	isSettled
+	beganApart // from when its charge was opened
+	isCorrected
 )
 
 // Append writes the admission, for [Admission.Read].
@@ -222,9 +224,16 @@ func (r *Receipt) hasBacklogs() bool {
 func (c *Charge) Append(buf []byte) []byte {
 	buf = appendNumber(appendSigned(appendWord(buf, uint64(c.Opened)), c.Estimate), len(c.Attempts))
 	for _, a := range c.Attempts {
-		buf = append(buf, flag(a.Released, isReleased)|flag(a.Withdrawn, isWithdrawn)|flag(a.Settled != 0, isSettled))
-		if buf = appendNumber(binary.AppendUvarint(buf, a.ID), a.Round); a.Settled != 0 {
+		flags := flag(a.Released, isReleased) | flag(a.Withdrawn, isWithdrawn) | flag(a.Settled != 0, isSettled) |
+			flag(a.Began != StampAfter(0, c.Opened), beganApart) | flag(a.Corrected != 0, isCorrected)
+		if buf = appendNumber(binary.AppendUvarint(append(buf, flags), a.ID), a.Round); a.Settled != 0 {
 			buf = appendNumber(appendSigned(buf, a.Settled-Stamp(c.Opened)), a.Cost)
+		}
+		if flags&beganApart != 0 {
+			buf = appendSigned(buf, a.Began-Stamp(c.Opened))
+		}
+		if flags&isCorrected != 0 {
+			buf = appendSigned(buf, a.Corrected-Stamp(c.Opened))
 		}
 	}
 	buf = appendNumber(buf, len(c.Parts))

@@ -64,7 +64,7 @@ func sampleAdmission() Admission {
 func sampleCharge() *Charge {
 	return &Charge{
 		Opened: sampleWall, Estimate: 400,
-		Attempts: []Attempt{{ID: 3, Withdrawn: true}, {ID: 1 << 40, Round: 2, Settled: sampleWall + 64, Cost: 90, Released: true}},
+		Attempts: []Attempt{{ID: 3, Began: sampleWall, Withdrawn: true}, {ID: 1 << 40, Round: 2, Began: sampleWall, Settled: sampleWall + 64, Cost: 90, Released: true}},
 		Parts:    []Part{{sampleAdmission().Receipt, 2, []Adjustment{{5, 2, -310, 0}, {6, 1, 7, 0}}}},
 	}
 }
@@ -153,6 +153,15 @@ func TestAChargeIsReadAsItWasWritten(t *testing.T) {
 	var got Charge
 	if err := errors.Join(err, got.Read(body)); err != nil || id != (ID{9}) || lasts != time.Minute || !reflect.DeepEqual(&got, sampleCharge()) {
 		t.Errorf("%v for %v: %+v, %v", id, lasts, got, err)
+	}
+}
+
+func TestTheStampsOfAnAttemptAreReadAsTheyWereWritten(t *testing.T) {
+	want := sampleCharge()
+	want.Attempts[0].Began, want.Attempts[1].Corrected = sampleWall-32, sampleWall+80
+	var got Charge
+	if err := got.Read(want.Append(nil)); err != nil || !reflect.DeepEqual(&got, want) {
+		t.Errorf("%+v, %v", got, err)
 	}
 }
 

@@ -197,8 +197,13 @@ func (w *world) checkQuota(k *key) {
 func (w *world) checkExpired(c *call) {
 	k, v := c.key, view{must: spec.Forever, may: spec.Forever, degraded: true}
 	freed := len(ofKind(k.byHand, store.OpReset, store.OpSetLimits)) > 0
-	for _, a := range k.charges[slices.IndexFunc(k.charges, func(o *charge) bool { return slices.Contains(o.attempts, c.corrects) })].attempts {
+	own := k.charges[slices.IndexFunc(k.charges, func(o *charge) bool { return slices.Contains(o.attempts, c.corrects) })]
+	for _, a := range own.attempts {
 		freed = freed || !v.sure(a.op) || len(ofKind(a.corrections, store.OpRelease, store.OpGiveBack)) > 0
+	}
+	for _, a := range *own.ofID {
+		_, possibly := v.speaksFor(a, c.corrects, store.OpRelease)
+		freed = freed || possibly
 	}
 	if !freed {
 		w.failKey(k, "the slots of %v have expired", c.corrects.op)

@@ -64,6 +64,7 @@ type charge struct {
 	id       state.ID
 	estimate int64
 	attempts []*attempt
+	ofID     *[]*attempt // these, and those of the id's other rounds
 }
 
 type history struct {
@@ -183,39 +184,58 @@ func (v view) fates(a *attempt) (fates []int64) {
 	return fates
 }
 
-// cost is the greatest that an attempt has settled, or the estimate while none has. An id that had
-// come to nothing, and was admitted afresh, is in a new round.
-func (v view) cost(c *charge) span {
-	type outcome struct {
-		greatest int64
-		round    int
-		settled  bool // in that round
+// speaksFor says whether b's corrections of a kind hold for a, surely and possibly. They do if a had been
+// admitted by then, unless that was in a round that followed b's.
+func (v view) speaksFor(b, a *attempt, kind store.Op) (surely, possibly bool) {
+	corrections := ofKind(b.corrections, kind)
+	round, other := a.admission.Round, b.admission.Round
+	oneCall := a.began == b.began && a.via == b.via && round == other
+	admitted := a.ranAt
+	if !v.sure(a.op) { // its record may know it only by the receipt that it repeats
+		admitted = time.Duration(a.admission.Wall - epoch)
 	}
-	outcomes := []outcome{{round: -1}}
-	var lacks int64
+	surely = slices.ContainsFunc(corrections, func(o *op) bool {
+		return v.sure(o) && (oneCall || a.ranAt < o.began && (round <= other || a.ranAt < b.ranAt && v.sure(b.op)))
+	})
+	possibly = slices.ContainsFunc(corrections, v.possible) && slices.ContainsFunc(b.corrections, func(o *op) bool {
+		return v.possible(o) && (oneCall || admitted <= o.last() && (round <= other || admitted <= b.ranAt))
+	})
+	return surely, possibly
+}
+
+// cost is the greatest that an attempt has settled. If that is nothing, it is the estimate while there
+// is an attempt that no Settle holds for.
+func (v view) cost(c *charge) span {
+	var least, lacks int64
+	mayOwe, mustOwe := false, false
 	for _, a := range c.attempts {
-		var next []outcome
-		for _, fate := range v.fates(a) {
-			for _, o := range outcomes {
-				if round := int(a.admission.Round); fate != withdrawn && round >= o.round {
-					o.round, o.settled = round, fate != unsettled || o.settled && round == o.round
-				}
-				if o.greatest = max(o.greatest, fate); !slices.Contains(next, o) {
-					next = append(next, o)
-				}
-			}
+		fates := v.fates(a)
+		least = max(least, slices.Min(fates))
+		may, must := slices.Contains(fates, unsettled), !slices.Contains(fates, 0) && !slices.Contains(fates, withdrawn)
+		for _, b := range c.attempts {
+			surely, possibly := v.speaksFor(b, a, store.OpSettle)
+			may = may && !(surely && !slices.Contains(v.fates(b), withdrawn))
+			must = must && !(possibly && slices.Contains(v.fates(b), 0))
 		}
+		mayOwe, mustOwe = mayOwe || may, mustOwe || must
 		// A correction counts from the estimate, even if that was lost.
-		if outcomes = next; a.answered && !v.sure(a.op) && slices.ContainsFunc(a.corrections, v.possible) {
+		if a.answered && !v.sure(a.op) && slices.ContainsFunc(a.corrections, v.possible) {
 			lacks += c.estimate
 		}
 	}
 	s := span{plenty, 0}
-	for _, o := range outcomes {
-		if o.greatest == 0 && o.round >= 0 && !o.settled {
-			o.greatest = c.estimate
+	for _, a := range c.attempts {
+		for _, fate := range v.fates(a) {
+			if fate > 0 && fate >= least {
+				s = s.union(span{fate, fate})
+			}
 		}
-		s = s.union(span{o.greatest, o.greatest})
+	}
+	if least == 0 && mayOwe {
+		s = s.union(span{c.estimate, c.estimate})
+	}
+	if least == 0 && !mustOwe {
+		s = s.union(span{})
 	}
 	return span{s.lo - lacks, s.hi}
 }
@@ -237,26 +257,23 @@ func (v view) calls(c *charge) (s span) {
 	return span{s.lo - lacks, s.hi}
 }
 
-// slots are held while some attempt has them, and none has released them.
+// slots are held while some attempt has them that no Release holds for. One that has settled is spared those of later rounds.
 func (v view) slots(c *charge) (s span) {
-	var releases []*op
 	lost := false // a repeat may share slots that a crash has taken, once a correction has told of them
 	for _, a := range c.attempts {
 		fates := v.fates(a)
-		if !slices.Contains(fates, withdrawn) {
-			s.lo = c.estimate
+		may, must := len(fates) > 1 || fates[0] != withdrawn, !slices.Contains(fates, withdrawn)
+		for _, b := range *c.ofID {
+			surely, possibly := v.speaksFor(b, a, store.OpRelease)
+			later := b.admission.Round > a.admission.Round
+			may = may && !(surely && (!later || slices.Max(fates) < 0))
+			must = must && !(possibly && (!later || slices.Min(fates) < 0))
 		}
-		if len(fates) > 1 || fates[0] != withdrawn {
-			s.hi = c.estimate
-		}
+		s = span{max(s.lo, c.estimate*count(must)), max(s.hi, c.estimate*count(may))}
 		lost = lost || a.answered && !v.sure(a.op) && slices.ContainsFunc(a.corrections, v.possible)
-		releases = append(releases, ofKind(a.corrections, store.OpRelease)...)
 	}
-	if lost || slices.ContainsFunc(releases, v.possible) {
+	if lost {
 		s.lo = 0
-	}
-	if slices.ContainsFunc(releases, v.sure) {
-		s.hi = 0
 	}
 	return s
 }

@@ -130,7 +130,7 @@ func (w *world) noteRun(t *try, m *member) {
 		o = &op{kind: o.kind, amount: t.Ask.Cost, began: o.began}
 		t.attempt = &attempt{op: o, admission: v.Admission, via: t.via, fellBack: t.sent.FellBack, tenant: t.Tenant()}
 		c := k.chargeOf(t.attempt)
-		c.attempts = append(c.attempts, t.attempt)
+		c.attempts, *c.ofID = append(c.attempts, t.attempt), append(*c.ofID, t.attempt)
 	case t.Op == store.OpAllow && v.Imposed > 0:
 		o = &op{kind: store.OpLock, began: w.now, ended: w.now, answered: true}
 		k.byHand = append(k.byHand, o)
@@ -154,13 +154,16 @@ func (w *world) noteRun(t *try, m *member) {
 
 // chargeOf finds or begins the charge that an admission belongs to. An id takes slots anew in each round.
 func (k *key) chargeOf(a *attempt) *charge {
-	id := a.admission.ID
+	id, ofID := a.admission.ID, new([]*attempt)
 	for _, c := range k.charges {
-		if id != (state.ID{}) && c.id == id && (!k.countsSlots() || c.attempts[0].admission.Round == a.admission.Round) {
+		if id == (state.ID{}) || c.id != id {
+			continue
+		}
+		if ofID = c.ofID; !k.countsSlots() || c.attempts[0].admission.Round == a.admission.Round {
 			return c
 		}
 	}
-	k.charges = append(k.charges, &charge{id: id, estimate: a.amount})
+	k.charges = append(k.charges, &charge{id: id, estimate: a.amount, ofID: ofID})
 	return k.charges[len(k.charges)-1]
 }
 
