@@ -152,3 +152,13 @@ func TestRetriesOfAnIDEndAsInOneProcess(t *testing.T) {
 		sum.tier("10000/h").wantUsed(cost)
 	})
 }
+
+func TestEachRoundThatLacksSlotsTakesThemAgain(t *testing.T) {
+	k := newKey(t, "100 concurrent ttl 1h", "100/h").writer(1)
+	first := k.passOnce(1, 7)
+	unaware := k.fork().writer(2)
+	k.settle(first, 0)
+	unaware.after(sec).release(k.after(sec).passOnce(1, 7))
+	k.after(sec).passOnce(1, 7)
+	merged(k, unaware).wantUsed(14)
+}

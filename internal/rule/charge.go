@@ -230,7 +230,7 @@ func balance(s *state.State, p *spec.Policy, ch *state.Charge, now state.Now) (o
 // balanceSlots leaves each round that somebody still has with one set of slots, and the rest with none.
 // One side of a split may have given back the slots that the other went on to share. They are taken again.
 func balanceSlots(s *state.State, p *spec.Policy, ch *state.Charge, now state.Now) {
-	var lacking *state.Part
+	var lacking []state.Part
 	for i := range ch.Parts {
 		part := &ch.Parts[i]
 		if !part.Slots {
@@ -245,12 +245,15 @@ func balanceSlots(s *state.State, p *spec.Policy, ch *state.Charge, now state.No
 			passRenewals(s, &part.Receipt, &ch.Parts[first].Receipt, now)
 			FreeSlots(s, p, &part.Receipt, now)
 		case r.freed && !slices.ContainsFunc(ch.Parts, kept):
-			lacking = part
+			lacking = append(slices.DeleteFunc(lacking, func(o state.Part) bool { return o.Round == part.Round }), *part)
 		}
 	}
-	if lacking != nil && ch.Estimate > 0 && len(ch.Parts) < state.MaxParts {
-		r := retakeSlots(s, &lacking.Receipt, ch.Estimate, now)
-		ch.Part(&r, lacking.Round)
+	for _, part := range lacking {
+		if ch.Estimate > 0 && len(ch.Parts) < state.MaxParts {
+			r := retakeSlots(s, &part.Receipt, ch.Estimate, now)
+			ch.Part(&r, part.Round)
+			now.Stamp = r.Stamp
+		}
 	}
 }
 

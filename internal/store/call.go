@@ -243,10 +243,11 @@ func CheckCreditID(id string) error {
 	return nil
 }
 
-// holdsSomething reports whether the call was granted anything that could be given back.
+// holdsSomething reports whether the call was granted anything that could be given back. A later round of an id
+// may have taken nothing, and still owes the estimate.
 func (c *Call) holdsSomething() bool {
 	a := &c.Verdict.Admission
-	return c.Op.Admits() && c.Verdict.Reason == rule.OK && (a.Cost != 0 || a.Slots)
+	return c.Op.Admits() && c.Verdict.Reason == rule.OK && (a.Cost != 0 || a.Slots || a.Round > 0)
 }
 
 // GiveBack gives the call that undoes what this one was granted, and reports whether there is

@@ -95,6 +95,34 @@ func TestOneIDThroughTheFallbackAndThenThePrimary(t *testing.T) {
 	}
 }
 
+func TestARepeatKeepsTheSlotsThatTwoWritersGaveBack(t *testing.T) {
+	primary := durablePrimary(t, "10 concurrent ttl 1h")
+	primary.do(correct(OpRelease, "k", primary.do(primary.once("k", "id", 2)).Verdict.Admission, 0))
+	late := primary.do(primary.once("k", "id", 2)).Verdict.Admission
+	fallback := primary.beside(Config{})
+	fallback.fallBack(correct(OpGiveBack, "k", late, 0))
+	primary.pass(time.Second)
+	primary.do(primary.once("k", "id", 2))
+	primary.do(correct(OpGiveBack, "k", late, 0))
+	fallback.deliver(primary)
+	primary.wantUsed("k", 2)
+}
+
+func TestAnAttemptThatTookNothingIsGivenBackToo(t *testing.T) {
+	r := durablePrimary(t, "1000/month", "10 concurrent ttl 1h")
+	first := r.do(r.once("k", "id", 2)).Verdict.Admission
+	r.do(correct(OpRelease, "k", first, 0))
+	r.policy = newPolicy(t, spec.PolicySpec{Durable: true}, "1000/month")
+	r.pass(time.Second)
+	unanswered := r.aim(new(r.once("k", "id", 2)))
+	unanswered.Result = r.do(*unanswered)
+	if undo, ok := unanswered.GiveBack(); ok {
+		r.do(undo)
+	}
+	r.do(correct(OpSettle, "k", first, 0))
+	r.wantUsed("k", 0)
+}
+
 func TestADegradedTicketThatIsSettledTwice(t *testing.T) {
 	for _, cost := range []int64{0, 100, 900} {
 		for order := range 27 {

@@ -105,16 +105,18 @@ func (sh *shard) mergeCharge(pt *part, r state.Record, at time.Duration, now sta
 		} else if sh.ours.Opened < sh.other.Opened {
 			sh.ours, sh.other = sh.other, sh.ours
 		}
-		if sh.body = sh.ours.Append(sh.body[:0]); bytes.Equal(ours, sh.body) {
-			return nil
-		}
+		sh.body = sh.ours.Append(sh.body[:0])
 		body, lasts = sh.body, max(lasts, ends-now.Mono)
 	default:
 		if err := sh.ours.Read(body); err != nil {
 			return err
 		}
 	}
-	if sh.putCharge(pt, id, lasts, body, now); rule.NeedsRepair(&sh.ours) {
+	if ends <= now.Mono || !bytes.Equal(ours, body) {
+		sh.putCharge(pt, id, lasts, body, now)
+	}
+	// A record that brings no news may still come with slots that its writer freed for want of ours.
+	if rule.NeedsRepair(&sh.ours) {
 		if pt.unbalanced == nil {
 			pt.unbalanced = map[state.ID]struct{}{}
 		}

@@ -53,7 +53,7 @@ func mutations() []mutation {
 		{"a bill follows its cells", "splits", "rule/credit.go", "reconcile(s, now)", "if !OFF || now.Stamp != 0 { reconcile(s, now) } else { a.Tally() }"},
 		unless("a credit is spent once", "splits", "rule/reconcile.go", "c.Amount > 0 && c.Left() < 0"),
 		unless("the repair after a merge", "splits", "store/merge.go", "rule.NeedsRepair(&sh.ours)"),
-		unless("taking slots again", "splits", "rule/charge.go", "if lacking != nil"),
+		unless("taking slots again", "splits", "rule/charge.go", "if ch.Estimate > 0"),
 		{"a correction spares the attempts that began after it", "splits", "rule/attempt.go", "a.Began < b.Corrected &&", "(OFF || a.Began < b.Corrected) &&"},
 		unless("a correction holds for the attempts that began before its own", "splits", "rule/attempt.go", "|| a.Began < b.Began"),
 		{"withdrawing on conflict", "stalls", "store/commit.go", "if c.policy == nil", "if c.policy == nil || OFF"},
