@@ -214,8 +214,8 @@ func (v view) cost(c *charge) span {
 		may, must := slices.Contains(fates, unsettled), !slices.Contains(fates, 0) && !slices.Contains(fates, withdrawn)
 		for _, b := range c.attempts {
 			surely, possibly := v.speaksFor(b, a, store.OpSettle)
-			may = may && !(surely && !slices.Contains(v.fates(b), withdrawn))
-			must = must && !(possibly && slices.Contains(v.fates(b), 0))
+			may = may && (!surely || slices.Contains(v.fates(b), withdrawn))
+			must = must && (!possibly || !slices.Contains(v.fates(b), 0))
 		}
 		mayOwe, mustOwe = mayOwe || may, mustOwe || must
 		// A correction counts from the estimate, even if that was lost.
@@ -266,8 +266,8 @@ func (v view) slots(c *charge) (s span) {
 		for _, b := range *c.ofID {
 			surely, possibly := v.speaksFor(b, a, store.OpRelease)
 			later := b.admission.Round > a.admission.Round
-			may = may && !(surely && (!later || slices.Max(fates) < 0))
-			must = must && !(possibly && (!later || slices.Min(fates) < 0))
+			may = may && (!surely || later && slices.Max(fates) >= 0)
+			must = must && (!possibly || later && slices.Min(fates) >= 0)
 		}
 		s = span{max(s.lo, c.estimate*count(must)), max(s.hi, c.estimate*count(may))}
 		lost = lost || a.answered && !v.sure(a.op) && slices.ContainsFunc(a.corrections, v.possible)
