@@ -51,25 +51,27 @@ func Adopt(ch *state.Charge, a *state.Admission) *state.Attempt {
 	return attempt
 }
 
-// correct is Adopt for a Settle or a Release.
-func correct(ch *state.Charge, a *state.Admission, now state.Now) *state.Attempt {
-	attempt := Adopt(ch, a)
-	attempt.Corrected = nextStamp(ch, now)
-	return attempt
+// correctionStamp dates a Settle or a Release. An admission with no id has no other attempts, and stores none.
+func correctionStamp(ch *state.Charge, a *state.Admission, now state.Now) state.Stamp {
+	if a.ID == (state.ID{}) {
+		return 0
+	}
+	return nextStamp(ch, now)
 }
 
 // nextStamp follows all those in a record, so clocks order only what a writer has not heard of.
 func nextStamp(ch *state.Charge, now state.Now) state.Stamp {
 	stamp := now.Stamp
 	for _, a := range ch.Attempts {
-		stamp = max(stamp, state.StampAfter(max(a.Began, a.Corrected), 0))
+		stamp = max(stamp, state.StampAfter(max(a.Began, a.SettleTaken, a.ReleaseTaken), 0))
 	}
 	return stamp
 }
 
-// speaksFor reports whether b's Settle or Release holds for a: a had begun by then, and not in a round that followed b's.
-func speaksFor(b, a *state.Attempt) bool {
-	return !b.Withdrawn && (b.Round == a.Round && ofOneCall(a.ID, b.ID) || a.Began < b.Corrected && (a.Round <= b.Round || a.Began < b.Began))
+// speaksFor reports whether a Settle or Release of b's, taken at a stamp, holds for a: a had begun by then, and not
+// in a round that followed b's.
+func speaksFor(b *state.Attempt, taken state.Stamp, a *state.Attempt) bool {
+	return !b.Withdrawn && (b.Round == a.Round && ofOneCall(a.ID, b.ID) || a.Began < taken && (a.Round <= b.Round || a.Began < b.Began))
 }
 
 // slotsOf reports whether an attempt holds its slots, and whether some writer may have freed them. One that was settled
@@ -77,7 +79,7 @@ func speaksFor(b, a *state.Attempt) bool {
 func slotsOf(ch *state.Charge, a *state.Attempt) (held, freed bool) {
 	held, freed = !a.Withdrawn, a.Withdrawn
 	for i := range ch.Attempts {
-		if b := &ch.Attempts[i]; b.Released && speaksFor(b, a) {
+		if b := &ch.Attempts[i]; b.Released && speaksFor(b, b.ReleaseTaken, a) {
 			held, freed = held && a.Settled != 0 && a.Round < b.Round, true
 		}
 	}
@@ -85,20 +87,23 @@ func slotsOf(ch *state.Charge, a *state.Attempt) (held, freed bool) {
 }
 
 func owesEstimate(ch *state.Charge, a *state.Attempt) bool {
-	return !a.Withdrawn && !slices.ContainsFunc(ch.Attempts, func(b state.Attempt) bool { return b.Settled != 0 && speaksFor(&b, a) })
+	return !a.Withdrawn && !slices.ContainsFunc(ch.Attempts, func(b state.Attempt) bool { return b.Settled != 0 && speaksFor(&b, b.SettleTaken, a) })
 }
 
-// round says of a round's attempts whether any has a part in it, any holds its slots, and any may have had them freed.
-type round struct{ live, held, freed bool }
+// isLive reports whether somebody still has a part in a round.
+func isLive(ch *state.Charge, round uint32) bool {
+	return slices.ContainsFunc(ch.Attempts, func(a state.Attempt) bool { return a.Round == round && !a.Withdrawn })
+}
 
-func roundOf(ch *state.Charge, number uint32) (r round) {
+// slotsOfRound is slotsOf for any of a round's attempts.
+func slotsOfRound(ch *state.Charge, round uint32) (anyHeld, anyFreed bool) {
 	for i := range ch.Attempts {
-		if a := &ch.Attempts[i]; a.Round == number {
+		if a := &ch.Attempts[i]; a.Round == round {
 			held, freed := slotsOf(ch, a)
-			r = round{r.live || !a.Withdrawn, r.held || held, r.freed || freed}
+			anyHeld, anyFreed = anyHeld || held, anyFreed || freed
 		}
 	}
-	return r
+	return anyHeld, anyFreed
 }
 
 // stated is what a charge should come to: the greatest cost that an attempt has settled, or if that is

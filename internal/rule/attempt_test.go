@@ -89,6 +89,28 @@ func TestSlotsThatAResetHasErasedDisplaceNoOthers(t *testing.T) {
 	merged(other, primary).wantUsed(7)
 }
 
+func TestALateReleaseDoesNotRefundARetryElsewhere(t *testing.T) {
+	primary := newKey(t, "100/h", "100 concurrent ttl 1h").writer(1)
+	failed, other := primary.passOnce(1, 7), primary.stranger(2)
+	primary.after(sec).settle(failed, 0)
+	other.after(2*sec).passOnce(1, 7)
+	primary.after(2 * sec).release(failed)
+	for _, k := range bothWays(primary, other.after(sec)) {
+		k.wantUsed(7)
+	}
+}
+
+func TestALateSettleDoesNotFreeTheSlotsOfARetryElsewhere(t *testing.T) {
+	primary := newKey(t, "100 concurrent ttl 1h", "100/h").writer(1)
+	first, other := primary.passOnce(1, 7), primary.stranger(2)
+	primary.after(sec).release(first)
+	other.after(2*sec).passOnce(1, 7)
+	primary.after(2*sec).settle(first, 3)
+	for _, k := range bothWays(primary, other.after(sec)) {
+		k.wantUsed(7)
+	}
+}
+
 func TestAnEarlierAttemptCannotEndALaterOne(t *testing.T) {
 	k := newKey(t, "100 concurrent ttl 1h", "100/h").writer(1)
 	first, second := k.passOnce(1, 7), k.after(sec).passOnce(1, 7)

@@ -33,7 +33,11 @@ func DecideOnce(s *state.State, p *spec.Policy, ch *state.Charge, ask *Ask, numb
 	}
 	cost, latest := stated(ch)
 	if i := slices.IndexFunc(ch.Parts, func(p state.Part) bool { return p.Round == latest }); cost > 0 && i >= 0 {
-		if afresh.slotsOnly = ch.Parts[i].Slots && !roundOf(ch, latest).held; !afresh.slotsOnly {
+		if ch.Parts[i].Slots {
+			held, _ := slotsOfRound(ch, latest)
+			afresh.slotsOnly = !held
+		}
+		if !afresh.slotsOnly {
 			return repeat(s, p, ch, &ch.Parts[i], attempt, now, v), nil
 		}
 	}
@@ -89,7 +93,8 @@ func SettledAt(ch *state.Charge, a *state.Admission) state.Stamp {
 // even past the quota, but a billed limit's goes to the window of the admission. A refund goes only
 // to the windows that were charged.
 func Settle(s *state.State, p *spec.Policy, ch *state.Charge, a *state.Admission, cost, issued int64, now state.Now) error {
-	attempt := correct(ch, a, now)
+	attempt := Adopt(ch, a)
+	attempt.SettleTaken = correctionStamp(ch, a, now)
 	if isShared(a) {
 		cost = max(cost, attempt.Cost)
 	}
@@ -129,7 +134,8 @@ func lastCharged(ch *state.Charge) int {
 
 // Release frees the slots of an admission that has an id, and those that its repeats share.
 func Release(s *state.State, p *spec.Policy, ch *state.Charge, a *state.Admission, now state.Now) {
-	correct(ch, a, now).Released = true
+	attempt := Adopt(ch, a)
+	attempt.Released, attempt.ReleaseTaken = true, correctionStamp(ch, a, now)
 	Repair(s, p, ch, now)
 }
 
@@ -151,8 +157,10 @@ func NeedsRepair(ch *state.Charge) bool {
 	cost, _ := stated(ch)
 	for i := range ch.Parts {
 		p := &ch.Parts[i]
-		if r := roundOf(ch, p.Round); p.Slots && (i > 0 || r.held && r.freed) {
-			return true
+		if p.Slots {
+			if held, freed := slotsOfRound(ch, p.Round); i > 0 || held && freed {
+				return true
+			}
 		}
 		if ch.Estimate < 0 && p.Applied() != refundDue(ch, p) || ch.Estimate >= 0 && p.Applied() < 0 || p.Calls() != callsDue(ch, i) {
 			return true
@@ -174,7 +182,7 @@ func refundDue(ch *state.Charge, p *state.Part) int64 {
 // it is settled at, for as long as somebody has a part in it.
 func callsDue(ch *state.Charge, i int) int64 {
 	p := &ch.Parts[i]
-	if p.Call && roundOf(ch, p.Round).live && !slices.ContainsFunc(ch.Parts[:i], func(o state.Part) bool { return o.Call && o.Round == p.Round }) {
+	if p.Call && isLive(ch, p.Round) && !slices.ContainsFunc(ch.Parts[:i], func(o state.Part) bool { return o.Call && o.Round == p.Round }) {
 		return 1
 	}
 	return 0
@@ -238,13 +246,13 @@ func balanceSlots(s *state.State, p *spec.Policy, ch *state.Charge, now state.No
 		}
 		kept := func(o state.Part) bool { return o.Slots && o.Round == part.Round && !wereFreed(s, &o.Receipt, now) }
 		first := slices.IndexFunc(ch.Parts[:i], func(o state.Part) bool { return kept(o) && !haveEnded(s, &o.Receipt, now) })
-		switch r := roundOf(ch, part.Round); {
-		case !r.held:
+		switch held, freed := slotsOfRound(ch, part.Round); {
+		case !held:
 			FreeSlots(s, p, &part.Receipt, now)
 		case first >= 0:
 			passRenewals(s, &part.Receipt, &ch.Parts[first].Receipt, now)
 			FreeSlots(s, p, &part.Receipt, now)
-		case r.freed && !slices.ContainsFunc(ch.Parts, kept):
+		case freed && !slices.ContainsFunc(ch.Parts, kept):
 			lacking = append(slices.DeleteFunc(lacking, func(o state.Part) bool { return o.Round == part.Round }), *part)
 		}
 	}

@@ -120,10 +120,12 @@ type Attempt struct {
 	// Round rises each time that the id is decided afresh, having given back what it took. A writer
 	// that has not heard of that gives too low a one.
 	Round               uint32
-	Began, Corrected    Stamp // when writers admitted it, and last settled or released it
+	Began               Stamp // when a writer admitted it
 	Settled             Stamp // of the latest Settle, or 0
 	Cost                int64
 	Released, Withdrawn bool
+	// When writers last took its Settle and its Release, to be compared with the Began of the id's other attempts.
+	SettleTaken, ReleaseTaken Stamp
 }
 
 // Part is an estimate or an overrun that was charged, and what writers have since made of it.
@@ -219,7 +221,8 @@ func (c *Charge) Merge(theirs *Charge) {
 		if cmp.Or(cmp.Compare(a.Settled, ours.Settled), cmp.Compare(a.Cost, ours.Cost)) > 0 {
 			ours.Settled, ours.Cost = a.Settled, a.Cost
 		}
-		ours.Round, ours.Began, ours.Corrected = max(ours.Round, a.Round), max(ours.Began, a.Began), max(ours.Corrected, a.Corrected)
+		ours.Round, ours.Began = max(ours.Round, a.Round), max(ours.Began, a.Began)
+		ours.SettleTaken, ours.ReleaseTaken = max(ours.SettleTaken, a.SettleTaken), max(ours.ReleaseTaken, a.ReleaseTaken)
 		ours.Released, ours.Withdrawn = ours.Released || a.Released, ours.Withdrawn || a.Withdrawn
 	}
 	for i := range theirs.Parts {

@@ -274,8 +274,11 @@ func (c *Charge) Read(body []byte) error {
 		if a.Began = StampAfter(0, c.Opened); flags&beganApart != 0 {
 			a.Began = Stamp(c.Opened + r.signed())
 		}
-		if flags&isCorrected != 0 {
-			a.Corrected = Stamp(c.Opened + r.signed())
+		if flags&hasSettleTaken != 0 {
+			a.SettleTaken = Stamp(c.Opened + r.signed())
+		}
+		if flags&hasReleaseTaken != 0 {
+			a.ReleaseTaken = Stamp(c.Opened + r.signed())
 		}
 	}
 	for n := r.upTo(MaxParts); n > 0 && r.err == nil; n-- {

@@ -177,7 +177,8 @@ const (
 	isWithdrawn
 	isSettled
 	beganApart // from when its charge was opened
-	isCorrected
+	hasSettleTaken
+	hasReleaseTaken
 )
 
 // Append writes the admission, for [Admission.Read].
@@ -225,15 +226,18 @@ func (c *Charge) Append(buf []byte) []byte {
 	buf = appendNumber(appendSigned(appendWord(buf, uint64(c.Opened)), c.Estimate), len(c.Attempts))
 	for _, a := range c.Attempts {
 		flags := flag(a.Released, isReleased) | flag(a.Withdrawn, isWithdrawn) | flag(a.Settled != 0, isSettled) |
-			flag(a.Began != StampAfter(0, c.Opened), beganApart) | flag(a.Corrected != 0, isCorrected)
+			flag(a.Began != StampAfter(0, c.Opened), beganApart) | flag(a.SettleTaken != 0, hasSettleTaken) | flag(a.ReleaseTaken != 0, hasReleaseTaken)
 		if buf = appendNumber(binary.AppendUvarint(append(buf, flags), a.ID), a.Round); a.Settled != 0 {
 			buf = appendNumber(appendSigned(buf, a.Settled-Stamp(c.Opened)), a.Cost)
 		}
 		if flags&beganApart != 0 {
 			buf = appendSigned(buf, a.Began-Stamp(c.Opened))
 		}
-		if flags&isCorrected != 0 {
-			buf = appendSigned(buf, a.Corrected-Stamp(c.Opened))
+		if flags&hasSettleTaken != 0 {
+			buf = appendSigned(buf, a.SettleTaken-Stamp(c.Opened))
+		}
+		if flags&hasReleaseTaken != 0 {
+			buf = appendSigned(buf, a.ReleaseTaken-Stamp(c.Opened))
 		}
 	}
 	buf = appendNumber(buf, len(c.Parts))

@@ -158,7 +158,7 @@ func TestAChargeIsReadAsItWasWritten(t *testing.T) {
 
 func TestTheStampsOfAnAttemptAreReadAsTheyWereWritten(t *testing.T) {
 	want := sampleCharge()
-	want.Attempts[0].Began, want.Attempts[1].Corrected = sampleWall-32, sampleWall+80
+	want.Attempts[0].Began, want.Attempts[1].SettleTaken, want.Attempts[1].ReleaseTaken = sampleWall-32, sampleWall+80, sampleWall+96
 	var got Charge
 	if err := got.Read(want.Append(nil)); err != nil || !reflect.DeepEqual(&got, want) {
 		t.Errorf("%+v, %v", got, err)

@@ -197,7 +197,7 @@ func (v view) speaksFor(b, a *attempt, kind store.Op) (surely, possibly bool) {
 	surely = slices.ContainsFunc(corrections, func(o *op) bool {
 		return v.sure(o) && (oneCall || a.ranAt < o.began && (round <= other || a.ranAt < b.ranAt && v.sure(b.op)))
 	})
-	possibly = slices.ContainsFunc(corrections, v.possible) && slices.ContainsFunc(b.corrections, func(o *op) bool {
+	possibly = slices.ContainsFunc(corrections, func(o *op) bool {
 		return v.possible(o) && (oneCall || admitted <= o.last() && (round <= other || admitted <= b.ranAt))
 	})
 	return surely, possibly

@@ -54,7 +54,7 @@ func mutations() []mutation {
 		unless("a credit is spent once", "splits", "rule/reconcile.go", "c.Amount > 0 && c.Left() < 0"),
 		unless("the repair after a merge", "splits", "store/merge.go", "rule.NeedsRepair(&sh.ours)"),
 		unless("taking slots again", "splits", "rule/charge.go", "if ch.Estimate > 0"),
-		{"a correction spares the attempts that began after it", "splits", "rule/attempt.go", "a.Began < b.Corrected &&", "(OFF || a.Began < b.Corrected) &&"},
+		{"a correction spares the attempts that began after it", "splits", "rule/attempt.go", "a.Began < taken &&", "(OFF || a.Began < taken) &&"},
 		unless("a correction holds for the attempts that began before its own", "splits", "rule/attempt.go", "|| a.Began < b.Began"),
 		{"withdrawing on conflict", "stalls", "store/commit.go", "if c.policy == nil", "if c.policy == nil || OFF"},
 		unless("a displaced copy goes into the outbox", "disks: a death as a split heals", "store/handoff.go", "if pt.keeps && writer != pt.Writer"),
