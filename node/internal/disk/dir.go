@@ -21,6 +21,8 @@ import (
 const (
 	// stallLimit is how long opening a directory may go without progress.
 	stallLimit = time.Minute
+	// lastWrite is how long a run that stops dead waits for the write under way, to unlock its directory.
+	lastWrite  = 100 * time.Millisecond
 	slackBytes = 4 << 20
 )
 
@@ -35,6 +37,12 @@ type Dir struct {
 	file    file    // the segment that is being written, or nil
 	synced  Segment // that file, after its last write
 	closing sync.Once
+
+	// No system call on a disk that hangs can be interrupted, so a goroutine may have to be left to
+	// one. After abandon it makes, renames and deletes no more files: the directory is the host's again.
+	inUse    context.Context
+	abandon  context.CancelFunc
+	released chan struct{}
 }
 
 // Open locks a directory, which it makes if need be, restores all that it has to s, and starts a
@@ -50,8 +58,9 @@ func open(ctx context.Context, path, cluster string, log *slog.Logger, s *store.
 	defer stall.Stop()
 
 	d := &Dir{path: filepath.Clean(path), log: log, openFile: openFile, journal: NewJournal(s, cluster, slackBytes, rand.Uint64)}
+	d.inUse, d.abandon = context.WithCancel(context.Background())
+	d.released = make(chan struct{})
 	opened := make(chan error)
-	// No system call on a disk that hangs can be interrupted, so this goroutine may have to be left to it.
 	go func() {
 		err := d.restore(watchedReader{ctx: ctx, stall: stall})
 		if err != nil {
@@ -59,7 +68,7 @@ func open(ctx context.Context, path, cluster string, log *slog.Logger, s *store.
 		}
 		select {
 		case opened <- err:
-		case <-ctx.Done():
+		case <-d.inUse.Done():
 			d.release()
 		}
 	}()
@@ -72,6 +81,7 @@ func open(ctx context.Context, path, cluster string, log *slog.Logger, s *store.
 		}
 		return nil, fmt.Errorf("ringfence: the state directory: %w", err)
 	case <-ctx.Done():
+		d.stopDead()
 		return nil, fmt.Errorf("ringfence: the state directory: %s: %w", path, context.Cause(ctx))
 	}
 }
@@ -146,10 +156,20 @@ func (d *Dir) Roster() []uint64 { return d.journal.Roster() }
 
 // Close unlocks a directory that has no Writer, unless its disk hangs. It is safe to repeat.
 func (d *Dir) Close() {
-	ctx, released := context.WithTimeout(context.Background(), hangAfter)
-	go func() {
-		defer released()
-		d.release()
-	}()
-	<-ctx.Done()
+	defer d.abandon()
+	go d.release()
+	d.awaitRelease(hangAfter)
+}
+
+// stopDead leaves the directory as a crash would.
+func (d *Dir) stopDead() {
+	d.abandon()
+	d.awaitRelease(lastWrite)
+}
+
+func (d *Dir) awaitRelease(most time.Duration) {
+	select {
+	case <-d.released:
+	case <-time.After(most):
+	}
 }

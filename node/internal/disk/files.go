@@ -46,6 +46,14 @@ func check(path string, size int64, open interface{ Stat() (os.FileInfo, error) 
 	return err
 }
 
+// change makes, renames or deletes a file, unless the directory has been abandoned.
+func (d *Dir) change(do func() error) error {
+	if err := d.inUse.Err(); err != nil {
+		return err
+	}
+	return do()
+}
+
 // claim makes the directory and locks it, unless the lock is still in place.
 func (d *Dir) claim() error {
 	path := filepath.Join(d.path, lockName)
@@ -56,10 +64,10 @@ func (d *Dir) claim() error {
 		_ = d.lock.Close() // it locks nothing any more
 		d.lock = nil
 	}
-	if err := os.MkdirAll(d.path, 0o700); err != nil {
+	if err := d.change(func() error { return os.MkdirAll(d.path, 0o700) }); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), lockWait)
+	ctx, cancel := context.WithTimeout(d.inUse, lockWait)
 	defer cancel()
 	lock := flock.New(path, flock.SetFlag(os.O_CREATE|os.O_RDWR))
 	if _, err := lock.TryLockContext(ctx, lockRetry); errors.Is(err, context.DeadlineExceeded) {
@@ -90,7 +98,8 @@ func (d *Dir) write(w *Write) (err error) {
 	d.synced = w.Segments[last]
 	if err = cmp.Or(err, check(path, d.synced.Size, d.file)); err != nil {
 		if d.closeFile(); w.Create {
-			_ = os.Remove(path) // it has nothing that was answered, and may fill the disk
+			// It has nothing that was answered, and may fill the disk.
+			_ = d.change(func() error { return os.Remove(path) })
 		}
 	}
 	return err
@@ -98,11 +107,16 @@ func (d *Dir) write(w *Write) (err error) {
 
 func (d *Dir) create(path string) error {
 	d.closeFile()
-	f, err := d.openFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND)
+	err := d.change(func() error {
+		f, err := d.openFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND)
+		if err == nil {
+			d.file = f
+		}
+		return err
+	})
 	if err != nil {
 		return err
 	}
-	d.file = f
 	return cmp.Or(d.syncDir(d.path), d.syncDir(filepath.Join(d.path, "..")))
 }
 
@@ -127,13 +141,14 @@ func (d *Dir) syncDir(path string) error {
 // remove deletes obsolete segments, or sets them aside. One that stays is only restored again.
 func (d *Dir) remove(obsolete []Segment) {
 	for _, s := range obsolete {
-		var err error
-		if path := filepath.Join(d.path, s.Name); s.Damaged {
-			err = os.Rename(path, path+damagedSuffix)
-		} else {
-			err = os.Remove(path)
-		}
-		if err != nil && !errors.Is(err, os.ErrNotExist) {
+		path := filepath.Join(d.path, s.Name)
+		err := d.change(func() error {
+			if s.Damaged {
+				return os.Rename(path, path+damagedSuffix)
+			}
+			return os.Remove(path)
+		})
+		if err != nil && !errors.Is(err, os.ErrNotExist) && !errors.Is(err, context.Canceled) {
 			d.log.Warn("ringfence: a file of the state directory is no longer needed, but cannot be put away", "error", err)
 		}
 	}
@@ -149,10 +164,13 @@ func (d *Dir) closeFile() {
 // release closes the segment, and unlocks the directory.
 func (d *Dir) release() {
 	d.closing.Do(func() {
+		defer close(d.released)
 		if d.file != nil {
 			d.closeFile()
 			// If this fails, the next run only takes this one to have crashed.
-			_ = os.Rename(filepath.Join(d.path, d.synced.Name), filepath.Join(d.path, d.synced.ClosedName()))
+			_ = d.change(func() error {
+				return os.Rename(filepath.Join(d.path, d.synced.Name), filepath.Join(d.path, d.synced.ClosedName()))
+			})
 		}
 		if d.lock != nil {
 			_ = d.lock.Close() // the lock ends with the process at the latest

@@ -11,12 +11,8 @@ import (
 	"github.com/ringfence/ringfence/internal/store"
 )
 
-const (
-	// hangAfter is how long a write may take before the disk counts as failed.
-	hangAfter = 3 * time.Second
-	// lastWrite is how long a member that stops dead waits for the write under way, to unlock its directory.
-	lastWrite = 100 * time.Millisecond
-)
+// hangAfter is how long a write may take before the disk counts as failed.
+const hangAfter = 3 * time.Second
 
 // Writer runs a Journal on a Dir, on a goroutine of its own. It is safe for concurrent use.
 type Writer struct {
@@ -45,6 +41,9 @@ func (d *Dir) Follow(s *store.Store) *Writer {
 	w.journal.Follow(w.rouse)
 	go func() {
 		err := w.run(s)
+		if err != nil {
+			d.abandon() // the disk lacks changes, so the run must not pass for one that closed
+		}
 		w.watch(func() {
 			w.removing.Wait()
 			d.release()
@@ -90,7 +89,10 @@ func (w *Writer) run(s *store.Store) error {
 
 func (w *Writer) write(next *Write) {
 	var err error
-	if w.watch(func() { err = w.dir.write(next) }); err != nil {
+	if w.watch(func() { err = w.dir.write(next) }); w.dir.inUse.Err() != nil {
+		return
+	}
+	if err != nil {
 		err = fmt.Errorf("%w: %w", store.ErrDisk, err)
 	}
 	if obsolete, compacted := w.journal.Written(err); compacted {
@@ -157,7 +159,9 @@ func (w *Writer) Lag() time.Duration { return w.journal.Lag() }
 
 // Close writes what is left, however much that is, and unlocks the directory. It gives up on a disk
 // that fails or hangs, and when ctx ends. It is called once, when the store has stopped changing.
+// Once it has returned, no more files are made, renamed or deleted.
 func (w *Writer) Close(ctx context.Context) (err error) {
+	defer w.dir.abandon()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	w.closing <- ctx
@@ -168,10 +172,7 @@ func (w *Writer) Close(ctx context.Context) (err error) {
 	case err = <-w.hung:
 		return err
 	case <-ctx.Done():
+		w.dir.stopDead()
+		return ctx.Err()
 	}
-	select {
-	case <-w.outcome:
-	case <-time.After(lastWrite):
-	}
-	return ctx.Err()
 }
