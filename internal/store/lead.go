@@ -58,6 +58,8 @@ type Standing struct {
 	Writer  uint64
 	Backed  bool // it is led here, and its backup has been filled, or it can have none
 	Stored  bool // the disk has been filled too, if there is one that works
+
+	Incomplete bool // it waits for directories
 }
 
 // Standing reads a partition.
@@ -66,7 +68,7 @@ func (s *Store) Standing(p int) Standing {
 	defer sh.mu.Unlock()
 	disk := &pt.tracks[toDisk]
 	return Standing{
-		Version: pt.version, Writer: pt.Writer,
+		Version: pt.version, Writer: pt.Writer, Incomplete: pt.Incomplete,
 		Backed: pt.leads && (pt.unbacked || pt.tracks[toBackup].filled),
 		Stored: disk.reader == nil || disk.filled || s.diskFailure() != nil,
 	}

@@ -33,6 +33,7 @@ type directories struct {
 	back      map[uint64]bool // true if it was given up
 	giveUpAt  time.Duration
 	giveUps   uint64
+	backAfter uint64                   // the Seq of the last request before a directory came back
 	lostSome  bool                     // one was given up since nothing was last away
 	recorded  []uint64                 // as last given in Output
 	unreached []uint64                 // as of then
@@ -55,6 +56,10 @@ func (m *Machine) noteBack(id uint64, givenUp bool) {
 	if i := slices.Index(m.missing, id); i >= 0 {
 		m.missing, m.lostSome = slices.Delete(m.missing, i, i+1), m.lostSome || givenUp
 		m.tellAll()
+		if !givenUp && m.hasIncomplete() {
+			m.backAfter = m.seq
+			m.setApart(true)
+		}
 	} else if givenUp {
 		return
 	}
@@ -128,6 +133,7 @@ func (m *Machine) isAbsent(id uint64) bool {
 func (m *Machine) noteGiveUps(n uint64) {
 	if n > m.giveUps {
 		m.giveUps = n
+		m.setApart(false)
 		m.cfg.Data.GiveUpLost()
 	}
 }
@@ -152,10 +158,11 @@ func (m *Machine) reviewAway() {
 			m.out.RosterChanged = true
 		}
 	}
-	if len(m.missing) > 0 && m.now >= m.giveUpAt {
+	if m.now >= m.giveUpAt {
 		for len(m.missing) > 0 {
 			m.noteBack(m.missing[0], true)
 		}
+		m.setApart(false)
 	}
 	absent := slices.ContainsFunc(m.missing, m.isAbsent)
 	// Members that started apart each lead everything, and have restored nothing to each other until
@@ -178,8 +185,11 @@ func (m *Machine) reviewAway() {
 	} else if len(m.missing) > 0 {
 		away = store.Returning
 	}
+	for _, peer := range m.peers {
+		away = max(away, m.awayWith(peer))
+	}
 	m.lost += int64(m.cfg.Data.SetAway(away, m.lostSome))
-	m.lostSome = m.lostSome && len(m.missing) > 0
+	m.lostSome = m.lostSome && away != store.NothingAway
 }
 
 func (m *Machine) atRest() bool {
@@ -190,6 +200,11 @@ func (m *Machine) atRest() bool {
 func (m *Machine) Away() (n int) {
 	for _, id := range m.missing {
 		if m.isAbsent(id) {
+			n++
+		}
+	}
+	for _, peer := range m.peers {
+		if m.awayWith(peer) == store.SomeAway && !slices.Contains(m.missing, peer.directory) {
 			n++
 		}
 	}

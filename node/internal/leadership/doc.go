@@ -21,7 +21,7 @@
 //   - Check after a stall (stall.go). A member that stood still asks whether it has been replaced
 //     before it decides again.
 //   - Wait for directories (away.go). After a stop of all, nothing is decided as if it were whole
-//     until every directory has been restored.
+//     until every directory has been restored, and no member stands in for another (rejoin.go).
 //
 // # Invariants
 //

@@ -197,6 +197,7 @@ func (m *Machine) Answered(now time.Duration, from string, resp Response) {
 	}
 	m.handOffsAnswered(req.HandOffs, resp.Returned)
 	m.pollsAnswered(peer, resp.Reports)
+	m.rejoined(peer, &resp)
 }
 
 // Output is what the caller must do, in this order.

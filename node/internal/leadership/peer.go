@@ -31,6 +31,7 @@ type peer struct {
 	directory  uint64
 	missing    []uint64 // the directories that it last said it waits for
 	awaitsOurs bool     // we have yet to tell it that our directory need not be waited for
+	apart      bool     // since a directory came back, it or we may have been standing in for the other
 	unchecked  bool     // since our stall, it has yet to say that it does not stand in for us
 	// oldStreams is how many streams from before our stall may yet turn out to have ended. The peer
 	// hangs up on a member that stands still, so their end is no sign of its own.

@@ -198,6 +198,25 @@ func (w *world) deathAsASplitHeals() {
 	w.comeBack(0)
 }
 
+// faultInARestore parts the members just as the last directory returns, so that it may be restored to a
+// stand-in. A member that ran alone has given that directory what no other has.
+func (w *world) faultInARestore() {
+	w.runUntil("the cluster settled", w.settled)
+	for len(w.members) > 0 {
+		w.kill(pick(w, w.members))
+		w.runFor(w.upTo(time.Second))
+	}
+	for len(w.idle) > 1 {
+		w.grow(1)
+	}
+	w.start()
+	w.runFor(w.upTo(300 * time.Millisecond))
+	for range 3 {
+		w.misbehave()
+		w.runFor(w.upTo(700 * time.Millisecond))
+	}
+}
+
 // fullStop loses nothing of any policy: by a close, or by a crash a second after the last call.
 func (w *world) fullStop() {
 	w.runUntil("the cluster settled", w.settled)

@@ -252,7 +252,8 @@ func (w *world) placed() bool {
 	copies := 0
 	for _, m := range w.members {
 		st := m.machine.Stats()
-		if m.leaving || st.Unsettled > 0 || len(m.answering()) != len(w.members) {
+		living := slices.DeleteFunc(m.answering(), func(s leadership.Standing) bool { return w.find(s.Name) == nil })
+		if m.leaving || st.Unsettled > 0 || len(m.answering()) != len(w.members) || len(living) != len(w.members) {
 			return false
 		}
 		r, copies = append(r, m.point), copies+st.BackedUp

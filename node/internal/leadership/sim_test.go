@@ -57,6 +57,7 @@ func scenarios() []scenario {
 		{"disks: staggered restart", none, (*world).staggeredRestart},
 		{"disks: an old one", none, (*world).oldDisk},
 		{"disks: a death as a split heals", none, (*world).deathAsASplitHeals},
+		{"disks: a fault in a restore", none, (*world).faultInARestore},
 		{"disks: full stop", none, (*world).fullStop},
 		{"disks: one fails", sound, (*world).failingDisk},
 		{"disks: chaos", none, (*world).chaosWithDisks},
@@ -167,6 +168,7 @@ func TestSimulationFailsWithoutEachRule(t *testing.T) {
 		{"asking for answers that were lost", noRecalls, "broken streams", "is owed"},
 		{"the outbox", noOutbox, "minority", "was admitted"},
 		{"waiting for directories", noRoster, "disks: staggered restart", "without its state"},
+		{"rejoining after a restore", noRejoining, "disks: a fault in a restore", "without its state"},
 	} {
 		t.Run(test.rule, func(t *testing.T) {
 			t.Parallel()

@@ -41,7 +41,17 @@ const (
 	noRecalls
 	noOutbox
 	noRoster
+	noRejoining
 )
+
+// neverIncomplete hides from a machine that it has any partition to rejoin for.
+type neverIncomplete struct{ leadership.Data }
+
+func (d neverIncomplete) Standing(p int) store.Standing {
+	s := d.Data.Standing(p)
+	s.Incomplete = false
+	return s
+}
 
 type world struct {
 	*rand.Rand
@@ -262,6 +272,9 @@ func (w *world) start() *member {
 	}
 	cfg := leadership.Config{
 		Self: m.Member, Zone: m.zone, MinMembers: w.minMembers, Data: m.store, Partitions: partitions, Timing: timing,
+	}
+	if w.flaw == noRejoining {
+		cfg.Data = neverIncomplete{m.store}
 	}
 	if w.maxWrite > 0 {
 		w.openDir(m)

@@ -120,7 +120,7 @@ func (m *Machine) checkPeers(auditing bool) {
 		switch {
 		case peer.sent == nil && peer.state == suspect:
 			peer.ping = peer.ping || m.now-peer.sentAt >= m.backoff(peer, m.cfg.Tick)
-		case peer.sent == nil && peer.unchecked && m.now < m.checkUntil:
+		case peer.sent == nil && (peer.apart || peer.unchecked && m.now < m.checkUntil):
 			peer.ping = true
 		case peer.sent == nil:
 			// Nothing else would tell us if it died, or if we were outnumbered.
