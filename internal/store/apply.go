@@ -99,7 +99,17 @@ func changeByHand(c *Call, s *state.State, ch *state.Charge, now state.Now) erro
 	if err := m.follows(s.Latest(), now); err != nil {
 		return err
 	}
-	switch now.AsIssued = m.Dating == AsIssued; c.Op {
+	now.AsIssued = m.Dating == AsIssued
+	// A lift that went behind a later change would take effect in part, as it never does in one process.
+	if last, lifts := lastLift(c.Op, s); lifts && now.AsIssued {
+		switch stamp := state.StampAfter(0, m.Issued); {
+		case stamp <= last:
+			return nil
+		case stamp <= s.Latest():
+			return Overtaken{s.Latest()}
+		}
+	}
+	switch c.Op {
 	case OpSetUsed:
 		return rule.SetUsed(s, p, &m.Limits.Limits[0], m.Amount, m.Issued, now)
 	case OpReset:
@@ -122,4 +132,18 @@ func changeByHand(c *Call, s *state.State, ch *state.Charge, now state.Now) erro
 		rule.ClearOverride(s, m.Issued, now)
 	}
 	return nil
+}
+
+// lastLift reports whether an operation lifts holds, and gives the stamp of the key's last one of that kind.
+func lastLift(op Op, s *state.State) (last state.Stamp, lifts bool) {
+	switch r := s.Registers; {
+	case r == nil:
+	case op == OpReset:
+		return r.Reset.Stamp, true
+	case op == OpUnlock:
+		return r.Unlocked.Stamp, true
+	case op == OpUnpause:
+		return r.Unpaused.Stamp, true
+	}
+	return 0, op == OpReset
 }

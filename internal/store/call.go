@@ -141,6 +141,7 @@ type More struct {
 // Dating says what becomes of a Settle, or a change to a register, that was issued before the latest one.
 // Its caller's clock may be slow, or it may have been held up on its way and repeated elsewhere, and then it
 // must not undo what followed. Only a caller that still waits can send it again, which tells the two apart.
+// A Reset, Unlock or Unpause is refused for as long as it is overtaken.
 type Dating uint8
 
 // The ways.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/ringfence/ringfence/internal/rule"
+	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/internal/state"
 	"github.com/ringfence/ringfence/internal/store"
 	"github.com/ringfence/ringfence/node/internal/leadership"
@@ -17,6 +18,9 @@ import (
 
 // Pause is how long a Search rests when it has run out of members to ask.
 const Pause = 10 * time.Millisecond
+
+// maxAhead bounds how far a change is dated ahead: in a split, it outranks the other side's for that long.
+const maxAhead = 50 * time.Millisecond
 
 // How asking a member can fail, besides by what it answers.
 var (
@@ -38,6 +42,8 @@ type Search struct {
 	standIn string // while it is the one being asked
 	tried   [4]string
 	hops    int
+
+	overtakenAt time.Duration // for the first time
 }
 
 // Start names the member to ask first, and again after each Pause.
@@ -60,9 +66,8 @@ func (s *Search) Start() string {
 // After takes the error that asking gave. It names the member to ask next; or gives an error
 // to end with; or gives neither, and then the caller rests for Pause and starts again.
 func (s *Search) After(failure error, now time.Duration) (member string, err error) {
-	if overtaken, ok := errors.AsType[store.Overtaken](failure); ok && s.Call.More != nil && s.Call.More.Dating != store.AsIssued {
-		s.Call.More.Issued, s.Call.More.Dating = int64(state.StampAfter(overtaken.By, s.Call.More.Issued)), store.AsIssued
-		return cmp.Or(s.standIn, s.tried[s.hops-1]), nil
+	if overtaken, ok := errors.AsType[store.Overtaken](failure); ok && s.Call.More != nil {
+		return s.dateAnew(overtaken.By, now)
 	}
 	notHere, redirected := errors.AsType[wire.NotHere](failure)
 	lost := errors.Is(failure, ErrBroken) || errors.Is(failure, ErrNoAnswer) || errors.Is(failure, store.ErrInDoubt)
@@ -85,6 +90,19 @@ func (s *Search) After(failure error, now time.Duration) (member string, err err
 		return "", s.unavailable()
 	}
 	return "", nil
+}
+
+// dateAnew has a change that was overtaken sent again. On a key that keeps changing, it would always
+// be overtaken on its way, so from the second time on it is dated ahead by more than the trip takes.
+func (s *Search) dateAnew(by state.Stamp, now time.Duration) (member string, err error) {
+	m := s.Call.More
+	if m.Dating != store.AsIssued {
+		m.Dating, s.overtakenAt = store.AsIssued, now
+	} else if now >= s.Deadline {
+		return "", s.unavailable()
+	}
+	m.Issued = int64(spec.Plus(state.StampAfter(by, m.Issued), state.Stamp(min(2*(now-s.overtakenAt), maxAhead))))
+	return cmp.Or(s.standIn, s.tried[s.hops-1]), nil
 }
 
 func (s *Search) unavailable() error {
