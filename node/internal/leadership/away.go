@@ -33,6 +33,7 @@ type directories struct {
 	back      map[uint64]bool // true if it was given up
 	giveUpAt  time.Duration
 	giveUps   uint64
+	rejoining bool                     // it has had an incomplete partition since nothing was last away
 	backAfter uint64                   // the Seq of the last request before a directory came back
 	lostSome  bool                     // one was given up since nothing was last away
 	recorded  []uint64                 // as last given in Output
@@ -56,7 +57,7 @@ func (m *Machine) noteBack(id uint64, givenUp bool) {
 	if i := slices.Index(m.missing, id); i >= 0 {
 		m.missing, m.lostSome = slices.Delete(m.missing, i, i+1), m.lostSome || givenUp
 		m.tellAll()
-		if !givenUp && m.hasIncomplete() {
+		if m.rejoining = m.rejoining || m.hasIncomplete(); m.rejoining && !givenUp {
 			m.backAfter = m.seq
 			m.setApart(true)
 		}
@@ -189,7 +190,9 @@ func (m *Machine) reviewAway() {
 		away = max(away, m.awayWith(peer))
 	}
 	m.lost += int64(m.cfg.Data.SetAway(away, m.lostSome))
-	m.lostSome = m.lostSome && away != store.NothingAway
+	if away == store.NothingAway {
+		m.lostSome, m.rejoining = false, false
+	}
 }
 
 func (m *Machine) atRest() bool {

@@ -239,9 +239,32 @@ func (w *world) settled() bool {
 	return w.placed() && !slices.ContainsFunc(w.members, func(m *member) bool { return m.delivering })
 }
 
-// quiet reports whether, besides, no call, late answer or copy is on its way.
+// oneWriterEach tells a backup from a hand-off that is held up on its way to a stale primary.
+func (w *world) oneWriterEach() bool {
+	for p := range partitions {
+		var writer uint64
+		for _, m := range w.members {
+			theirs := m.store.Standing(p).Writer
+			if writer = cmp.Or(writer, theirs); theirs != 0 && theirs != writer {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+func (m *member) awaitsDirectories() bool {
+	for p := range partitions {
+		if m.store.Standing(p).Incomplete {
+			return true
+		}
+	}
+	return false
+}
+
+// quiet reports whether, besides, no directory, hand-off, call, late answer or copy is on its way.
 func (w *world) quiet() bool {
-	return w.settled() && !slices.ContainsFunc(w.members, func(m *member) bool {
+	return w.settled() && w.oneWriterEach() && !slices.ContainsFunc(w.members, (*member).awaitsDirectories) && !slices.ContainsFunc(w.members, func(m *member) bool {
 		return m.busy > 0 || m.backlog != nil || m.store.BackupLag() > 0 || slices.ContainsFunc(m.streams, func(s *stream) bool { return len(s.tries) > 0 })
 	})
 }

@@ -1,7 +1,6 @@
 package leadership_test
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -43,18 +42,8 @@ func (w *world) watch() {
 }
 
 func (w *world) noteSettled() {
-	if len(w.members) == 0 || w.shelved || !w.settled() || slices.ContainsFunc(w.idle, func(d *directory) bool { return d.needed }) {
+	if len(w.members) == 0 || w.shelved || !w.settled() || !w.oneWriterEach() || slices.ContainsFunc(w.idle, func(d *directory) bool { return d.needed }) {
 		return
-	}
-	// A hand-off that is held up on its way to a stale primary looks like that one's backup.
-	for p := range partitions {
-		var writer uint64
-		for _, m := range w.members {
-			theirs := m.store.Standing(p).Writer
-			if writer = cmp.Or(writer, theirs); theirs != 0 && theirs != writer {
-				return
-			}
-		}
 	}
 	w.divided, w.copies, w.copiedThrough, w.storedThrough = false, min(len(w.members), 2), w.now, w.now
 	for _, m := range w.members {
