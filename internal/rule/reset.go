@@ -1,7 +1,6 @@
 package rule
 
 import (
-	"math"
 	"slices"
 	"time"
 
@@ -70,7 +69,7 @@ func Reset(s *state.State, p *spec.Policy, issued int64, now state.Now) {
 	for i := range s.Counters {
 		c := &s.Counters[i]
 		if lasts = max(lasts, counterLasts(c, now)); stamp >= s.ErasedThrough(c) {
-			c.Erase(math.MaxInt64, now.Wall)
+			c.EraseSeen(stamp, now.Wall)
 		}
 	}
 	reset := tombstone(stamp, lasts, now)
@@ -110,7 +109,7 @@ func SetUsed(s *state.State, p *spec.Policy, l *spec.Limit, used, issued int64, 
 		keepToBill(&cell, m, isPeriod)
 	}
 	c.Set.Merge(tombstone(stamp, max(counterLasts(c, now), reach(&m.Limit), minUsageTombstone), now))
-	c.Erase(math.MaxInt64, now.Wall)
+	c.EraseSeen(stamp, now.Wall)
 	if c.Limit = &m.Limit; used > 0 {
 		c.Put(cell)
 	}

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -214,6 +215,17 @@ func (c *Counter) Put(theirs Cell) {
 // window that had ended by a wall time stays, since it may not have been billed yet.
 func (c *Counter) Erase(through Stamp, wall int64) {
 	c.Slots.deleteFunc(func(s Slot) bool { return s.Stamp <= through })
+	c.eraseCells(through, wall)
+}
+
+// EraseSeen is Erase for the copy that a reset is made on, and takes all that this has seen. A later
+// slot whose cell it lacks stays, since no other copy could learn that it had gone.
+func (c *Counter) EraseSeen(reset Stamp, wall int64) {
+	c.Slots.deleteFunc(func(s Slot) bool { return s.Stamp <= reset || c.HasSeen(s.Stamp, s.Writer) })
+	c.eraseCells(math.MaxInt64, wall)
+}
+
+func (c *Counter) eraseCells(through Stamp, wall int64) {
 	for i := range c.Cells {
 		if cell := &c.Cells[i]; cell.Seq <= through && (c.Limit.Kind != spec.Calendar || int64(cell.At) > wall) {
 			cell.Erased = Version{cell.Seq, cell.Units}

@@ -58,3 +58,19 @@ func TestALiftThatIsOvertakenAgainIsNeverHalfMade(t *testing.T) {
 		})
 	}
 }
+
+func TestAResetThatWasHeldUpUndoesNoReleaseOfALaterSlot(t *testing.T) {
+	p := newPair(t, Config{}, "10 concurrent ttl 1h")
+	apart, issued := p.beside(Config{}).lead(), p.now.Wall
+	p.pass(time.Second)
+	ticket := apart.do(allowN("k", 3)).Verdict.Admission
+	p.pass(time.Second)
+	p.do(allowN("k", 1))
+	p.do(correct(OpRelease, "k", ticket, 0))
+	p.send()
+	p.do(Call{Op: OpReset, Key: "k", More: &More{Issued: issued}})
+	p.merge(apart.snapshot())
+	p.send()
+	p.wantUsed("k", 0)
+	p.backup.lead().wantUsed("k", 0)
+}

@@ -300,3 +300,14 @@ func TestWhatWasStatedIsBilled(t *testing.T) {
 		}
 	})
 }
+
+func TestAThresholdIsToldWhenAFallbacksTicketIsSettledAtThePrimary(t *testing.T) {
+	var told []int
+	r := newRig(t, Config{OnThreshold: func(th Threshold) { told = append(told, th.Percent) }})
+	r.policy = newPolicy(t, spec.PolicySpec{Durable: true, NotifyAt: []int{100}}, "10/month")
+	ticket := r.fallBack(allowN("k", 1)).Admission
+	r.lead().fallBack(correct(OpSettle, "k", ticket, 10))
+	if r.wantUsed("k", 10); len(told) != 1 || told[0] != 100 {
+		t.Errorf("the thresholds told are %v", told)
+	}
+}

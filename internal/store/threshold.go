@@ -16,7 +16,7 @@ type Threshold struct {
 // notify tells of the thresholds that a key has reached, and reports whether there were any. Only a
 // primary that has the key's state does: any other might lack its plan.
 func (sh *shard) notify(pt *part, e *entry, s *state.State, now state.Now) bool {
-	if !pt.leads || pt.Incomplete || now.Fallback {
+	if !pt.leads || pt.Incomplete || now.Fallback && !sh.store.leadsNow(pt, now.Mono) {
 		return false
 	}
 	reached := rule.NewThresholds(s, now)
