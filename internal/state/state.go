@@ -173,14 +173,14 @@ func (c *Counter) Write(window Stamp, at time.Duration, now Now) *Cell {
 	i, found := c.search(window, now.Writer)
 	if !found {
 		c.Cells = slices.Insert(c.Cells, i, Cell{Window: window, Writer: now.Writer, At: at})
-		// The writer may have had a cell here, and dropped it after a reset. A copy that still has what
-		// was erased of that one must not take it off this.
-		if window < now.Stamp {
-			c.Cells[i].Erased.Seq = now.Stamp - 1
-		}
 	}
 	cell := &c.Cells[i]
 	if !found || cell.IsErased() {
+		// The writer may have dropped its cell after a reset, and an older version may have come back since.
+		// A copy that still has what was erased of the dropped one must not take it off this.
+		if window < now.Stamp {
+			cell.Erased = Version{now.Stamp - 1, cell.Units}
+		}
 		if cell.Part, cell.At = 0, at; c.Limit.IsBucket() {
 			cell.Span = 1
 		}

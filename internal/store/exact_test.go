@@ -311,3 +311,24 @@ func TestAThresholdIsToldWhenAFallbacksTicketIsSettledAtThePrimary(t *testing.T)
 		t.Errorf("the thresholds told are %v", told)
 	}
 }
+
+func TestAResetErasesOnceThoughAnOlderCopyCameBack(t *testing.T) {
+	p := newPair(t, Config{}, "100/h")
+	p.do(allowN("k", 10))
+	apart := p.beside(Config{}).lead()
+	apart.merge(p.snapshot())
+	p.pass(time.Second)
+	p.do(allowN("k", 4))
+	p.send()
+	p.pass(time.Second)
+	p.do(Call{Op: OpReset, Key: "k"})
+	p.send()
+	onDisk := p.backup.lead().snapshot()
+	p.pass(time.Second)
+	apart.do(allowN("k", 3))
+	p.merge(apart.snapshot())
+	p.do(allowN("k", 2))
+	p.wantUsed("k", 5)
+	p.merge(onDisk)
+	p.wantUsed("k", 5)
+}
