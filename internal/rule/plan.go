@@ -118,6 +118,9 @@ func SetLimits(s *state.State, p, own *spec.Policy, d time.Duration, issued int6
 	if d == spec.Forever {
 		adoptPlan(s, p, now)
 	}
+	// If the call was held up, the limits date from before some usage, which every copy will move.
+	s.Rehome()
+	Rebill(s, now)
 }
 
 // ClearLimits returns the key to the limits of its policy.

@@ -28,12 +28,7 @@ func (s *State) Merge(theirs *State) {
 			ours.merge(c)
 		}
 	}
-	if s.Registers != nil {
-		if s.Registers.Timed.Stamp > s.Registers.Plan.Stamp {
-			s.rehome(&s.Registers.Timed)
-		}
-		s.rehome(&s.Registers.Plan)
-	}
+	s.Rehome()
 	for i := range s.Counters {
 		c := &s.Counters[i]
 		if erased := s.ErasedThrough(c); erased != 0 {
@@ -63,8 +58,17 @@ func (c *Counter) merge(theirs *Counter) {
 	}
 }
 
-// rehome moves into a plan's calendar limit what was charged to another of the same unit while
+// Rehome moves into a plan's calendar limit what was charged to another of the same unit while
 // the plan was in force. Only a writer that lacked the plan, such as a fallback, charges that.
+func (s *State) Rehome() {
+	if s.Registers != nil {
+		if s.Registers.Timed.Stamp > s.Registers.Plan.Stamp {
+			s.rehome(&s.Registers.Timed)
+		}
+		s.rehome(&s.Registers.Plan)
+	}
+}
+
 func (s *State) rehome(p *Plan) {
 	if p.Limits == nil {
 		return

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ringfence/ringfence/internal/spec"
 	"github.com/ringfence/ringfence/internal/state"
 )
 
@@ -73,4 +74,16 @@ func TestAResetThatWasHeldUpUndoesNoReleaseOfALaterSlot(t *testing.T) {
 	p.send()
 	p.wantUsed("k", 0)
 	p.backup.lead().wantUsed("k", 0)
+}
+
+func TestLimitsThatWereHeldUpTakeInTheSameUsageOnBothCopies(t *testing.T) {
+	p := newPair(t, Config{}, "1000/month")
+	issued := p.now.Wall
+	p.pass(time.Second)
+	p.do(allowN("k", 7))
+	own := newPolicy(t, spec.PolicySpec{}, "5000/month from 2026-01-15")
+	p.do(Call{Op: OpSetLimits, Key: "k", For: spec.Forever, More: &More{Limits: own, Issued: issued}})
+	p.send()
+	p.backup.lead().wantUsed("k", 7)
+	p.wantUsed("k", 7)
 }
