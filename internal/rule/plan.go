@@ -115,11 +115,15 @@ func SetLimits(s *state.State, p, own *spec.Policy, d time.Duration, issued int6
 		ends := min(spec.Plus(now.Wall, int64(d)), math.MaxInt64-1)
 		r.Timed.Merge(state.Plan{Register: tombstone(stamp, max(d, minTombstone), now), Limits: own, Ends: ends})
 	})
+	set := &s.Registers.Timed
 	if d == spec.Forever {
+		set = &s.Registers.Plan
 		adoptPlan(s, p, now)
 	}
 	// If the call was held up, the limits date from before some usage, which every copy will move.
-	s.Rehome()
+	if set.Stamp >= s.Registers.Plan.Stamp {
+		s.Rehome(set)
+	}
 	Rebill(s, now)
 }
 

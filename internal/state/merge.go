@@ -28,7 +28,12 @@ func (s *State) Merge(theirs *State) {
 			ours.merge(c)
 		}
 	}
-	s.Rehome()
+	if s.Registers != nil {
+		if s.Registers.Timed.Stamp > s.Registers.Plan.Stamp {
+			s.Rehome(&s.Registers.Timed)
+		}
+		s.Rehome(&s.Registers.Plan)
+	}
 	for i := range s.Counters {
 		c := &s.Counters[i]
 		if erased := s.ErasedThrough(c); erased != 0 {
@@ -60,16 +65,7 @@ func (c *Counter) merge(theirs *Counter) {
 
 // Rehome moves into a plan's calendar limit what was charged to another of the same unit while
 // the plan was in force. Only a writer that lacked the plan, such as a fallback, charges that.
-func (s *State) Rehome() {
-	if s.Registers != nil {
-		if s.Registers.Timed.Stamp > s.Registers.Plan.Stamp {
-			s.rehome(&s.Registers.Timed)
-		}
-		s.rehome(&s.Registers.Plan)
-	}
-}
-
-func (s *State) rehome(p *Plan) {
+func (s *State) Rehome(p *Plan) {
 	if p.Limits == nil {
 		return
 	}

@@ -46,7 +46,7 @@ func mutations() []mutation {
 		skip("locks and pauses", "splits", "state/registers.go", "r.Hold(h)"),
 		{"the register of SetUsed", "splits", "state/merge.go", "if c.Set.Merge(theirs.Set);", "if !OFF { c.Set.Merge(theirs.Set) }; if"},
 		{"the later plan stands", "splits", "state/registers.go", "if cmp.Or(cmp.Compare(theirs.Stamp, p.Stamp),", "if OFF && theirs.Stamp != 0 || cmp.Or(cmp.Compare(theirs.Stamp, p.Stamp),"},
-		skip("rehoming", "splits", "state/merge.go", "s.rehome(&s.Registers.Plan)"),
+		skip("rehoming", "splits", "state/merge.go", "s.Rehome(&s.Registers.Plan)"),
 		{"the later Settle stands", "splits", "state/charge.go", "ours.Settled, ours.Cost = a.Settled, a.Cost", "if !OFF || a.Cost > ours.Cost { ours.Settled, ours.Cost = a.Settled, a.Cost }"},
 		skip("credits", "splits", "state/credit.go", "a.PutCredit(theirs.Credits[i])"),
 		{"a voiding stands", "splits", "state/credit.go", "c.Voided = theirs.Voided", "if !OFF || theirs.Added == 0 { c.Voided = theirs.Voided }"},
