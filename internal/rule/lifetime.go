@@ -55,6 +55,9 @@ func WorthOf(s *state.State, now state.Now) (worth Worth, lockedFor time.Duratio
 // Prune follows every change and every merge. It reconciles the key's bills, drops what can no longer
 // affect a decision, a bill or a merge, and reports whether anything is left.
 func Prune(s *state.State, now state.Now) (matters bool) {
+	if s.Registers != nil {
+		s.MarkTimed(now.Wall)
+	}
 	for i := range s.Counters {
 		if c := &s.Counters[i]; state.IsArchived(c.Limit) {
 			archive(s, c, now)

@@ -116,6 +116,9 @@ func (r *reader) cell(l *spec.Limit, clock Stamp) Cell {
 	if flags&hasSpan != 0 {
 		c.Span = time.Duration(r.signed())
 	}
+	if flags&hasPlan != 0 {
+		c.Plan = r.stamp()
+	}
 	if c.Window <= 0 || c.Seq <= 0 || c.Seq > clock {
 		r.fail("a cell has a stamp that cannot be")
 	}

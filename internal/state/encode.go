@@ -36,6 +36,7 @@ const (
 	hasKeep
 	hasErased
 	hasSpan
+	hasPlan
 )
 
 func (s *State) append(buf []byte, at time.Duration) []byte {
@@ -100,7 +101,7 @@ func appendSlots(buf []byte, slots []Slot, clock Stamp, at time.Duration) []byte
 }
 
 func (c *Cell) append(buf []byte, kind spec.Kind, clock Stamp, at time.Duration) []byte {
-	buf = append(buf, flag(c.Part != 0, hasPart)|flag(c.Keep != 0, hasKeep)|flag(c.Erased.Seq != 0, hasErased)|flag(c.Span != 0, hasSpan))
+	buf = append(buf, flag(c.Part != 0, hasPart)|flag(c.Keep != 0, hasKeep)|flag(c.Erased.Seq != 0, hasErased)|flag(c.Span != 0, hasSpan)|flag(c.Plan != 0, hasPlan))
 	buf = appendWord(appendSigned(appendSigned(buf, clock-c.Window), clock-c.Seq), c.Writer)
 	if buf = appendSigned(buf, c.Units); kind == spec.Calendar {
 		buf = appendRound(buf, c.At)
@@ -118,6 +119,9 @@ func (c *Cell) append(buf []byte, kind spec.Kind, clock Stamp, at time.Duration)
 	}
 	if c.Span != 0 {
 		buf = appendSigned(buf, c.Span)
+	}
+	if c.Plan != 0 {
+		buf = appendNumber(buf, c.Plan)
 	}
 	return buf
 }

@@ -129,6 +129,7 @@ func upstreamState(t testing.TB, at time.Duration) *State {
 		Override: &Override{Register{sampleWall + 32, at + time.Hour}, spec.Override{Mode: spec.Off, Scale: 1.5}, math.MaxInt64},
 	}}
 	s.Open(limit(t, "9 concurrent ttl 1m per call"), false).Slots.PutLapsed(Slot{sampleWall + 96, 5, 77, 1, at - time.Hour})
+	s.Open(limit(t, "9/month"), false).Put(Cell{Window: sampleWall + 64, Writer: 5, Seq: sampleWall + 80, Units: 2, At: sampleWall + 1e15, Plan: sampleWall + 48})
 	return s
 }
 

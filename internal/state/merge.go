@@ -28,6 +28,9 @@ func (s *State) Merge(theirs *State) {
 			ours.merge(c)
 		}
 	}
+	if len(s.Counters) > 1 {
+		s.followMoves()
+	}
 	if s.Registers != nil {
 		if s.Registers.Timed.Stamp > s.Registers.Plan.Stamp {
 			s.Rehome(&s.Registers.Timed)
@@ -63,39 +66,6 @@ func (c *Counter) merge(theirs *Counter) {
 	}
 }
 
-// Rehome moves into a plan's calendar limit what was charged to another of the same unit while
-// the plan was in force. Only a writer that lacked the plan, such as a fallback, charges that.
-func (s *State) Rehome(p *Plan) {
-	if p.Limits == nil {
-		return
-	}
-	timed := &s.Registers.Timed
-	for _, m := range p.Limits.Meters {
-		for i := 0; i < len(s.Counters) && m.Kind == spec.Calendar; i++ {
-			if c := &s.Counters[i]; c.Grants || c.Limit.Unit != m.Unit || c.Limit.Every != m.Every || c.Limit.PerCall != m.PerCall || c.Limit.SharesCounter(&m.Limit) ||
-				p.Limits.Counts(c.Limit) || p != timed && timed.Limits.Counts(c.Limit) {
-				continue
-			}
-			for j := 0; j < len(s.Counters[i].Cells); {
-				cell := s.Counters[i].Cells[j]
-				if cell.Window <= p.Stamp || p == timed && int64(cell.Window) >= p.Ends {
-					j++
-					continue
-				}
-				s.Counters[i].Cells = slices.Delete(s.Counters[i].Cells, j, j+1)
-				_, end := m.Span(int64(cell.Window))
-				if _, next := m.Span(end); s.Counters[i].IsPeriod(&cell) {
-					cell.Keep = PeriodKept(&m.Limit)
-				} else if cell.Keep > 0 {
-					cell.Keep = time.Duration(next - end)
-				}
-				cell.At = time.Duration(end)
-				s.Open(&m.Limit, false).Put(cell)
-			}
-		}
-	}
-}
-
 // Fold keeps the counter within MaxCells, by adding up the half that changed longest ago. A
 // folded cell stands for every cell of its Seq or earlier, so those are not counted again.
 func (c *Counter) Fold() {
@@ -128,7 +98,7 @@ func (c *Counter) Fold() {
 			sum = Cell{Writer: Folded, Seq: floor, At: cell.At}
 		}
 		sum.Window, sum.At, sum.Keep = max(sum.Window, cell.Window), max(sum.At, cell.At), max(sum.Keep, cell.Keep)
-		sum.Units = spec.Plus(sum.Units, spec.Plus(cell.Units, -cell.Erased.Units))
+		sum.Units, sum.Plan = spec.Plus(sum.Units, spec.Plus(cell.Units, -cell.Erased.Units)), max(sum.Plan, cell.Plan)
 		if per := int64(c.Limit.Per); c.Limit.IsBucket() {
 			sum.Units, sum.Part = spec.Plus(sum.Units, (sum.Part+cell.Part)/per), (sum.Part+cell.Part)%per
 		}

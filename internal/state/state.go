@@ -50,6 +50,9 @@ type Cell struct {
 	// Erased is the latest version that a reset is known to have erased. A writer that goes on
 	// without hearing of the reset loses only that much.
 	Erased Version
+	// Plan is the stamp of the key's own limits that its calendar window belongs to. It is 0 unless
+	// those are for a time and lie over others, or the cell was moved into them.
+	Plan Stamp
 }
 
 // Version is a cell's Seq and Units at one time.
@@ -197,7 +200,7 @@ func (c *Counter) Put(theirs Cell) {
 		return
 	}
 	ours := &c.Cells[i]
-	erased := ours.Erased
+	erased, plan := ours.Erased, max(ours.Plan, theirs.Plan)
 	if theirs.Erased.Seq > erased.Seq {
 		erased = theirs.Erased
 	}
@@ -208,7 +211,7 @@ func (c *Counter) Put(theirs Cell) {
 	if theirs.Seq > ours.Seq {
 		*ours = theirs
 	}
-	ours.Erased = erased
+	ours.Erased, ours.Plan = erased, plan
 }
 
 // Erase takes out of the usage the cells and slots that were last changed by a stamp. A calendar

@@ -87,19 +87,3 @@ func TestLimitsThatWereHeldUpTakeInTheSameUsageOnBothCopies(t *testing.T) {
 	p.backup.lead().wantUsed("k", 7)
 	p.wantUsed("k", 7)
 }
-
-func TestLimitsForATimeMoveNoUsageFromThoseThatTheyReplace(t *testing.T) {
-	r := newRig(t, Config{}, "1000/month").lead()
-	set := func(limit string, d time.Duration) {
-		r.pass(time.Second)
-		r.do(Call{Op: OpSetLimits, Key: "k", For: d, More: &More{Limits: newPolicy(t, spec.PolicySpec{}, limit)}})
-		r.pass(time.Second)
-	}
-	set("5000/month from 2026-01-15", spec.Forever)
-	r.do(allowN("k", 10))
-	set("7000/month from 2026-01-10", time.Hour)
-	r.do(allowN("k", 7))
-	set("9000/month from 2026-01-20", time.Hour)
-	r.pass(2 * time.Hour)
-	r.wantUsed("k", 10)
-}

@@ -119,7 +119,7 @@ func usual(s *state.State) *state.Cell {
 	if c.Grants || c.Set.Stamp != 0 || len(c.Cells) != 1 || c.Limit.Kind == spec.Concurrent {
 		return nil
 	}
-	if cell := &c.Cells[0]; cell.Erased.Seq == 0 && cell.Span == 0 && (cell.Keep == 0 || c.Limit.Kind == spec.Calendar) {
+	if cell := &c.Cells[0]; cell.Erased.Seq == 0 && cell.Span == 0 && cell.Plan == 0 && (cell.Keep == 0 || c.Limit.Kind == spec.Calendar) {
 		return cell
 	}
 	return nil

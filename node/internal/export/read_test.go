@@ -148,3 +148,14 @@ func FuzzRead(f *testing.F) {
 		}
 	})
 }
+
+func TestACellKeepsThePlanThatItBelongsTo(t *testing.T) {
+	const text = `{"ringfence_export":2,"cluster":"sample","began":"2026-12-27T13:23:20Z"}
+{"policy":"api","key":"acme","usage":[{"limit":"9/month","used":1,"ends":"2027-01-01T00:00:00Z","cells":[{"units":1,"window":"10","writer":"5",` +
+		`"changed":"2026-12-27T13:23:00Z","plan_set_at":"2026-12-27T13:00:00Z"}]}]}
+{"end":true,"keys":1}
+`
+	if got, err := copyOf(strings.NewReader(text)); err != nil || got != text {
+		t.Errorf("got %v and\n%s", err, got)
+	}
+}

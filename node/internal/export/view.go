@@ -51,6 +51,7 @@ type cell struct {
 	Erased      Time  `json:"erased,omitzero"`
 	ErasedUnits int64 `json:"erased_units,omitzero"`
 	Span        int64 `json:"span_ns,omitzero"`
+	Plan        Time  `json:"plan_set_at,omitzero"`
 }
 
 type slot struct {
@@ -160,7 +161,7 @@ func appendCounter(list []counter, c *state.Counter, now state.Now) []counter {
 		v := &list[i]
 		v.Ends, v.Used = ends, spec.Plus(v.Used, w.Units)
 		for _, c := range w.Cells {
-			shown := cell{c.Units, c.Part, 0, 0, ID(c.Window), ID(c.Writer), Time(c.Seq), Time(c.Erased.Seq), c.Erased.Units, int64(c.Span)}
+			shown := cell{c.Units, c.Part, 0, 0, ID(c.Window), ID(c.Writer), Time(c.Seq), Time(c.Erased.Seq), c.Erased.Units, int64(c.Span), Time(c.Plan)}
 			if ends == 0 {
 				shown.At = TimeOf(c.At, now)
 			}
@@ -190,6 +191,7 @@ func (v *counter) addTo(s *state.State, grants bool, now state.Now) error {
 		read := state.Cell{
 			Window: state.Stamp(c.Window), Writer: uint64(c.Writer), Seq: state.Stamp(c.Changed), Units: c.Units, Part: c.Part, Span: time.Duration(c.Span),
 			At: time.Duration(at), Keep: time.Duration(max(c.KeptUntil-at, 0)), Erased: state.Version{Seq: state.Stamp(c.Erased), Units: c.ErasedUnits},
+			Plan: state.Stamp(c.Plan),
 		}
 		if !calendar {
 			read.At = at.Instant(now)
