@@ -87,16 +87,23 @@ func TestUsageStaysWithThePlanInForceWhenItWasCharged(t *testing.T) {
 	}
 }
 
-func TestAFallbacksChargeCountsInEachOfAPlansLimitsOfOneUnit(t *testing.T) {
-	r := newRig(t, Config{}, "1000/day", "1000/day Asia/Tokyo").lead()
-	own := newPolicy(t, spec.PolicySpec{}, "50/day Europe/Paris", "50/day")
-	r.do(Call{Op: OpSetLimits, Key: "k", For: spec.Forever, More: &More{Limits: own}})
-	r.pass(time.Second)
-	apart := r.beside(Config{})
-	apart.fallBack(allowN("k", 3))
-	apart.deliver(r)
-	r.merge(r.snapshot())
-	if usage := r.status("k").Usage; usage[0].Used != 3 || usage[1].Used != 3 {
-		t.Errorf("the key has %+v, want 3 used of each limit", usage)
+func TestAFallbacksChargeCountsOnceInAPlansFixedAndCalendarLimits(t *testing.T) {
+	for _, policy := range [][]string{{"1000/day", "1000/day Asia/Tokyo"}, {"1000/day Asia/Tokyo", "1000/day"}} {
+		for _, plan := range [][]string{{"50/day Europe/Paris", "50/day"}, {"50/day", "50/day Europe/Paris"}} {
+			t.Run(fmt.Sprint(policy, plan), func(t *testing.T) {
+				r := newRig(t, Config{}, policy...).lead()
+				r.do(Call{Op: OpSetLimits, Key: "k", For: spec.Forever, More: &More{Limits: newPolicy(t, spec.PolicySpec{}, plan...)}})
+				r.pass(time.Second)
+				apart := r.beside(Config{})
+				for _, want := range []int64{3, 6} {
+					apart.fallBack(allowN("k", 3))
+					apart.deliver(r)
+					r.merge(r.snapshot())
+					if usage := r.status("k").Usage; usage[0].Used != want || usage[1].Used != want {
+						t.Errorf("the key has used %d and %d, want %d of each limit", usage[0].Used, usage[1].Used, want)
+					}
+				}
+			})
+		}
 	}
 }
